@@ -1,0 +1,273 @@
+//! The command line, and its help.
+
+use std::path::PathBuf;
+
+use bigram::{Checkpoint, Sampling, Settings, Split};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+/// Train a bigram language model by gradient descent, and learn exactly how good it is.
+#[derive(Parser)]
+#[command(
+    name = "bigram",
+    version,
+    after_help = "\
+Examples:
+  bigram train --config small.toml     Train on the built-in prose
+  bigram train book.txt                Train on your own text
+  bigram eval checkpoints/small        Measure perplexity on the test split
+  bigram sample checkpoints/small      Let the model write"
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train a model, or resume one
+    #[command(after_help = "\
+Examples:
+  bigram train --config small.toml
+  bigram train names.txt --set data.document=line
+  bigram train shards/ --set tokenizer.kind=bpe --set model.rank=16
+  bigram train --resume --out checkpoints/small --set train.steps=500
+
+Presets: small.toml, places.toml, words.toml, gpt2.toml.
+A run's config.toml lists the settings; docs/settings.md explains them.")]
+    Train(Train),
+
+    /// Measure loss, perplexity and bits per byte, beside counted baselines
+    #[command(after_help = "\
+Examples:
+  bigram eval checkpoints/small
+  bigram eval checkpoints/small --split validation --checkpoint last
+  bigram eval checkpoints/small other-book.txt --json")]
+    Eval(Eval),
+
+    /// Generate text
+    #[command(after_help = "\
+Examples:
+  bigram sample checkpoints/small --prompt \"The \" --temperature 0.8
+  bigram sample checkpoints/places --count 20 --seed 7")]
+    Sample(Sample),
+
+    /// Show the probability of each token of a text, or the loss of each line of a file
+    #[command(after_help = "\
+Examples:
+  bigram score checkpoints/small \"the quiet harbour\"
+  echo Valdorra | bigram score checkpoints/places
+  bigram score checkpoints/small --lines corpus.txt --json")]
+    Score(Score),
+
+    /// Rank runs by bits per byte on the same held-out text
+    #[command(after_help = "Example:\n  bigram compare checkpoints/book checkpoints/book-2")]
+    Compare(Compare),
+
+    /// Write one HTML page with a run's curves, beliefs and samples
+    #[command(after_help = "Example:\n  bigram report checkpoints/small --out small.html")]
+    Report(Report),
+
+    /// Write the model as ARPA, or as one dense tensor
+    #[command(after_help = "\
+Examples:
+  bigram export checkpoints/words --format arpa --out words.arpa
+  bigram export checkpoints/small --format safetensors --out small.safetensors")]
+    Export(Export),
+
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(bigram completions bash)")]
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// Text, JSONL or Parquet files, or folders of them, in place of data.files
+    pub files: Vec<PathBuf>,
+    /// A config: this path, else configs/FILE, else the built-in preset of that name
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Override a setting; the value is TOML, and a bare word is a string
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub set: Vec<(String, String)>,
+    /// The run's folder [default: the next free one under checkpoints/]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Continue the run in --out, else the newest run of this config
+    #[arg(long)]
+    pub resume: bool,
+    /// Save and stop on reaching this step
+    #[arg(long, value_name = "STEP", allow_negative_numbers = true)]
+    pub stop_after: Option<u64>,
+    /// Print the result as JSON, and the rest to standard error
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// A run, and one of its checkpoints.
+#[derive(Args)]
+pub struct Weights {
+    /// The run's folder
+    pub run: PathBuf,
+    /// The weights with the lowest validation loss, or the latest
+    #[arg(long, default_value = "best", value_parser = one_of(&[("best", Checkpoint::Best), ("last", Checkpoint::Last)]))]
+    pub checkpoint: Checkpoint,
+}
+
+/// How to read more text for a trained run.
+#[derive(Args)]
+pub struct Reading {
+    /// Read the text with another data.encoding, data.field, data.document or data.verbatim than the run's
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub set: Vec<(String, String)>,
+}
+
+const SPLITS: [(&str, Split); 3] =
+    [("train", Split::Train), ("validation", Split::Validation), ("test", Split::Test)];
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub weights: Weights,
+    /// Score all of these files or folders, in place of a split
+    pub files: Vec<PathBuf>,
+    /// The split to score
+    #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"], value_parser = one_of(&SPLITS))]
+    pub split: Split,
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Sample {
+    #[command(flatten)]
+    pub weights: Weights,
+    /// Text to go on from; a bigram heeds only its last token
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// The most tokens in a sample; a document may end sooner
+    #[arg(long, value_name = "N", default_value_t = Sampling::default().tokens, value_parser = value_parser!(u64).range(1..))]
+    pub tokens: u64,
+    /// How many samples [default: 10 documents, or 1 stretch of running text]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Below 1 is tamer, above 1 wilder; 0 always takes the likeliest token
+    #[arg(long, value_name = "T", default_value_t = 1.0, value_parser = number("0 or more", |t| t >= 0.0))]
+    pub temperature: f64,
+    /// Draw from the K likeliest tokens
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
+    pub top_k: Option<u32>,
+    /// Draw from the fewest likeliest tokens whose probabilities reach P
+    #[arg(long, value_name = "P", default_value_t = 1.0, value_parser = number("above 0 and at most 1", |p| p > 0.0 && p <= 1.0))]
+    pub top_p: f64,
+    /// The same seed gives the same text
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Args)]
+pub struct Score {
+    #[command(flatten)]
+    pub weights: Weights,
+    /// The text [default: standard input]
+    pub text: Option<String>,
+    /// Give one result for each line or record of FILE; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "text")]
+    pub lines: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Print JSON; with --lines, one object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The runs' folders
+    #[arg(required = true, value_name = "RUN")]
+    pub runs: Vec<PathBuf>,
+    /// The split to score; keep test for the final choice
+    #[arg(long, default_value = "validation", value_parser = one_of(&SPLITS[1..]))]
+    pub split: Split,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// The run's folder
+    pub run: PathBuf,
+    /// The page [default: report.html in the run's folder]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Replace FILE if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Export {
+    #[command(flatten)]
+    pub weights: Weights,
+    /// What to write
+    #[arg(long)]
+    pub format: Format,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
+    /// Replace FILE if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// A back-off model for KenLM or SRILM
+    Arpa,
+    /// One V x V f32 tensor, log_probs
+    Safetensors,
+}
+
+/// `settings`, with each `--set` applied.
+pub fn overridden(mut settings: Settings, overrides: &[(String, String)]) -> Settings {
+    for (key, value) in overrides {
+        settings.set(key, value);
+    }
+    settings
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').ok_or("write it as KEY=VALUE, such as train.steps=200")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn number(
+    expected: &'static str,
+    is_allowed: fn(f64) -> bool,
+) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        text.parse()
+            .ok()
+            .filter(|&value: &f64| value.is_finite() && is_allowed(value))
+            .ok_or(format!("it must be {expected}"))
+    }
+}
+
+/// A parser for the library's enums, which know nothing of clap.
+fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let named = |name: String| {
+        choices.iter().find(|(known, _)| *known == name).expect("clap has checked the name").1
+    };
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).map(named)
+}

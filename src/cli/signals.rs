@@ -1,0 +1,36 @@
+//! Ctrl-C and SIGTERM: the first asks training to save and stop, the second ends the program.
+
+use std::io;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+/// The shell's code for the signal that came, or 0.
+pub struct Signals(Arc<AtomicUsize>);
+
+impl Signals {
+    pub fn catch(interrupt: &Arc<AtomicBool>) -> io::Result<Self> {
+        let code = Arc::default();
+        for signal in [SIGINT, SIGTERM] {
+            // Handlers run in this order, so the first signal still finds the flag clear.
+            flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(interrupt))?;
+            flag::register_usize(signal, Arc::clone(&code), 128 + signal as usize)?;
+            flag::register(signal, Arc::clone(interrupt))?;
+        }
+        Ok(Self(code))
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(self.0.load(Ordering::Relaxed) as u8)
+    }
+}
+
+/// Makes a write past `ulimit -f` fail with an error that names the file. It would kill us otherwise.
+pub fn report_full_quota() -> io::Result<()> {
+    #[cfg(unix)]
+    flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default())?;
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! The files of `configs/` and `data/`, built into the program so that it trains in any folder.
+
+use std::path::Path;
+
+pub(super) const PRESETS: [(&str, &str); 4] = [
+    ("small", include_str!("../../configs/small.toml")),
+    ("places", include_str!("../../configs/places.toml")),
+    ("words", include_str!("../../configs/words.toml")),
+    ("gpt2", include_str!("../../configs/gpt2.toml")),
+];
+
+/// What the path of a built-in corpus starts with.
+pub(super) const BUILT_IN: &str = "preset:";
+
+/// The bytes behind a path such as `preset:prose.txt`.
+pub(crate) fn built_in_corpus(path: &Path) -> Option<&'static [u8]> {
+    match path.to_str()?.strip_prefix(BUILT_IN)? {
+        "prose.txt" => Some(include_bytes!("../../data/prose.txt")),
+        "places.txt" => Some(include_bytes!("../../data/places.txt")),
+        _ => None,
+    }
+}

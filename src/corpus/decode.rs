@@ -1,0 +1,66 @@
+//! Bytes to text. Bad bytes are an error, never a replacement character.
+
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::DecoderResult;
+
+use super::CHUNK_BYTES;
+use crate::config::DataConfig;
+use crate::error::{Error, Result};
+
+/// Decodes all of `source`, passing the text to `emit` piece by piece. `path` is for errors.
+pub(super) fn decode(
+    mut source: impl Read,
+    path: &Path,
+    data: &DataConfig,
+    emit: &mut dyn FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let mut decoder = data.encoding.new_decoder();
+    let (mut bytes, mut text) = (vec![0; CHUNK_BYTES], String::new());
+    let (mut offset, mut line) = (0, 1);
+    let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
+    loop {
+        let length = source.read(&mut bytes).map_err(|cause| unreadable(path, cause))?;
+        text.clear();
+        text.reserve(
+            decoder.max_utf8_buffer_length_without_replacement(length).unwrap_or_default(),
+        );
+        let (result, read) =
+            decoder.decode_to_string_without_replacement(&bytes[..length], &mut text, length == 0);
+        offset += read;
+
+        let remedy = "If this is a text file, set data.encoding to what it was saved in, such as";
+        if let DecoderResult::Malformed(bad, after) = result {
+            let (line, byte) = (line + line_ends(&text), offset - usize::from(bad + after));
+            let encoding = decoder.encoding().name();
+            let problem = format!(
+                "line {line}, byte {byte} is not {encoding} text. {remedy} \"windows-1252\""
+            );
+            return Err(Error::input(path, problem));
+        }
+        if let Some(at) = memchr::memchr(0, text.as_bytes()).filter(|_| !data.verbatim) {
+            let line = line + line_ends(&text[..at]);
+            let problem = format!(
+                "line {line} holds a NUL byte, as binary files do. {remedy} \"utf-16le\", or keep NULs with data.verbatim = true"
+            );
+            return Err(Error::input(path, problem));
+        }
+        line += line_ends(&text);
+        emit(&text)?;
+        if length == 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// The system's errors carry a code. Those without one come from a decompressor.
+pub(super) fn unreadable(path: &Path, cause: std::io::Error) -> Error {
+    match cause.raw_os_error() {
+        Some(_) => Error::io("read", path)(cause),
+        None => Error::input(
+            path,
+            format!("this archive is cut off or damaged ({cause}): fetch or compress it again"),
+        ),
+    }
+}

@@ -1,0 +1,247 @@
+//! Files to text: finding, decoding and splitting a corpus, as a stream.
+//!
+//! ```text
+//! files -> bytes -> text -> documents or running text -> splits -> chunks for worker threads
+//! files    decode, normalize     formats, parquet         split     chunks
+//! ```
+//!
+//! Nothing holds the whole corpus. It is read once for each job: to fit a tokenizer, then to count.
+
+mod chunks;
+mod decode;
+mod files;
+mod formats;
+mod normalize;
+mod parquet;
+mod split;
+
+use std::cell::{Cell, OnceCell};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use chunks::{CHUNK_BYTES, Chunk, Packer};
+pub use files::CorpusFile;
+pub(crate) use files::{RUN_MARKER, exists, list};
+pub(crate) use formats::{Part, read_file, read_stream};
+pub(crate) use normalize::normalized;
+pub(crate) use split::Piece;
+use split::{Dealer, Length};
+
+use crate::config::{DataConfig, Document, SplitMethod, TokenizerKind};
+use crate::error::{Error, Result};
+
+/// The longest line or record that can be a document.
+pub const LONGEST_RECORD: usize = 64 << 20;
+
+/// The longest word, for the `word` tokenizer, and the longest run of combining marks, for any.
+pub const LONGEST_TOKEN: usize = 1 << 20;
+
+/// One of the three parts of a corpus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    /// The text that the tokenizer and the model learn from.
+    Train,
+    /// The text that selects the best checkpoint.
+    Validation,
+    /// The text that only the final evaluation looks at.
+    Test,
+}
+
+impl Split {
+    /// The splits, in the order of their `as usize` values.
+    pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+}
+
+impl std::fmt::Display for Split {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// News from a pass over the files.
+#[derive(Clone, Copy, Debug)]
+pub enum Reading<'a> {
+    /// How far the pass has come, in bytes on disk.
+    Progress {
+        /// What the pass is for.
+        purpose: &'static str,
+        /// Bytes read so far.
+        done: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// Something that the user should know, though the work goes on.
+    Notice(&'a str),
+}
+
+/// Hears the news. An error from it ends the reading.
+pub type Listener<'a> = &'a dyn Fn(Reading) -> Result<()>;
+
+/// The files of a run, and the way to read them.
+pub struct Corpus<'a> {
+    data: DataConfig,
+    /// The files of `data.files`, `data.validation_files` and `data.test_files`.
+    files: [Vec<CorpusFile>; 3],
+    /// Whether the files are one split each, with nothing to deal.
+    is_ready_made: bool,
+    listener: Listener<'a>,
+    length: OnceCell<Length>,
+    skipped_records: Cell<u64>,
+    tokens_are_words: bool,
+}
+
+impl<'a> Corpus<'a> {
+    /// Finds and fingerprints the files that `data` names.
+    pub fn open(data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
+        let is_ready_made = !data.validation_files.is_empty();
+        let corpus = Self::new(data, data.paths(), is_ready_made, listener)?;
+        for split in [Split::Validation, Split::Test] {
+            for file in &corpus.files[split as usize] {
+                if corpus.files[0].iter().any(|training| training.fingerprint == file.fingerprint) {
+                    let path = file.path.display();
+                    let notice = format!(
+                        "{path} is also a training file, so the {split} loss will flatter the model"
+                    );
+                    listener(Reading::Notice(&notice))?;
+                }
+            }
+        }
+        let has_running_text =
+            corpus.files[0].iter().any(|file| !formats::holds_documents(file, data));
+        if data.split == SplitMethod::Grouped && has_running_text && !is_ready_made {
+            let problem = "data.split = \"grouped\" deals documents, but this corpus has running text: \
+                           set data.document = \"line\", or choose another data.split";
+            return Err(Error::Setting(problem.into()));
+        }
+        Ok(corpus)
+    }
+
+    /// Files that are test text from end to end, to be read as `data` says.
+    pub fn held_out(paths: &[PathBuf], data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
+        Self::new(data, [&[], &[], paths], true, listener)
+    }
+
+    fn new(
+        data: &DataConfig,
+        paths: [&[PathBuf]; 3],
+        is_ready_made: bool,
+        listener: Listener<'a>,
+    ) -> Result<Self> {
+        let mut files: [Vec<CorpusFile>; 3] = Default::default();
+        for (files, paths) in files.iter_mut().zip(paths) {
+            *files = files::without_copies(list(paths, listener)?, listener)?;
+            if let (Some(folder), true) = (paths.first(), files.is_empty()) {
+                return Err(Error::input(folder, "this folder holds no files to read"));
+            }
+        }
+        let (length, skipped_records) = Default::default();
+        Ok(Self {
+            data: data.clone(),
+            files,
+            is_ready_made,
+            listener,
+            length,
+            skipped_records,
+            tokens_are_words: false,
+        })
+    }
+
+    /// If tokens are words, refuses any stretch without white space that is past [`LONGEST_TOKEN`].
+    pub fn limit_words(&mut self, tokens: TokenizerKind) {
+        self.tokens_are_words = tokens == TokenizerKind::Word;
+    }
+
+    /// The files that `data.files`, `data.validation_files` and `data.test_files` came to.
+    pub fn files(&self) -> &[Vec<CorpusFile>; 3] {
+        &self.files
+    }
+
+    /// Whether the training text has documents, and so needs a boundary token.
+    pub fn has_documents(&self) -> bool {
+        self.data.document == Document::Line
+            || self.files[0].iter().any(|file| formats::holds_documents(file, &self.data))
+    }
+
+    /// The null or empty records that the latest pass skipped.
+    pub fn skipped_records(&self) -> u64 {
+        self.skipped_records.get()
+    }
+
+    pub(crate) fn notify(&self, notice: &str) -> Result<()> {
+        (self.listener)(Reading::Notice(notice))
+    }
+
+    /// Streams the text of `splits` to `emit`, in order.
+    pub(crate) fn read(
+        &self,
+        purpose: &'static str,
+        splits: &[Split],
+        emit: &mut dyn FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
+        let mut emit_wanted =
+            |piece: Piece| if splits.contains(&piece.split) { emit(piece) } else { Ok(()) };
+        let mut dealers: Vec<(Split, Dealer)> = match self.data.split {
+            _ if self.is_ready_made => {
+                splits.iter().map(|&split| (split, Dealer::all_to(split))).collect()
+            }
+            SplitMethod::Shuffled => vec![(Split::Train, Dealer::shuffled(&self.data))],
+            SplitMethod::Grouped => vec![(Split::Train, Dealer::grouped(&self.data))],
+            SplitMethod::Contiguous => {
+                vec![(Split::Train, Dealer::contiguous(&self.data, self.length()?))]
+            }
+        };
+        let roles: Vec<Split> = dealers.iter().map(|(role, _)| *role).collect();
+        self.read_files(purpose, &roles, &mut |index, part| {
+            dealers[index].1.deal(part, &mut emit_wanted)
+        })
+    }
+
+    /// A contiguous split must know where the text ends before it can cut it.
+    fn length(&self) -> Result<Length> {
+        if let Some(length) = self.length.get() {
+            return Ok(*length);
+        }
+        let mut length = Length::default();
+        self.read_files("measuring", &[Split::Train], &mut |_, part| {
+            length.add(part);
+            Ok(())
+        })?;
+        Ok(*self.length.get_or_init(|| length))
+    }
+
+    /// Reads the files of each of `roles`. `emit` is told which of them a part belongs to.
+    fn read_files(
+        &self,
+        purpose: &'static str,
+        roles: &[Split],
+        emit: &mut dyn FnMut(usize, Part) -> Result<()>,
+    ) -> Result<()> {
+        let files = || {
+            roles.iter().enumerate().flat_map(|(index, &role)| {
+                self.files[role as usize].iter().map(move |file| (index, file))
+            })
+        };
+        let total = files().map(|(_, file)| file.bytes).sum();
+        let (mut before, mut skipped) = (0, 0);
+        for (index, file) in files() {
+            let progress =
+                |read| (self.listener)(Reading::Progress { purpose, done: before + read, total });
+            let mut word = formats::OpenWord::default();
+            skipped += read_file(&file.path, &self.data, &progress, &mut |part| {
+                if self.tokens_are_words {
+                    word.extend(part, &file.path)?;
+                }
+                emit(index, part)
+            })?;
+            file.check_unchanged()?;
+            before += file.bytes;
+        }
+        self.skipped_records.set(skipped);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

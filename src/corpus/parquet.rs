@@ -1,0 +1,89 @@
+//! One text column of a Parquet file, a few rows at a time.
+
+use std::fs::File;
+use std::path::Path;
+
+use parquet::column::reader::ColumnReader;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
+use crate::error::{Error, Result};
+
+/// Few, because each row may be a book.
+const ROWS_AT_ONCE: usize = 64;
+
+/// Passes each row's text, or `None` for a null, to `emit` with the row's number.
+pub(super) fn read_column(
+    file: File,
+    path: &Path,
+    field: &str,
+    progress: &dyn Fn(u64) -> Result<()>,
+    emit: &mut dyn FnMut(Option<&str>, u64) -> Result<()>,
+) -> Result<()> {
+    let broken = |error: ParquetError| {
+        Error::input(
+            path,
+            format!("this Parquet file is cut off or damaged ({error}): fetch or write it again"),
+        )
+    };
+    let not_text = || {
+        Error::input(
+            path,
+            format!(
+                "the column {field:?} is not one string a row: set data.field to a column of text"
+            ),
+        )
+    };
+    let file_bytes = file.metadata().map_err(Error::io("read", path))?.len();
+    let reader = SerializedFileReader::new(file).map_err(broken)?;
+    let metadata = reader.metadata().file_metadata();
+    let columns = metadata.schema_descr().columns();
+    let Some(index) = columns.iter().position(|column| column.path().string() == field) else {
+        let names: Vec<_> = columns.iter().map(|column| column.path().string()).collect();
+        return Err(Error::input(
+            path,
+            format!("there is no column {field:?}: set data.field to one of {names:?}"),
+        ));
+    };
+    if columns[index].max_rep_level() > 0 {
+        return Err(not_text());
+    }
+
+    let mut row = 0;
+    for group in 0..reader.num_row_groups() {
+        let column = reader.get_row_group(group).and_then(|group| group.get_column_reader(index));
+        let ColumnReader::ByteArrayColumnReader(mut column) = column.map_err(broken)? else {
+            return Err(not_text());
+        };
+        loop {
+            let (mut levels, mut values) = (Vec::new(), Vec::new());
+            let (rows, ..) = column
+                .read_records(ROWS_AT_ONCE, Some(&mut levels), None, &mut values)
+                .map_err(broken)?;
+            if rows == 0 {
+                break;
+            }
+            // Nulls have a level and no value. A column that cannot be null has no levels.
+            let mut values = values.iter();
+            for at in 0..rows {
+                row += 1;
+                let is_null =
+                    levels.get(at).is_some_and(|&level| level < columns[index].max_def_level());
+                let value = if is_null { None } else { values.next() };
+                let text = value.map(|value| str::from_utf8(value.data())).transpose();
+                emit(text.map_err(|_| Error::input(path, format!("row {row} of {field:?} is not UTF-8: set data.field to a column of text")))?, row)?;
+            }
+            progress(
+                (file_bytes as f64 * row as f64 / metadata.num_rows() as f64).min(file_bytes as f64)
+                    as u64,
+            )?;
+        }
+    }
+    if i64::try_from(row) != Ok(metadata.num_rows()) {
+        return Err(broken(ParquetError::General(format!(
+            "it has {row} of its {} rows",
+            metadata.num_rows()
+        ))));
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! How often token j follows token i, stored for the pairs that occur.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::shift;
+
+/// A sparse V x V matrix of counts. The distinct pairs are numbered in order of input, then target.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PairCounts {
+    /// The pairs of input i are those from `row_starts[i]` to `row_starts[i + 1]`.
+    row_starts: Vec<usize>,
+    targets: Vec<u32>,
+    counts: Vec<u64>,
+    total: u64,
+}
+
+impl PairCounts {
+    /// Collects `(input, target, count)`. Gives `None` unless they are in order, distinct, within
+    /// the vocabulary and above zero.
+    pub fn from_sorted(
+        vocab_size: usize,
+        entries: impl IntoIterator<Item = (u32, u32, u64)>,
+    ) -> Option<Self> {
+        let mut pairs =
+            Self { row_starts: Vec::new(), targets: Vec::new(), counts: Vec::new(), total: 0 };
+        let mut previous = None;
+        for (input, target, count) in entries {
+            if previous >= Some((input, target))
+                || input.max(target) as usize >= vocab_size
+                || count == 0
+            {
+                return None;
+            }
+            previous = Some((input, target));
+            pairs.row_starts.resize(input as usize + 1, pairs.targets.len());
+            pairs.targets.push(target);
+            pairs.counts.push(count);
+            pairs.total = pairs.total.checked_add(count)?;
+        }
+        pairs.row_starts.resize(vocab_size + 1, pairs.targets.len());
+        Some(pairs)
+    }
+
+    /// Counts the pairs of each sequence, the plain way. Gives `None` for an ID past the vocabulary.
+    pub fn from_sequences(vocab_size: usize, sequences: &[impl AsRef<[u32]>]) -> Option<Self> {
+        let mut counts = BTreeMap::new();
+        for ids in sequences {
+            let (inputs, targets) = shift(ids.as_ref());
+            for (&input, &target) in inputs.iter().zip(targets) {
+                *counts.entry((input, target)).or_insert(0) += 1;
+            }
+        }
+        Self::from_sorted(
+            vocab_size,
+            counts.into_iter().map(|((input, target), count)| (input, target, count)),
+        )
+    }
+
+    /// V.
+    pub fn vocab_size(&self) -> usize {
+        self.row_starts.len() - 1
+    }
+
+    /// The number of pairs in the text, repeats included.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// The number of different pairs.
+    pub fn distinct(&self) -> usize {
+        self.targets.len()
+    }
+
+    /// Each distinct pair's target.
+    pub fn targets(&self) -> &[u32] {
+        &self.targets
+    }
+
+    /// Each distinct pair's count.
+    pub fn counts(&self) -> &[u64] {
+        &self.counts
+    }
+
+    /// The numbers of the pairs that have this input.
+    pub fn row(&self, input: usize) -> Range<usize> {
+        self.rows(input..input + 1)
+    }
+
+    /// The numbers of the pairs that have one of these inputs.
+    pub fn rows(&self, inputs: Range<usize>) -> Range<usize> {
+        self.row_starts[inputs.start]..self.row_starts[inputs.end]
+    }
+
+    /// The number of a pair, if it occurs.
+    pub fn find(&self, input: u32, target: u32) -> Option<usize> {
+        let row = self.row(input as usize);
+        self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
+    }
+
+    /// Every `(input, target, count)`, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, u32, u64)> + '_ {
+        (0..self.vocab_size()).flat_map(move |input| {
+            self.row(input).map(move |pair| (input as u32, self.targets[pair], self.counts[pair]))
+        })
+    }
+
+    /// How often each token is an input.
+    pub fn input_totals(&self) -> Vec<u64> {
+        (0..self.vocab_size()).map(|input| self.counts[self.row(input)].iter().sum()).collect()
+    }
+
+    /// How often each token is a target.
+    pub fn target_totals(&self) -> Vec<u64> {
+        let mut totals = vec![0; self.vocab_size()];
+        self.targets
+            .iter()
+            .zip(&self.counts)
+            .for_each(|(&target, count)| totals[target as usize] += count);
+        totals
+    }
+
+    /// The share of the targets that are `token`.
+    pub fn target_share(&self, token: Option<u32>) -> f64 {
+        token.map_or(0.0, |token| self.target_totals()[token as usize] as f64 / self.total as f64)
+    }
+
+    /// The mean of `-log_probability(input, target)` over all pairs, repeats included.
+    pub fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64) -> f64 {
+        let sum: f64 = self
+            .iter()
+            .map(|(input, target, count)| -log_probability(input, target) * count as f64)
+            .sum();
+        // Adding zero turns the -0.0 of a certain text into 0.0.
+        sum / self.total as f64 + 0.0
+    }
+
+    /// The conditional entropy of the counts: the lowest loss that any bigram can have on them.
+    pub fn floor(&self) -> f64 {
+        let times_log =
+            |&count: &u64| if count > 1 { count as f64 * (count as f64).ln() } else { 0.0 };
+        let row_entropy = |(input, total)| {
+            times_log(total) - self.counts[self.row(input)].iter().map(times_log).sum::<f64>()
+        };
+        self.input_totals().iter().enumerate().map(row_entropy).sum::<f64>() / self.total as f64
+    }
+}

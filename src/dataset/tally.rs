@@ -1,0 +1,105 @@
+//! Counts pairs from many threads, in memory that follows the distinct pairs.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::fast::RandomState;
+use rayon::prelude::*;
+
+use super::{PairCounts, shift};
+
+/// Up to this V, each thread counts in a V x V array of its own.
+const LARGEST_DENSE: usize = 512;
+/// Past it, the threads share this many maps, each small enough to stay in cache while it is used.
+const SHARDS: usize = 64;
+/// The pairs that a thread gathers for a map before it takes that map's lock.
+const WAITING: usize = 4096;
+
+type Shard = Mutex<HashMap<u64, u64, RandomState>>;
+
+/// The counts that all threads add to, each through a [`Counter`].
+pub(super) struct Tally {
+    vocab_size: usize,
+    shards: Vec<Shard>,
+}
+
+impl Tally {
+    pub fn new(vocab_size: usize) -> Self {
+        Self { vocab_size, shards: (0..SHARDS).map(|_| Shard::default()).collect() }
+    }
+
+    pub fn counter(&self) -> Counter<'_> {
+        let cells = if self.vocab_size <= LARGEST_DENSE { self.vocab_size.pow(2) } else { 0 };
+        Counter { tally: self, dense: vec![0; cells], waiting: vec![Vec::new(); SHARDS] }
+    }
+
+    pub fn into_counts(self) -> PairCounts {
+        let shards = self
+            .shards
+            .into_iter()
+            .map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner));
+        let shards: Vec<_> = shards.collect();
+        let mut entries = Vec::with_capacity(shards.iter().map(HashMap::len).sum());
+        entries.extend(shards.into_iter().flatten());
+        entries.par_sort_unstable_by_key(|&(key, _)| key);
+        let entries =
+            entries.into_iter().map(|(key, count)| ((key >> 32) as u32, key as u32, count));
+        PairCounts::from_sorted(self.vocab_size, entries)
+            .expect("a tokenizer's IDs are below its size")
+    }
+
+    fn add(&self, shard: usize, entries: impl Iterator<Item = (u64, u64)>) {
+        let mut counts = self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner);
+        entries.for_each(|(key, count)| *counts.entry(key).or_default() += count);
+    }
+}
+
+/// One thread's hand on a [`Tally`]. What it holds is added when it is dropped.
+pub(super) struct Counter<'a> {
+    tally: &'a Tally,
+    dense: Vec<u64>,
+    waiting: Vec<Vec<u64>>,
+}
+
+impl Counter<'_> {
+    /// Counts each token of `ids` with the one after it.
+    pub fn add(&mut self, ids: &[u32]) {
+        let (inputs, targets) = shift(ids);
+        let pairs = inputs.iter().zip(targets);
+        if !self.dense.is_empty() {
+            let (dense, width) = (self.dense.as_mut_slice(), self.tally.vocab_size);
+            return pairs.for_each(|(&input, &target)| {
+                dense[input as usize * width + target as usize] += 1
+            });
+        }
+        for (&input, &target) in pairs {
+            let key = key(input, target);
+            let waiting = &mut self.waiting[shard_of(key)];
+            waiting.push(key);
+            if waiting.len() == WAITING {
+                self.tally.add(shard_of(key), waiting.drain(..).map(|key| (key, 1)));
+            }
+        }
+    }
+}
+
+impl Drop for Counter<'_> {
+    fn drop(&mut self) {
+        let width = self.tally.vocab_size;
+        for (cell, &count) in self.dense.iter().enumerate().filter(|&(_, &count)| count > 0) {
+            let key = key((cell / width) as u32, (cell % width) as u32);
+            self.tally.add(shard_of(key), [(key, count)].into_iter());
+        }
+        for (shard, waiting) in self.waiting.iter().enumerate() {
+            self.tally.add(shard, waiting.iter().map(|&key| (key, 1)));
+        }
+    }
+}
+
+fn key(input: u32, target: u32) -> u64 {
+    u64::from(input) << 32 | u64::from(target)
+}
+
+fn shard_of(key: u64) -> usize {
+    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - SHARDS.ilog2())) as usize
+}

@@ -1,0 +1,93 @@
+//! Numbers and users' text, spelled for people.
+
+use std::fmt::Write;
+
+/// A count with thousands separators: 1,003,853.
+pub fn grouped(count: u64) -> String {
+    let digits = count.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A count and its noun, in the singular or the plural.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// A size in decimal units: 47.0 KB.
+pub fn size(bytes: u64) -> String {
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB")];
+    match units.iter().find(|(scale, _)| bytes as f64 >= *scale) {
+        Some((scale, unit)) => format!("{:.1} {unit}", bytes as f64 / scale),
+        None => counted(bytes, "byte"),
+    }
+}
+
+/// A probability as a percentage, with enough digits to tell small ones apart.
+pub fn percent(probability: f64) -> String {
+    match 100.0 * probability {
+        share if share >= 1.0 || share == 0.0 => format!("{share:.1}%"),
+        share if share >= 0.1 => format!("{share:.2}%"),
+        share if share >= 0.001 => format!("{share:.4}%"),
+        share => format!("{share:.1e}%"),
+    }
+}
+
+/// Text that cannot steer a terminal: control characters, other than line feeds and tabs, become
+/// escapes such as `\u{1b}`.
+pub fn printable(text: &str) -> String {
+    spell(text, |c| steers(c) && c != '\n' && c != '\t')
+}
+
+/// A token with nothing left invisible: a space is `␣`, a line feed `\n`, and a byte that is only
+/// part of a character `\xC3`.
+pub fn visible(token: &[u8]) -> String {
+    let mut spelled = String::new();
+    for chunk in token.utf8_chunks() {
+        spelled += &spell(chunk.valid(), |c| steers(c) || c.is_whitespace() || has_no_width(c));
+        for byte in chunk.invalid() {
+            let _ = write!(spelled, "\\x{byte:02X}");
+        }
+    }
+    spelled
+}
+
+/// Control characters, and the marks that reorder what follows them.
+fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn has_no_width(c: char) -> bool {
+    matches!(c, '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{2060}' | '\u{FEFF}')
+}
+
+fn spell(text: &str, is_hidden: impl Fn(char) -> bool) -> String {
+    let mut spelled = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            _ if !is_hidden(c) => spelled.push(c),
+            ' ' => spelled.push('␣'),
+            _ => spelled.extend(c.escape_default()),
+        }
+    }
+    spelled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_spelled_for_people() {
+        assert_eq!([grouped(0), grouped(999), grouped(1_003_853)], ["0", "999", "1,003,853"]);
+        assert_eq!([size(1), size(47_008), size(40_410_000_000)], ["1 byte", "47.0 KB", "40.4 GB"]);
+        assert_eq!([percent(0.083), percent(0.0054), percent(2e-9)], ["8.3%", "0.54%", "2.0e-7%"]);
+    }
+
+    #[test]
+    fn hidden_characters_become_visible() {
+        assert_eq!(printable("a \u{1b}[31m\r\n"), "a \\u{1b}[31m\\r\n");
+        assert_eq!(visible(b" caf\xC3\n"), "␣caf\\xC3\\n");
+        assert_eq!(visible("é\u{a0}".as_bytes()), "é\\u{a0}");
+    }
+}

@@ -1,0 +1,56 @@
+//! The whole model as one V x V tensor of log-probabilities, in a safetensors file.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use safetensors::Dtype;
+
+use crate::display::{grouped, size};
+use crate::error::{Error, Result};
+use crate::model::Predictor;
+use crate::run::{Checkpoint, Run, write_header};
+
+/// 4.3 GB.
+const LARGEST_VOCABULARY: usize = 32_768;
+const ROWS_AT_ONCE: usize = 64;
+
+/// One f32 tensor, `log_probs`, whose `[i, j]` is ln p(j | i).
+pub struct Dense(Predictor);
+
+impl Dense {
+    /// Refuses a vocabulary whose square is too large.
+    pub fn new(run: &Run, checkpoint: Checkpoint) -> Result<Self> {
+        let vocab_size = run.tokenizer().vocabulary().size as u64;
+        if vocab_size > LARGEST_VOCABULARY as u64 {
+            return Err(Error::Refused(format!(
+                "a dense tensor for V = {} would be {}, and the limit is V = {}: use --format arpa for a model \
+                 without rank, or read the run's own best.safetensors",
+                grouped(vocab_size),
+                size(4 * vocab_size * vocab_size),
+                grouped(LARGEST_VOCABULARY as u64),
+            )));
+        }
+        Ok(Self(run.predictor(checkpoint)?.1))
+    }
+
+    /// Writes the file.
+    pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
+        let vocab_size = self.0.training_pairs().vocab_size();
+        write_header(file, None, [("log_probs", Dtype::F32, [vocab_size, vocab_size].as_slice())])?;
+        let row_bytes = |input: usize| {
+            self.0
+                .row(input as u32)
+                .into_iter()
+                .flat_map(|value| (value as f32).to_le_bytes())
+                .collect()
+        };
+        for first in (0..vocab_size).step_by(ROWS_AT_ONCE) {
+            let rows: Vec<Vec<u8>> = (first..vocab_size.min(first + ROWS_AT_ONCE))
+                .into_par_iter()
+                .map(row_bytes)
+                .collect();
+            rows.iter().try_for_each(|row| file.write_all(row))?;
+        }
+        Ok(())
+    }
+}

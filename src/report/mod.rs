@@ -1,0 +1,69 @@
+//! One HTML page about a run, with nothing to fetch. Like training, it leaves the test split alone.
+
+mod curves;
+mod tables;
+
+use minijinja::value::Serde;
+use minijinja::{Environment, context};
+
+use crate::config::ModelKind;
+use crate::corpus::Split;
+use crate::display::{grouped, percent, printable};
+use crate::error::{Error, Result};
+use crate::eval::Evaluation;
+use crate::run::{Checkpoint, Run};
+use crate::sample::{Sampler, Sampling};
+use curves::Curves;
+
+/// What every report starts with, and so how an earlier one is told from a user's own page.
+pub const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
+
+/// The page for the best checkpoint of `run`.
+pub fn report(run: &Run) -> Result<String> {
+    let (history, (step, predictor)) = (run.history()?, run.predictor(Checkpoint::Best)?);
+    let (dataset, tokenizer, config) = (run.dataset(), run.tokenizer(), run.config());
+    let evaluation =
+        Evaluation::new(&predictor, step, &dataset[Split::Validation], tokenizer.vocabulary());
+    let floor = dataset[Split::Train].pairs.floor();
+    let curves = Curves { history: &history, baselines: evaluation.baselines, floor };
+    let failed = |reason: &dyn std::fmt::Display| {
+        Error::Refused(format!("the report cannot be drawn: {reason}"))
+    };
+
+    let has_documents = tokenizer.vocabulary().boundary.is_some();
+    let mut sampler =
+        Sampler::new(run, Checkpoint::Best, Sampling { tokens: 120, ..Sampling::default() })?;
+    let samples = (0..if has_documents { 8 } else { 3 })
+        .map(|index| Ok(printable(&sampler.sample("", index)?)))
+        .collect::<Result<Vec<_>>>()?;
+    let absolute = std::fs::canonicalize(run.path()).map_err(Error::io("find", run.path()))?;
+
+    let page = context! {
+        signature => SIGNATURE,
+        name => printable(&absolute.file_name().unwrap_or_default().to_string_lossy()),
+        tokenizer => tokenizer.vocabulary().kind.to_string(),
+        vocab_size => tokenizer.vocabulary().size,
+        model => config.model.to_string(),
+        has_penalties => config.model.kind == ModelKind::Sparse,
+        training_pairs => dataset[Split::Train].pairs.total(),
+        floor,
+        belief => (-evaluation.loss).exp(),
+        evaluation => Serde(&evaluation),
+        whole_curve => curves.whole().map_err(|reason| failed(&reason))?,
+        close_up => curves.close_up().map_err(|reason| failed(&reason))?,
+        heat_map => Serde(tables::heat_map(&predictor, tokenizer)),
+        successors => Serde(tables::successors(&predictor, tokenizer)),
+        costliest => Serde(tables::costliest(&predictor, tokenizer, &dataset[Split::Validation].pairs)),
+        samples,
+        settings => printable(&config.to_toml()),
+    };
+    let mut environment = Environment::new();
+    environment.add_filter("grouped", grouped);
+    environment.add_filter("percent", percent);
+    environment.add_filter("shade", |probability: f64| format!("{:.2}", probability.sqrt()));
+    environment.add_filter("fixed", |value: f64, digits: usize| format!("{value:.digits$}"));
+    // The name's extension is what turns escaping on.
+    environment
+        .render_named_str("page.html", include_str!("page.html"), page)
+        .map_err(|reason| failed(&reason))
+}

@@ -1,0 +1,146 @@
+//! A standard safetensors file, with a format version, a checksum and a JSON body in its metadata.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use candle_core::safetensors::Load;
+use candle_core::{DType, Device, Tensor};
+use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::{Dtype, SafeTensors, View};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::FORMAT;
+use crate::error::{Error, Result};
+use crate::write;
+
+/// One key, because safetensors orders several by hash and the bytes would differ from run to run.
+const KEY: &str = "bigram";
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: u64,
+    #[serde(default)]
+    checksum: String,
+    #[serde(default)]
+    body: serde_json::Value,
+}
+
+pub(super) fn write(
+    path: &Path,
+    body: &impl Serialize,
+    tensors: &BTreeMap<String, Tensor>,
+) -> Result<()> {
+    write::replace(path, |file| {
+        let body = serde_json::to_value(body)?;
+        let checksum =
+            checksum(&body, tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+        let envelope = serde_json::to_string(&Envelope { format: FORMAT, checksum, body })?;
+        // Wider types first, so that every tensor is aligned for a reader that maps the file.
+        let mut tensors: Vec<_> = tensors.iter().collect();
+        tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(Tensor::dtype(tensor).size_in_bytes()));
+        let shapes = tensors
+            .iter()
+            .map(|(name, tensor)| (name.as_str(), View::dtype(tensor), tensor.dims()));
+        write_header(file, Some(HashMap::from([(KEY.to_owned(), envelope)])), shapes)?;
+        tensors.iter().try_for_each(|(_, tensor)| file.write_all(&View::data(tensor)))
+    })
+}
+
+/// Starts a safetensors file. The tensors' bytes must follow, in this order.
+pub(crate) fn write_header<'a>(
+    file: &mut dyn Write,
+    metadata: Option<HashMap<String, String>>,
+    tensors: impl IntoIterator<Item = (&'a str, Dtype, &'a [usize])>,
+) -> io::Result<()> {
+    let mut end = 0;
+    let describe = |(name, dtype, shape): (&str, Dtype, &[usize])| {
+        let start = end;
+        end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
+        (name.to_owned(), TensorInfo { dtype, shape: shape.to_vec(), data_offsets: (start, end) })
+    };
+    let header = Metadata::new(metadata, tensors.into_iter().map(describe).collect())
+        .map_err(io::Error::other)?;
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    file.write_all(&(header.len() as u64).to_le_bytes())?;
+    file.write_all(&header)
+}
+
+/// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
+fn checksum<'a>(
+    body: &serde_json::Value,
+    tensors: impl Iterator<Item = (&'a str, impl View)>,
+) -> String {
+    let mut body = body.clone();
+    body.sort_all_objects();
+    let mut hasher = Xxh3::new();
+    hasher.update(body.to_string().as_bytes());
+    for (name, tensor) in tensors {
+        hasher.update(
+            serde_json::json!([name, tensor.dtype(), tensor.shape()]).to_string().as_bytes(),
+        );
+        hasher.update(&tensor.data());
+    }
+    format!("{:032x}", hasher.digest128())
+}
+
+/// The tensors of a file that passed its checks.
+pub(super) struct Contents {
+    path: PathBuf,
+    tensors: HashMap<String, Tensor>,
+}
+
+pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, Contents)> {
+    let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
+    let damaged = |reason: &dyn std::fmt::Display| {
+        Error::damaged(path, format!("is cut off or damaged ({reason})"))
+    };
+    let (_, header) = SafeTensors::read_metadata(&bytes).map_err(|reason| damaged(&reason))?;
+    let envelope = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
+    let envelope = envelope.ok_or_else(|| {
+        Error::damaged(path, "has no format version, so it is damaged or not from bigram")
+    })?;
+    let envelope: Envelope = serde_json::from_str(envelope).map_err(|reason| damaged(&reason))?;
+    if envelope.format != FORMAT {
+        let problem = format!(
+            "it has format version {}, and this release reads version {FORMAT}: use a newer bigram",
+            envelope.format
+        );
+        return Err(Error::input(path, problem));
+    }
+
+    let file = SafeTensors::deserialize(&bytes).map_err(|reason| damaged(&reason))?;
+    let views: BTreeMap<_, _> = file.iter().collect();
+    if checksum(&envelope.body, views.iter().map(|(&name, view)| (name, view))) != envelope.checksum
+    {
+        return Err(damaged(&"its checksum does not match"));
+    }
+    let body = serde_json::from_value(envelope.body)
+        .map_err(|_| Error::damaged(path, "holds another kind of file than its name says"))?;
+    let tensors = views
+        .into_iter()
+        .map(|(name, view)| Ok((name.to_owned(), view.load(&Device::Cpu)?)))
+        .collect::<Result<_>>()?;
+    Ok((body, Contents { path: path.to_owned(), tensors }))
+}
+
+impl Contents {
+    /// Takes out a tensor, which must have this type and a shape that `fits`.
+    pub fn take(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        fits: impl Fn(&[usize]) -> bool,
+    ) -> Result<Tensor> {
+        let tensor = self
+            .tensors
+            .remove(name)
+            .filter(|tensor| Tensor::dtype(tensor) == dtype && fits(tensor.dims()));
+        tensor.ok_or_else(|| {
+            Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The evaluations so far, and what follows from them: the best step, and when to give up.
+
+use serde::Serialize;
+
+/// One evaluation: a line of `metrics.jsonl`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Metrics {
+    /// Steps taken.
+    pub step: u64,
+    /// The loss on the whole training split, without penalties.
+    pub train_loss: f64,
+    /// The loss on the whole validation split.
+    pub validation_loss: f64,
+}
+
+/// Every evaluation of a run, from step 0 on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct History {
+    evaluations: Vec<Metrics>,
+    best: usize,
+}
+
+impl History {
+    /// A history that starts with the evaluation of step 0.
+    pub fn new(first: Metrics) -> Self {
+        Self { evaluations: vec![first], best: 0 }
+    }
+
+    /// Adds an evaluation, and says whether it is the new best. A tie goes to the earlier one.
+    pub fn record(&mut self, metrics: Metrics) -> bool {
+        let is_best = metrics.validation_loss < self.best().validation_loss;
+        if is_best {
+            self.best = self.evaluations.len();
+        }
+        self.evaluations.push(metrics);
+        is_best
+    }
+
+    /// All of them, in order.
+    pub fn evaluations(&self) -> &[Metrics] {
+        &self.evaluations
+    }
+
+    /// The one with the lowest validation loss.
+    pub fn best(&self) -> Metrics {
+        self.evaluations[self.best]
+    }
+
+    /// The most recent one.
+    pub fn latest(&self) -> Metrics {
+        self.evaluations[self.evaluations.len() - 1]
+    }
+
+    /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs out.
+    pub fn is_out_of_patience(&self, patience: u64) -> bool {
+        patience > 0 && (self.evaluations.len() - 1 - self.best) as u64 >= patience
+    }
+
+    pub(super) fn to_jsonl(&self) -> String {
+        self.evaluations
+            .iter()
+            .map(|metrics| serde_json::to_string(metrics).expect("numbers serialize") + "\n")
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_validation_loss_wins_and_patience_counts_from_it() {
+        let at = |step, validation_loss| Metrics {
+            step,
+            train_loss: 1.0 / (step + 1) as f64,
+            validation_loss,
+        };
+        let mut history = History::new(at(0, 4.0));
+        let marks =
+            [at(1, 4.5), at(2, 3.0), at(3, 3.0), at(4, 3.5)].map(|metrics| history.record(metrics));
+        assert_eq!(marks, [false, true, false, false]);
+        assert_eq!((history.best().step, history.latest().step), (2, 4));
+        assert_eq!(
+            [0, 2, 3].map(|patience| history.is_out_of_patience(patience)),
+            [false, true, false]
+        );
+    }
+}

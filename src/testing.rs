@@ -1,0 +1,40 @@
+//! Helpers for this crate's unit tests.
+
+use std::path::Path;
+
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
+
+use crate::config::{Config, Settings};
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
+    assert!(
+        (value - expected).abs() <= tolerance,
+        "{value} is not within {tolerance} of {expected}"
+    );
+}
+
+/// The same cases on every run.
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+/// Settings for `file`, with overrides written as `key=value`.
+pub fn settings(file: impl AsRef<Path>, overrides: &[&str]) -> Settings {
+    let mut settings = Settings::default();
+    settings.set_files(&[file]).unwrap();
+    for (key, value) in overrides.iter().map(|pair| pair.split_once('=').unwrap()) {
+        settings.set(key, value);
+    }
+    settings
+}
+
+/// The same for the built-in prose, resolved.
+pub fn config(overrides: &[&str]) -> Config {
+    settings("preset:prose.txt", overrides).resolve().unwrap()
+}

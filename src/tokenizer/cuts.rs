@@ -1,0 +1,58 @@
+//! Where a text can be cut, for another thread to take the rest, without changing a token.
+
+use super::Tokenizer;
+use crate::config::TokenizerKind;
+
+/// How much text on each side of a cut is encoded to try it.
+const CONTEXT_BYTES: usize = 512;
+const MOST_TRIES: usize = 16;
+
+pub(super) fn anywhere(text: &str) -> Option<usize> {
+    Some(text.len())
+}
+
+pub(super) fn before_white_space(text: &str) -> Option<usize> {
+    let last_word_end = text[..text.rfind(char::is_whitespace)?].trim_end().len();
+    Some(last_word_end).filter(|&at| at > 0)
+}
+
+impl Tokenizer {
+    /// A safe cut near the end of `text`, whatever text may follow.
+    pub(crate) fn safe_cut(&self, text: &str) -> Option<usize> {
+        match self.vocabulary.kind {
+            TokenizerKind::Char | TokenizerKind::Byte => anywhere(text),
+            TokenizerKind::Word => text.rfind(char::is_whitespace).filter(|&at| at > 0),
+            TokenizerKind::Bpe | TokenizerKind::Pretrained => self.tried_cut(text),
+        }
+    }
+
+    /// Subword tokenizers split text by patterns of their own. Most split at the end of a word, so
+    /// such places are tried: one is safe if the text around it gives the same IDs cut and whole.
+    fn tried_cut(&self, text: &str) -> Option<usize> {
+        let end = text.floor_char_boundary(text.len().checked_sub(CONTEXT_BYTES)?);
+        // One chunk's worth is enough: anything earlier was searched when it was the end.
+        let start = text.floor_char_boundary(end.saturating_sub(crate::corpus::CHUNK_BYTES));
+        let places =
+            || text[start..end].char_indices().rev().zip(text[start..end].chars().rev().skip(1));
+        let before_space = places()
+            .filter(|&((_, next), previous)| !previous.is_whitespace() && next.is_whitespace());
+        let before_mark = places()
+            .filter(|&((_, next), previous)| previous.is_alphanumeric() && is_punctuation(next));
+        let tries = before_space.take(MOST_TRIES).chain(before_mark.take(MOST_TRIES));
+        tries.map(|((at, _), _)| start + at).find(|&at| self.keeps_ids(text, at))
+    }
+
+    fn keeps_ids(&self, text: &str, cut: usize) -> bool {
+        let start = text.floor_char_boundary(cut.saturating_sub(CONTEXT_BYTES));
+        let end = text.floor_char_boundary(cut + CONTEXT_BYTES);
+        match [start..end, start..cut, cut..end].map(|range| self.encode(&text[range])) {
+            [Ok(whole), Ok(before), Ok(after)] => whole == [before, after].concat(),
+            _ => false,
+        }
+    }
+}
+
+/// The marks that end a clause in scripts without spaces, and ASCII's, for code without spaces.
+fn is_punctuation(c: char) -> bool {
+    c.is_ascii_punctuation() || "。、，！？；：।።།။។".contains(c)
+}

@@ -1,0 +1,87 @@
+//! The tokenizer.json of each built-in kind, in format "1.0", which every `tokenizers` release reads.
+//!
+//! Special tokens stand in the model's vocabulary and not among `added_tokens`, which are matched
+//! in text. So any program that loads the file gets our IDs with its default options.
+
+use serde::Serialize;
+use serde::ser::Serializer;
+use serde_json::{Value, json};
+
+use crate::config::TokenizerKind;
+
+pub(super) const UNKNOWN: &str = "<unk>";
+/// The space keeps any word, and any byte-level token, from being spelled like it.
+pub(super) const BOUNDARY: &str = "<document boundary>";
+
+/// The file for `tokens`, in the order of their IDs.
+pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, String)]) -> String {
+    #[derive(Serialize)]
+    struct File<'a> {
+        version: &'a str,
+        added_tokens: [(); 0],
+        pre_tokenizer: Value,
+        decoder: Value,
+        model: Model<'a>,
+    }
+    #[derive(Serialize)]
+    struct Model<'a> {
+        r#type: &'a str,
+        unk_token: Option<&'a str>,
+        #[serde(serialize_with = "numbered")]
+        vocab: &'a [String],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        merges: Option<&'a [(String, String)]>,
+    }
+    fn numbered<S: Serializer>(tokens: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(tokens.iter().zip(0_u32..))
+    }
+
+    let bpe = Model { r#type: "BPE", unk_token: None, vocab: tokens, merges: Some(merges) };
+    let byte_level = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true });
+    let (pre_tokenizer, decoder, model) = match kind {
+        TokenizerKind::Char => {
+            (Value::Null, json!({ "type": "Fuse" }), Model { unk_token: Some(UNKNOWN), ..bpe })
+        }
+        TokenizerKind::Word => {
+            let model =
+                Model { r#type: "WordLevel", unk_token: Some(UNKNOWN), merges: None, ..bpe };
+            (json!({ "type": "WhitespaceSplit" }), Value::Null, model)
+        }
+        _ => (byte_level.clone(), byte_level, bpe),
+    };
+    let file = File { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
+    serde_json::to_string_pretty(&file).expect("strings and numbers serialize")
+}
+
+/// Byte-level vocabularies spell a byte as its Latin-1 character or, for the 68 bytes where that
+/// is not visible, as the characters from U+0100 on.
+const fn is_visible(byte: u8) -> bool {
+    matches!(byte, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..=0xFF)
+}
+
+const SYMBOLS: [char; 256] = {
+    let (mut symbols, mut byte, mut stand_in) = (['\0'; 256], 0, 0x100);
+    while byte < 256 {
+        symbols[byte] = if is_visible(byte as u8) {
+            byte as u8 as char
+        } else {
+            stand_in += 1;
+            char::from_u32(stand_in - 1).unwrap()
+        };
+        byte += 1;
+    }
+    symbols
+};
+
+pub(super) fn symbol_of_byte(byte: u8) -> char {
+    SYMBOLS[usize::from(byte)]
+}
+
+pub(super) fn byte_of_symbol(symbol: char) -> Option<u8> {
+    SYMBOLS.iter().position(|&known| known == symbol).map(|byte| byte as u8)
+}
+
+/// One token for each byte, so that a byte's ID is its value.
+pub(super) fn byte_tokens() -> Vec<String> {
+    (0..=u8::MAX).map(|byte| symbol_of_byte(byte).to_string()).collect()
+}

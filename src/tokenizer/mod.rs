@@ -1,0 +1,153 @@
+//! Text to token IDs and back.
+//!
+//! Every tokenizer is a standard `tokenizer.json`, run by the `tokenizers` crate. For `char`, `byte`
+//! and `word`, a direct lookup gives the same IDs faster.
+
+mod cuts;
+mod direct;
+mod fit;
+mod hub;
+mod json;
+mod pretrained;
+mod words;
+
+use serde::{Deserialize, Serialize};
+use tokenizers::{DecodeOptions, EncodeOptions};
+
+use crate::config::TokenizerKind;
+use crate::error::{Error, Result};
+use direct::Direct;
+
+/// What a tokenizer.json does not say about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vocabulary {
+    /// What a token is.
+    pub kind: TokenizerKind,
+    /// V: the highest ID plus one.
+    pub size: usize,
+    /// The ID of whatever has no token of its own.
+    pub unknown: Option<u32>,
+    /// The ID that stands before and after each document. No text encodes to it.
+    pub boundary: Option<u32>,
+    /// Whether every text can be decoded from its tokens, so that none need be checked.
+    pub always_lossless: bool,
+}
+
+/// A fitted or pretrained tokenizer.
+pub struct Tokenizer {
+    json: String,
+    vocabulary: Vocabulary,
+    library: tokenizers::Tokenizer,
+    direct: Option<Direct>,
+}
+
+impl Tokenizer {
+    /// Loads the text of a tokenizer.json that [`Tokenizer::fit`] made.
+    pub fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
+        let library = match vocabulary.kind {
+            TokenizerKind::Pretrained => {
+                tokenizers::from_str(&pretrained::with_unspellable_specials(&json)?)
+            }
+            _ => tokenizers::from_str(&json),
+        };
+        let library = library.map_err(|reason| {
+            Error::Tokenizer(format!("the tokenizers library cannot load it: {reason}"))
+        })?;
+        let direct = Direct::new(&library, &vocabulary);
+        Ok(Self { json, vocabulary, library, direct })
+    }
+
+    /// The text of its tokenizer.json.
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// Its size and special tokens.
+    pub fn vocabulary(&self) -> Vocabulary {
+        self.vocabulary
+    }
+
+    /// The IDs of `text`, with nothing added, padded or cut off.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let mut ids = Vec::new();
+        self.encode_into(text, &mut ids)?;
+        Ok(ids)
+    }
+
+    /// Appends the IDs of `text` to `ids`.
+    pub fn encode_into(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
+        match &self.direct {
+            Some(direct) => direct.encode_into(text, ids),
+            None => self.encode_with_library(text, ids)?,
+        }
+        Ok(())
+    }
+
+    fn encode_with_library(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
+        let as_plain_text = EncodeOptions::no_specials()
+            .with_encode_special_tokens(true)
+            .without_padding()
+            .without_truncation();
+        let mut tokens = Vec::with_capacity(text.len() / 3);
+        self.library.encode_into(text, &as_plain_text, &mut tokens).map_err(failed("encode"))?;
+        ids.extend(tokens.into_iter().map(u32::from));
+        Ok(())
+    }
+
+    /// The text of `ids`. Bytes that do not make a whole character become U+FFFD.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        let text =
+            self.library.decode(ids, &DecodeOptions::keep_specials()).map_err(failed("decode"))?;
+        Ok(self.respelled(text))
+    }
+
+    /// Whether `ids` give `text` back. If the text continues another, a space may join the two.
+    pub(crate) fn gives_back(&self, text: &str, ids: &[u32], continues: bool) -> Result<bool> {
+        let Vocabulary { kind, unknown, always_lossless, .. } = self.vocabulary;
+        if always_lossless {
+            return Ok(true);
+        }
+        if unknown.is_some_and(|unknown| ids.contains(&unknown)) {
+            return Ok(false);
+        }
+        if kind == TokenizerKind::Char {
+            return Ok(true);
+        }
+        let decoded = self.decode(ids)?;
+        Ok(decoded == text || continues && text.strip_prefix(' ') == Some(&decoded))
+    }
+
+    /// One token's own bytes, which need not be whole characters.
+    pub fn token(&self, id: u32) -> Vec<u8> {
+        let Some(token) = self.library.id_to_token(id) else {
+            return format!("<unused {id}>").into_bytes();
+        };
+        let token = self.respelled(token);
+        let is_byte_level = matches!(self.library.get_model(), tokenizers::pipeline::Model::BPE(model) if model.is_byte_level());
+        let bytes = is_byte_level
+            .then(|| token.chars().map(json::byte_of_symbol).collect::<Option<Vec<u8>>>());
+        bytes.flatten().unwrap_or_else(|| token.into_bytes())
+    }
+
+    /// One token, spelled for people.
+    pub fn label(&self, id: u32) -> String {
+        match self.vocabulary.boundary {
+            Some(boundary) if boundary == id => "<boundary>".to_owned(),
+            _ => crate::display::visible(&self.token(id)),
+        }
+    }
+
+    fn respelled(&self, text: String) -> String {
+        match self.vocabulary.kind {
+            TokenizerKind::Pretrained => text.replace(pretrained::UNSPELLABLE, ""),
+            _ => text,
+        }
+    }
+}
+
+fn failed(action: &'static str) -> impl Fn(tokenizers::Error) -> Error {
+    move |reason| Error::Tokenizer(format!("the tokenizer cannot {action} this text: {reason}"))
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

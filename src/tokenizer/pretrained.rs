@@ -1,0 +1,149 @@
+//! Adopts somebody else's tokenizer.json.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Tokenizer, Vocabulary, hub};
+use crate::config::{TokenizerKind, read_text};
+use crate::error::{Error, Result};
+
+/// How well-known tokenizers spell their end-of-text token. The file does not say which it is.
+const END_OF_TEXT: [&str; 6] =
+    ["<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>"];
+
+/// Two noncharacters, which Unicode keeps out of text for uses like this.
+pub(super) const UNSPELLABLE: &str = "\u{FDD0}\u{FDD1}";
+
+/// Past this, an ID is a mistake, and a weight for each would not fit in memory.
+const HIGHEST_ID: u64 = 100_000_000;
+
+/// Loads `source`: an absolute path, or a Hub name.
+pub(super) fn load(source: &str, needs_boundary: bool) -> Result<Tokenizer> {
+    let path = match Path::new(source) {
+        folder if folder.is_absolute() && folder.is_dir() => folder.join("tokenizer.json"),
+        file if file.is_absolute() => file.to_owned(),
+        _ => hub::fetch(source)?,
+    };
+    let adopted = adopt(&read_text(&path)?, needs_boundary);
+    adopted.map_err(|reason| {
+        Error::input(&path, format!("tokenizer.source is not a usable tokenizer.json: {reason}"))
+    })
+}
+
+pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
+    let mut file = parse(text)?;
+    // Whoever loads the saved file should get our IDs: all of them, and the same each time.
+    for stored in ["/truncation", "/padding", "/model/dropout"] {
+        file.pointer_mut(stored).map(Value::take);
+    }
+    let model = &file["model"];
+    let highest = match &model["vocab"] {
+        Value::Array(pieces) => (pieces.len() as u64).checked_sub(1),
+        vocab => vocab.as_object().and_then(|ids| ids.values().filter_map(Value::as_u64).max()),
+    };
+    let highest = added_tokens(&file).filter_map(|token| token["id"].as_u64()).chain(highest).max();
+    let highest = highest
+        .filter(|&id| id < HIGHEST_ID)
+        .ok_or(Error::Tokenizer("it has no vocabulary, or an ID past 100,000,000".into()))?;
+    let id_of = |token: &str| {
+        let added =
+            added_tokens(&file).find(|added| added["content"] == token && added["special"] == true);
+        added.and_then(|added| added["id"].as_u64())
+    };
+    let unknown =
+        model["unk_id"].as_u64().or_else(|| model["vocab"][model["unk_token"].as_str()?].as_u64());
+    // A byte-level vocabulary never uses its unknown token, which is often its end-of-text token too.
+    let always_lossless = is_plain_byte_level(&file);
+    let unknown = unknown.filter(|_| !always_lossless);
+    let end_of_text = END_OF_TEXT.into_iter().find_map(id_of).filter(|&id| Some(id) != unknown);
+
+    let boundary = needs_boundary.then(|| end_of_text.unwrap_or(highest + 1));
+    if needs_boundary && end_of_text.is_none() {
+        let token = json!({
+            "id": boundary, "content": super::json::BOUNDARY, "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        });
+        // Loaders number an added token themselves, unless the model has it.
+        if let Some(vocab) = file["model"]["vocab"].as_object_mut() {
+            vocab.insert(super::json::BOUNDARY.to_owned(), boundary.into());
+        }
+        file["added_tokens"] = added_tokens(&file).cloned().chain([token]).collect();
+    }
+    let vocabulary = Vocabulary {
+        kind: TokenizerKind::Pretrained,
+        size: highest.max(boundary.unwrap_or(0)) as usize + 1,
+        unknown: unknown.map(|id| id as u32),
+        boundary: boundary.map(|id| id as u32),
+        always_lossless,
+    };
+    let tokenizer = Tokenizer::from_json(file.to_string(), vocabulary)?;
+    if tokenizer.library.get_vocab(true).any(|(_, id)| id as usize >= vocabulary.size) {
+        return Err(Error::Tokenizer(
+            "the IDs of its added tokens disagree with its vocabulary".into(),
+        ));
+    }
+    Ok(tokenizer)
+}
+
+/// Unigram and word-level models would find a special token in text even when the tokenizer is told
+/// not to. This renames those tokens, in memory, so that text that looks like one is plain text.
+pub(super) fn with_unspellable_specials(text: &str) -> Result<String> {
+    let mut file = parse(text)?;
+    if file["model"].get("merges").is_some() {
+        return Ok(text.to_owned());
+    }
+    let unknown = file["model"]["unk_token"].clone();
+    let mut specials = std::collections::HashSet::new();
+    let renamed = |token: &str| format!("{UNSPELLABLE}{token}");
+    for added in file["added_tokens"].as_array_mut().into_iter().flatten() {
+        if let Some(token) = added["content"]
+            .as_str()
+            .filter(|_| added["special"] == true && added["content"] != unknown)
+        {
+            specials.insert(token.to_owned());
+            added["content"] = renamed(token).into();
+        }
+    }
+    match &mut file["model"]["vocab"] {
+        Value::Array(pieces) => {
+            for piece in pieces.iter_mut().filter_map(|piece| piece.get_mut(0)) {
+                if let Some(token) = piece.as_str().filter(|token| specials.contains(*token)) {
+                    *piece = renamed(token).into();
+                }
+            }
+        }
+        Value::Object(ids) => {
+            for token in &specials {
+                let moved = ids.remove(token).map(|id| (renamed(token), id));
+                ids.extend(moved);
+            }
+        }
+        _ => {}
+    }
+    // It names the special tokens, and is never applied.
+    file["post_processor"] = Value::Null;
+    Ok(file.to_string())
+}
+
+fn parse(text: &str) -> Result<Value> {
+    match serde_json::from_str::<Value>(text) {
+        Ok(file) if file["model"].is_object() => Ok(file),
+        Ok(_) => Err(Error::Tokenizer("it has no \"model\"".into())),
+        Err(reason) => Err(Error::Tokenizer(format!("it is not JSON ({reason})"))),
+    }
+}
+
+fn added_tokens(file: &Value) -> impl Iterator<Item = &Value> {
+    file["added_tokens"].as_array().into_iter().flatten()
+}
+
+/// GPT-2's design: every byte has a token, and nothing changes the text on its way to them.
+fn is_plain_byte_level(file: &Value) -> bool {
+    let splitter = &file["pre_tokenizer"];
+    file["normalizer"].is_null()
+        && splitter["type"] == "ByteLevel"
+        && splitter["add_prefix_space"] == false
+        && added_tokens(file).all(|token| token["special"] == true)
+        && super::json::byte_tokens().iter().all(|byte| file["model"]["vocab"].get(byte).is_some())
+}
