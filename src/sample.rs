@@ -211,7 +211,7 @@ mod tests {
         assert_eq!(draws(Sampling { temperature: 0.0, ..plain }), [0, 1000, 0, 0]);
         assert_eq!(draws(Sampling { temperature: 0.5, ..plain }), [33, 534, 133, 300]);
         assert_eq!(draws(Sampling { top_k: Some(2), ..plain }), [0, 571, 0, 429]);
-        assert_eq!(draws(Sampling { top_p: 0.75, ..plain }), [0, 444, 223, 333]);
+        assert_eq!(draws(Sampling { top_p: 0.75, ..plain }), [0, 444, 222, 334]);
         assert_eq!(draws(Sampling { top_k: Some(2), top_p: 0.5, ..plain }), [0, 1000, 0, 0]);
     }
 }

@@ -11,16 +11,30 @@ mod summary;
 mod terminal;
 mod train;
 
+use std::backtrace::Backtrace;
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::CommandFactory;
 
 pub use arguments::Arguments;
 use arguments::Command;
-pub use terminal::{is_closed_pipe, print_error};
+pub use terminal::{heed_no_color, is_closed_pipe, print_error};
 
+/// Runs a command. A panic is reported only if it gets this far: the library turns those of its
+/// dependencies, on damaged input, into errors.
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    static PANIC: Mutex<String> = Mutex::new(String::new());
+    let latest_panic = || PANIC.lock().unwrap_or_else(PoisonError::into_inner);
+    std::panic::set_hook(Box::new(move |panic| {
+        *latest_panic() = format!("{panic}\n{}", Backtrace::capture())
+    }));
+    std::panic::catch_unwind(|| dispatch(command))
+        .unwrap_or_else(|_| anyhow::bail!("this is a bug in bigram, which {}", latest_panic()))
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     signals::report_full_quota()?;
     match command {
         Command::Train(arguments) => return train::train(arguments),

@@ -6,6 +6,14 @@ use std::path::Path;
 use bigram::display::printable;
 use console::{Alignment, measure_text_width, pad_str, style};
 
+/// `NO_COLOR` wins over everything, as it does in clap's own output. `console` lets `CLICOLOR_FORCE` win.
+pub fn heed_no_color() {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+}
+
 /// Writes lines to standard output.
 pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{text}").map_err(|cause| {

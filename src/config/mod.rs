@@ -4,6 +4,7 @@ mod presets;
 mod reader;
 mod resolve;
 mod settings;
+mod tuned;
 
 use std::path::PathBuf;
 
@@ -267,3 +268,6 @@ impl std::fmt::Display for ModelConfig {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

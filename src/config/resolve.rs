@@ -4,6 +4,7 @@ use std::ops::Bound::Excluded;
 use std::path::Path;
 
 use super::reader::{Reader, integer_in};
+use super::tuned::Tuned;
 use super::*;
 use crate::error::Result;
 
@@ -19,7 +20,8 @@ impl Settings {
     pub fn resolve(&self) -> Result<Config> {
         let mut read = Reader::new(self);
         let (data, tokenizer, model) = (data(&mut read)?, tokenizer(&mut read)?, model(&mut read)?);
-        let config = Config { data, tokenizer, model, train: train(&mut read, model)? };
+        let train = train(&mut read, tokenizer.kind, model)?;
+        let config = Config { data, tokenizer, model, train };
         read.refuse_unknown_keys()?;
         let kind_is_given = read.value("tokenizer.kind").is_some();
         match contradiction(&config, kind_is_given) {
@@ -83,64 +85,7 @@ fn model(read: &mut Reader) -> Result<ModelConfig> {
     })
 }
 
-/// The defaults that depend on the model, the optimizer and the batch. They were chosen on the
-/// validation splits listed in `docs/benchmarks.md`.
-struct Tuned {
-    steps: u64,
-    learning_rate: f64,
-    hold: f64,
-    momentum: f64,
-    beta2: f64,
-    penalties: Penalties,
-}
-
-impl Tuned {
-    fn new(model: ModelConfig, optimizer: OptimizerKind, batch_size: BatchSize) -> Self {
-        let penalties = Penalties {
-            discount: 1.0,
-            pair_penalty: 0.01,
-            bias_penalty: 0.05,
-            factor_penalty: 0.0,
-        };
-        let sparse = Self {
-            steps: 80,
-            learning_rate: 0.4,
-            hold: 0.0,
-            momentum: 0.8,
-            beta2: 0.95,
-            penalties,
-        };
-        let full_batch = match (model.kind, model.rank) {
-            (ModelKind::Table, _) => {
-                Self { steps: 100, learning_rate: 0.3, penalties: Penalties::default(), ..sparse }
-            }
-            (ModelKind::Sparse, 0) => sparse,
-            (ModelKind::Sparse, _) => Self {
-                steps: 50,
-                hold: 0.5,
-                penalties: Penalties {
-                    discount: 1.0,
-                    pair_penalty: 0.2,
-                    bias_penalty: 0.025,
-                    factor_penalty: 1.5,
-                },
-                ..sparse
-            },
-        };
-        match (optimizer, batch_size) {
-            (OptimizerKind::Adam, BatchSize::Full) => full_batch,
-            // A rare pair turns up once in many batches, so the running means must be long.
-            (OptimizerKind::Adam, _) => {
-                Self { steps: 2000, learning_rate: 0.05, momentum: 0.9, beta2: 0.999, ..full_batch }
-            }
-            (OptimizerKind::Sgd, _) => {
-                Self { steps: 2000, learning_rate: 5.0, momentum: 0.9, ..full_batch }
-            }
-        }
-    }
-}
-
-fn train(read: &mut Reader, model: ModelConfig) -> Result<TrainConfig> {
+fn train(read: &mut Reader, tokens: TokenizerKind, model: ModelConfig) -> Result<TrainConfig> {
     let optimizer = read.choice("train.optimizer")?.unwrap_or(OptimizerKind::Adam);
     let batch_size = read.get(
         "train.batch_size",
@@ -151,12 +96,13 @@ fn train(read: &mut Reader, model: ModelConfig) -> Result<TrainConfig> {
         },
     )?;
     let batch_size = batch_size.unwrap_or(BatchSize::Full);
-    let tuned = Tuned::new(model, optimizer, batch_size);
+    let tuned = Tuned::new(tokens, model, optimizer, batch_size);
 
     let mut rate =
         |key| read.number(key, (Excluded(0.0), Excluded(f64::INFINITY)), "a number above 0");
     let learning_rate = rate("train.learning_rate")?.unwrap_or(tuned.learning_rate);
-    let factor_learning_rate = rate("train.factor_learning_rate")?.unwrap_or(learning_rate / 4.0);
+    let factor_learning_rate =
+        rate("train.factor_learning_rate")?.unwrap_or(learning_rate * tuned.factor_rate_share);
     let mut penalty = |key| read.number(key, 0.0..=1e6, "a number from 0 to 1,000,000");
     let penalties = Penalties {
         discount: penalty("train.discount")?.unwrap_or(tuned.penalties.discount),

@@ -1,6 +1,7 @@
 //! One text column of a Parquet file, a few rows at a time.
 
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use parquet::column::reader::ColumnReader;
@@ -20,12 +21,6 @@ pub(super) fn read_column(
     progress: &dyn Fn(u64) -> Result<()>,
     emit: &mut dyn FnMut(Option<&str>, u64) -> Result<()>,
 ) -> Result<()> {
-    let broken = |error: ParquetError| {
-        Error::input(
-            path,
-            format!("this Parquet file is cut off or damaged ({error}): fetch or write it again"),
-        )
-    };
     let not_text = || {
         Error::input(
             path,
@@ -35,7 +30,7 @@ pub(super) fn read_column(
         )
     };
     let file_bytes = file.metadata().map_err(Error::io("read", path))?.len();
-    let reader = SerializedFileReader::new(file).map_err(broken)?;
+    let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata().file_metadata();
     let columns = metadata.schema_descr().columns();
     let Some(index) = columns.iter().position(|column| column.path().string() == field) else {
@@ -51,15 +46,15 @@ pub(super) fn read_column(
 
     let mut row = 0;
     for group in 0..reader.num_row_groups() {
-        let column = reader.get_row_group(group).and_then(|group| group.get_column_reader(index));
-        let ColumnReader::ByteArrayColumnReader(mut column) = column.map_err(broken)? else {
+        let column = guarded(path, || reader.get_row_group(group)?.get_column_reader(index))?;
+        let ColumnReader::ByteArrayColumnReader(mut column) = column else {
             return Err(not_text());
         };
         loop {
             let (mut levels, mut values) = (Vec::new(), Vec::new());
-            let (rows, ..) = column
-                .read_records(ROWS_AT_ONCE, Some(&mut levels), None, &mut values)
-                .map_err(broken)?;
+            let (rows, ..) = guarded(path, || {
+                column.read_records(ROWS_AT_ONCE, Some(&mut levels), None, &mut values)
+            })?;
             if rows == 0 {
                 break;
             }
@@ -80,10 +75,22 @@ pub(super) fn read_column(
         }
     }
     if i64::try_from(row) != Ok(metadata.num_rows()) {
-        return Err(broken(ParquetError::General(format!(
-            "it has {row} of its {} rows",
-            metadata.num_rows()
-        ))));
+        return Err(broken(path, &format!("it has {row} of its {} rows", metadata.num_rows())));
     }
     Ok(())
+}
+
+/// The parquet crate meets some damage with a panic.
+fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(result) => result.map_err(|reason| broken(path, &reason.to_string())),
+        Err(_) => Err(broken(path, "it cannot be decoded")),
+    }
+}
+
+fn broken(path: &Path, reason: &str) -> Error {
+    Error::input(
+        path,
+        format!("this Parquet file is cut off or damaged ({reason}): fetch or write it again"),
+    )
 }

@@ -62,4 +62,4 @@ impl std::ops::Index<Split> for Dataset {
 }
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;

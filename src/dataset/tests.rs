@@ -1,1 +1,122 @@
+use std::sync::LazyLock;
 
+use proptest::prelude::*;
+
+use super::batch::Sampler;
+use super::count::count_in_chunks;
+use super::tally::Tally;
+use super::*;
+use crate::config::BatchSize;
+use crate::corpus::Corpus;
+use crate::testing::{assert_near, seeded, settings};
+use crate::tokenizer::Tokenizer;
+use crate::tokenizer::tests::{
+    BUILT_IN, TEXT, adopted, bert_style, gpt2_style, sentencepiece_style,
+};
+
+#[test]
+fn targets_are_the_inputs_shifted_by_one() {
+    assert_eq!(shift(&[4, 8, 9]), (&[4, 8][..], &[8, 9][..]));
+    assert_eq!(shift(&[4]), shift(&[]));
+    let pairs = PairCounts::from_sequences(10, &[&[4, 8, 9][..], &[4, 8]]).unwrap();
+    assert_eq!(pairs.iter().collect::<Vec<_>>(), [(4, 8, 2), (8, 9, 1)]);
+}
+
+#[test]
+fn the_floor_is_the_conditional_entropy() {
+    // After 0 comes 1 or 2, evenly. After 1 comes 0, always.
+    let pairs = PairCounts::from_sequences(3, &[[0, 1, 0, 2]]).unwrap();
+    assert_near(pairs.floor(), 2.0 / 3.0 * 2_f64.ln(), 1e-12);
+}
+
+#[test]
+fn counts_go_past_32_bits() {
+    let pairs = Arc::new(PairCounts::from_sorted(2, [(0, 0, 3 << 40), (0, 1, 1 << 40)]).unwrap());
+    assert_eq!(pairs.total(), 1 << 42);
+    assert_eq!(Batches::new(&pairs, BatchSize::Full, 0).at(0).shares, [0.75, 0.25]);
+    assert_near(
+        Batches::new(&pairs, BatchSize::Pairs(100_000), 0).at(0).shares[0].into(),
+        0.75,
+        0.01,
+    );
+}
+
+#[test]
+fn a_batch_depends_on_its_seed_and_step_alone() {
+    let pairs = Arc::new(
+        PairCounts::from_sequences(7, &[Vec::from_iter((0..500).map(|at| at * at / 3 % 7))])
+            .unwrap(),
+    );
+    let batch =
+        |seed, step| Batches::new(&pairs, BatchSize::Pairs(64), seed).at(step).shares.clone();
+    let used = Batches::new(&pairs, BatchSize::Pairs(64), 1);
+    used.at(4);
+    assert_eq!(used.at(5).shares, batch(1, 5));
+    assert!(batch(1, 5) != batch(1, 6) && batch(1, 5) != batch(2, 5));
+    assert_eq!(batch(1, 5).iter().sum::<f32>(), 1.0);
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn the_tally_counts_as_a_plain_map_does(
+        sequences in prop::collection::vec(prop::collection::vec(0..3_u32, 0..20_000), 1..6),
+        vocab_size in prop::sample::select(&[3, 100_000][..]),
+    ) {
+        let tally = Tally::new(vocab_size);
+        let mut counters = [tally.counter(), tally.counter()];
+        sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
+        drop(counters);
+        prop_assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(vocab_size, &sequences));
+    }
+
+    #[test]
+    fn the_guided_draw_is_the_binary_search(counts in prop::collection::vec(prop_oneof![1..4_u64, 1..1_u64 << 40], 1..200), randoms: [u64; 32]) {
+        let pairs = PairCounts::from_sorted(200, (0..).zip(counts).map(|(target, count)| (0, target, count))).unwrap();
+        let sampler = Sampler::new(&pairs, 1, 0);
+        for random in randoms.into_iter().chain([0, u64::MAX]) {
+            prop_assert_eq!(sampler.look_up(random), sampler.search(random));
+        }
+    }
+
+    #[test]
+    fn cutting_text_into_chunks_changes_no_pair(
+        texts in prop::collection::vec(TEXT, 10..40),
+        chunk_bytes in 8..900_usize,
+        as_documents: bool,
+    ) {
+        static PRETRAINED: LazyLock<[Tokenizer; 3]> =
+            LazyLock::new(|| [gpt2_style(), bert_style(), sentencepiece_style()].map(|file| adopted(&file, true)));
+        let folder = tempfile::tempdir().unwrap();
+        let texts: Vec<String> = texts.chunks(8).enumerate().map(|(index, texts)| format!("{index}{}", texts.concat())).collect();
+        for (index, text) in texts.iter().enumerate() {
+            let (extension, content) = if as_documents { ("jsonl", serde_json::json!({ "text": text }).to_string()) } else { ("txt", text.clone()) };
+            std::fs::write(folder.path().join(format!("{index}.{extension}")), content).unwrap();
+        }
+        let data = settings(folder.path(), &[]).resolve().unwrap().data;
+        let corpus = Corpus::held_out(&data.files, &data, &|_| Ok(())).unwrap();
+
+        for tokenizer in BUILT_IN.iter().chain(&*PRETRAINED) {
+            let boundary = Vec::from_iter(tokenizer.vocabulary().boundary.filter(|_| as_documents));
+            let whole: Vec<_> = texts.iter().map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat()).collect();
+            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap()[Split::Test];
+            prop_assert_eq!(&*counted.pairs, &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap());
+            prop_assert_eq!(counted.text.bytes as usize, texts.iter().map(|text| text.len() + usize::from(as_documents)).sum::<usize>());
+        }
+    }
+}
+
+#[test]
+fn text_with_no_safe_cut_is_cut_rarely_and_costs_a_token_each_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("long.txt");
+    std::fs::write(&path, " the".repeat(1_200_000).trim_start()).unwrap();
+    let data = settings(&path, &[]).resolve().unwrap().data;
+    let counted = count(
+        &Corpus::held_out(&data.files, &data, &|_| Ok(())).unwrap(),
+        &adopted(&sentencepiece_style(), false),
+    )
+    .unwrap();
+    assert_eq!(counted[Split::Test].pairs.total(), (1_200_000 - 1) + 1);
+}

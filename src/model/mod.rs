@@ -108,4 +108,4 @@ pub fn device(kind: DeviceKind) -> Result<Device> {
 }
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;

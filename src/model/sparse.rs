@@ -55,9 +55,14 @@ fn loss_without_rank(weights: &Variables, batch: &Batch) -> Result<Tensor> {
     let bias = bias.broadcast_sub(&bias.max_all()?.detach())?;
     let target_bias = bias.index_select(&targets, 0)?;
     let logits = (&target_bias + pair_weights)?;
-    let corrections =
-        bias.zeros_like()?.index_add(&inputs, &(logits.exp()? - target_bias.exp()?)?, 0)?;
-    let normalizers = corrections.broadcast_add(&bias.exp()?.sum_all()?)?;
+    let row_sums = |values: Tensor| bias.zeros_like()?.index_add(&inputs, &values, 0);
+    let unseen = bias.exp()?.sum_all()?.broadcast_sub(&row_sums(target_bias.exp()?)?)?;
+    // In a row that has every column, that difference is only rounding.
+    let vocab_size = batch.pairs.vocab_size();
+    let has_unseen =
+        (0..vocab_size).map(|input| f64::from(batch.pairs.row(input).len() < vocab_size));
+    let normalizers =
+        ((unseen.relu()? * Tensor::from_iter(has_unseen, device)?)? + row_sums(logits.exp()?)?)?;
     let log_probabilities = (logits - normalizers.log()?.index_select(&inputs, 0)?)?;
     (log_probabilities * shares)?.sum_all()?.neg()
 }

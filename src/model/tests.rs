@@ -1,1 +1,292 @@
+use std::sync::Arc;
 
+use candle_core::{Device, Tensor, Var};
+use proptest::prelude::*;
+use rand::Rng;
+
+use super::loss::cross_entropy;
+use super::*;
+use crate::config::{BatchSize, Config};
+use crate::dataset::{Batches, PairCounts};
+use crate::random::{Stream, generator};
+use crate::testing::{assert_near, config, seeded};
+
+const KINDS: [&str; 3] = ["model.kind=table", "model.rank=0", "model.rank=5"];
+
+fn values(tensor: &Tensor) -> Vec<f32> {
+    tensor.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+/// Skewed IDs, with some tokens never seen and some rows nearly full.
+fn ids(vocab_size: usize, length: usize, seed: u64) -> Vec<u32> {
+    let mut generator = generator(seed, Stream::Batch, 0);
+    (0..length)
+        .map(|_| (generator.random::<f64>().powi(3) * vocab_size as f64 * 0.9) as u32)
+        .collect()
+}
+
+fn counted(vocab_size: usize, ids: &[u32]) -> Arc<PairCounts> {
+    Arc::new(PairCounts::from_sequences(vocab_size, &[ids]).unwrap())
+}
+
+/// Weights in -1..1. One in twenty of those in `outliers`, if it is named, is up to 120 times that.
+fn random_weights(config: &Config, pairs: &PairCounts, outliers: &str, seed: u64) -> Tensors {
+    let mut generator = generator(seed, Stream::Weights, 0);
+    let tensor = |(name, shape): (&'static str, Vec<usize>)| {
+        let mut value = || {
+            generator.random_range(-1.0..1.0_f32)
+                * if name == outliers && generator.random_ratio(1, 20) { 120.0 } else { 1.0 }
+        };
+        let values: Vec<f32> = (0..shape.iter().product()).map(|_| value()).collect();
+        (name, Tensor::from_vec(values, shape, &Device::Cpu).unwrap())
+    };
+    shapes(config.model, pairs).into_iter().map(tensor).collect()
+}
+
+fn gradients(config: &Config, weights: &Tensors, batch: &Batch, kernels: bool) -> Gradients {
+    Model::new(weights, &TrainConfig { kernels, ..config.train.clone() })
+        .unwrap()
+        .gradients(batch)
+        .unwrap()
+}
+
+#[track_caller]
+fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
+    assert_near(fast.loss, plain.loss, tolerance * plain.loss.max(1.0));
+    assert!(fast.tensors.keys().eq(plain.tensors.keys()));
+    for (name, plain) in &plain.tensors {
+        let largest =
+            values(plain).into_iter().fold(1e-2, |largest: f32, slope| largest.max(slope.abs()));
+        for (fast, plain) in values(&fast.tensors[name]).into_iter().zip(values(plain)) {
+            assert!(
+                f64::from((fast - plain).abs() / largest) <= tolerance,
+                "{name}: {fast} is not {plain}"
+            );
+        }
+    }
+}
+
+/// The textbook computation: a row of logits for every token of the text, in f64.
+fn token_by_token(
+    weights: &Tensors,
+    pairs: &PairCounts,
+    ids: &[u32],
+) -> candle_core::Result<Gradients> {
+    let (device, size) = (Device::Cpu, pairs.vocab_size());
+    let wide = |tensor: &Tensor| {
+        Var::from_tensor(&tensor.to_dtype(candle_core::DType::F64).unwrap()).unwrap()
+    };
+    let variables: Variables = weights.iter().map(|(&name, tensor)| (name, wide(tensor))).collect();
+    let mut table = variables.get(TABLE).map(|table| table.as_tensor().clone());
+    if table.is_none() {
+        let cells = Tensor::from_iter(
+            pairs.iter().map(|(input, target, _)| input * size as u32 + target),
+            &device,
+        )?;
+        let mut logits = variables[BIAS].broadcast_as((size, size))?.contiguous()?;
+        if let Some(input_factors) = variables.get(INPUT_FACTORS) {
+            logits = (logits + input_factors.matmul(&variables[OUTPUT_FACTORS].t()?)?)?;
+        }
+        table = Some(
+            logits
+                .flatten_all()?
+                .index_add(&cells, &variables[PAIR_WEIGHTS], 0)?
+                .reshape((size, size))?,
+        );
+    }
+    let (inputs, targets) = crate::dataset::shift(ids);
+    let logits = table.unwrap().index_select(&Tensor::new(inputs, &device)?, 0)?;
+    let loss = candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, &device)?)?;
+    let slopes = loss.backward()?;
+    let narrow =
+        |variable: &Var| slopes.get(variable).unwrap().to_dtype(candle_core::DType::F32).unwrap();
+    Ok(Gradients {
+        loss: loss.to_scalar()?,
+        tensors: variables.iter().map(|(&name, variable)| (name, narrow(variable))).collect(),
+    })
+}
+
+#[test]
+fn logits_2_1_0_give_the_losses_in_the_manual() {
+    let logits = Tensor::new(&[[2_f32, 1.0, 0.0]], &Device::Cpu).unwrap();
+    for (shares, expected) in
+        [([1_f32, 0.0, 0.0], 0.408), ([0.0, 1.0, 0.0], 1.408), ([0.0, 0.0, 1.0], 2.408)]
+    {
+        let loss = cross_entropy(&logits, &Tensor::new(&[shares], &Device::Cpu).unwrap()).unwrap();
+        assert_near(loss.to_scalar::<f32>().unwrap().into(), expected, 5e-4);
+    }
+}
+
+#[test]
+fn probabilities_of_a_half_nine_tenths_and_a_tenth_give_a_mean_loss_of_1_034() {
+    let table = Tensor::new(&[[0.5_f32, 0.5], [0.1, 0.9]], &Device::Cpu).unwrap().log().unwrap();
+    let (weights, pairs) = (Tensors::from([(TABLE, table)]), counted(2, &[0, 1, 1, 0]));
+    assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), 1.034, 5e-4);
+    assert_near(
+        gradients(&config(&[KINDS[0]]), &weights, &Batch::new(&pairs, pairs.counts()), true).loss,
+        1.034,
+        5e-4,
+    );
+}
+
+#[test]
+fn every_model_starts_at_ln_v_and_doubling_a_dataset_leaves_its_mean_loss_alone() {
+    let ids = ids(41, 300, 0);
+    let (once, twice) = (counted(41, &ids), PairCounts::from_sequences(41, &[&ids, &ids]).unwrap());
+    for config in KINDS.map(|kind| config(&[kind])) {
+        assert_near(
+            Predictor::new(&starting_weights(config.model, &once, 3).unwrap(), &once)
+                .unwrap()
+                .loss(&once),
+            41_f64.ln(),
+            1e-6,
+        );
+        let predictor = Predictor::new(&random_weights(&config, &once, "", 1), &once).unwrap();
+        assert_near(predictor.loss(&twice), predictor.loss(&once), 1e-12);
+    }
+}
+
+#[test]
+fn a_snapshot_does_not_follow_the_model() {
+    let (config, pairs) = (config(&[]), counted(3, &[0, 1, 2]));
+    let model =
+        Model::new(&starting_weights(config.model, &pairs, 0).unwrap(), &config.train).unwrap();
+    let snapshot = model.snapshot().unwrap();
+    model.variables()[BIAS].set(&snapshot[BIAS].ones_like().unwrap()).unwrap();
+    assert_eq!(
+        (values(&snapshot[BIAS]), values(&model.weights()[BIAS])),
+        (vec![0.0; 3], vec![1.0; 3])
+    );
+}
+
+#[test]
+fn a_correction_that_cancels_the_whole_background_loses_no_digits() {
+    // Every pair is seen, and every pair weight all but removes its column.
+    let ids = [0, 0, 1, 1, 0];
+    let pairs = counted(2, &ids);
+    let weights = Tensors::from(
+        [(BIAS, vec![0.5_f32, 0.0]), (PAIR_WEIGHTS, vec![-60.0, -61.0, -15.0, -14.0])]
+            .map(|(name, values)| (name, Tensor::new(values, &Device::Cpu).unwrap())),
+    );
+    let (config, expected) =
+        (config(&NO_PENALTIES), token_by_token(&weights, &pairs, &ids).unwrap());
+    for kernels in [false, true] {
+        assert_same(
+            &gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels),
+            &expected,
+            1e-5,
+        );
+    }
+    assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), expected.loss, 1e-9);
+}
+
+#[test]
+fn large_models_agree_across_tiles_tasks_and_thread_counts() {
+    let pairs = counted(1203, &ids(1203, 150_000, 0));
+    let batch = Batch::new(&pairs, pairs.counts());
+    for config in KINDS.map(|kind| config(&[kind])) {
+        let weights = random_weights(&config, &pairs, "", 2);
+        let on_threads = |threads| {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .build()
+                .unwrap()
+                .install(|| gradients(&config, &weights, &batch, true))
+        };
+        let (one, five) = (on_threads(1), on_threads(5));
+        assert!(one.tensors.values().map(values).eq(five.tensors.values().map(values)));
+        assert_same(&one, &gradients(&config, &weights, &batch, false), 1e-4);
+        assert_near(one.loss, Predictor::new(&weights, &pairs).unwrap().loss(&pairs), 1e-4);
+    }
+}
+
+#[test]
+fn a_model_past_its_limit_is_refused_with_its_size_and_the_remedy() {
+    let refusal = |setting, vocab_size| {
+        check_size(config(&[setting]).model, vocab_size).err().map(|error| error.to_string())
+    };
+    assert_eq!([refusal(KINDS[0], 16_384), refusal("model.rank=100", 500_000)], [None, None]);
+    assert!(
+        refusal(KINDS[0], 50_257)
+            .is_some_and(|message| message.contains("40.4 GB") && message.contains("sparse"))
+    );
+    assert!(
+        refusal("model.rank=128", 500_000).is_some_and(
+            |message| message.contains("2.0 GB") && message.contains("model.rank to 100")
+        )
+    );
+}
+
+const NO_PENALTIES: [&str; 4] =
+    ["train.discount=0", "train.pair_penalty=0", "train.bias_penalty=0", "train.factor_penalty=0"];
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn weighting_by_counts_equals_cross_entropy_token_by_token(
+        (vocab_size, length, seed) in (2..90_usize, 2..900_usize, any::<u64>()),
+        outliers in prop::sample::select(&["", TABLE, BIAS, PAIR_WEIGHTS, INPUT_FACTORS][..]),
+    ) {
+        let ids = ids(vocab_size, length, seed);
+        let pairs = counted(vocab_size, &ids);
+        for kind in KINDS {
+            let config = config(&[&NO_PENALTIES[..], &[kind]].concat());
+            let weights = random_weights(&config, &pairs, outliers, seed);
+            let expected = token_by_token(&weights, &pairs, &ids).unwrap();
+            for kernels in [false, true] {
+                assert_same(&gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels), &expected, 2e-4);
+            }
+            assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), expected.loss, 1e-5);
+        }
+    }
+
+    #[test]
+    fn kernels_equal_ordinary_operations_with_penalties_and_sampled_batches(
+        (vocab_size, length, seed) in (2..150_usize, 2..3000_usize, any::<u64>()),
+        rank in prop::sample::select(&[0, 1, 7, 16, 33][..]),
+        size in prop_oneof![Just(BatchSize::Full), (1..500_u64).prop_map(BatchSize::Pairs)],
+        outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS][..]),
+    ) {
+        let (config, pairs) = (config(&[&format!("model.rank={rank}")]), counted(vocab_size, &ids(vocab_size, length, seed)));
+        let mut weights = random_weights(&config, &pairs, outliers, seed);
+        // Tokens with equal factors share a point in the kernel.
+        for factors in [INPUT_FACTORS, OUTPUT_FACTORS].iter().filter(|_| rank > 0) {
+            let rows = Tensor::from_iter((0..vocab_size as u32).map(|token| token.min(vocab_size as u32 * 2 / 3)), &Device::Cpu).unwrap();
+            weights.insert(factors, weights[factors].index_select(&rows, 0).unwrap());
+        }
+        let batches = Batches::new(&pairs, size, seed);
+        assert_same(&gradients(&config, &weights, &batches.at(1), true), &gradients(&config, &weights, &batches.at(1), false), 2e-4);
+    }
+
+    #[test]
+    fn every_row_sums_to_one_unseen_inputs_included(
+        (vocab_size, length, seed) in (2..90_usize, 2..900_usize, any::<u64>()),
+        outliers in prop::sample::select(&["", TABLE, BIAS, PAIR_WEIGHTS, OUTPUT_FACTORS][..]),
+    ) {
+        let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
+        for config in KINDS.map(|kind| config(&[kind])) {
+            let predictor = Predictor::new(&random_weights(&config, &pairs, outliers, seed), &pairs).unwrap();
+            for input in 0..vocab_size as u32 {
+                assert_near(predictor.row(input).into_iter().map(f64::exp).sum(), 1.0, 1e-12);
+                assert_near((0..vocab_size as u32).map(|target| predictor.log_probability(input, target).exp()).sum(), 1.0, 3e-5);
+            }
+        }
+    }
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn cuda_gives_the_gradients_of_the_cpu() {
+    let pairs = counted(1203, &ids(1203, 20_000, 0));
+    let batch = Batch::new(&pairs, pairs.counts());
+    for kind in KINDS {
+        let (on_cpu, on_gpu) = (config(&[kind]), config(&[kind, "train.device=cuda"]));
+        let weights = random_weights(&on_cpu, &pairs, "", 2);
+        assert_same(
+            &gradients(&on_gpu, &weights, &batch, false),
+            &gradients(&on_cpu, &weights, &batch, true),
+            1e-4,
+        );
+    }
+}

@@ -27,7 +27,7 @@ const LARGEST_TABLE: usize = 16_384;
 const MOST_FACTORS: usize = 50_000_000;
 /// A weight, its gradient and Adam's two running means, in f32.
 const BYTES_IN_TRAINING: u64 = 16;
-const FACTOR_SPREAD: f32 = 0.1;
+const FACTOR_SPREAD: f32 = 0.03;
 
 /// Refuses a model that is past its limit, before any of it is allocated.
 pub fn check_size(config: ModelConfig, vocab_size: usize) -> Result<()> {

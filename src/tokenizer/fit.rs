@@ -29,7 +29,10 @@ impl Tokenizer {
             config.vocab_size.map_or(usize::MAX, |size| size as usize) - usize::from(has_boundary);
         let (mut tokens, merges) = match kind {
             TokenizerKind::Pretrained => {
-                return pretrained::load(config.source.as_deref().unwrap_or_default(), has_boundary);
+                return pretrained::load(
+                    config.source.as_deref().unwrap_or_default(),
+                    has_boundary,
+                );
             }
             TokenizerKind::Char => (characters(corpus)?, Vec::new()),
             TokenizerKind::Byte => (json::byte_tokens(), Vec::new()),

@@ -1,1 +1,194 @@
+use std::sync::LazyLock;
 
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::corpus::Corpus;
+use crate::testing::{config, seeded, settings};
+
+/// Letters, digits, marks, several kinds of white space, and text that looks like special tokens.
+pub const TEXT: &str = "(the|and| a|'s|<unk>|</s>|<document boundary>|extraordinarilylongword|[a-zA-Z0-9é語😀.,。]|[ \n\t\u{a0}\u{3000}\u{85}]){0,200}";
+
+fn fitted(overrides: &[&str]) -> Tokenizer {
+    let config = config(&[overrides, &["data.document=line"]].concat());
+    Tokenizer::fit(&config.tokenizer, &Corpus::open(&config.data, &|_| Ok(())).unwrap()).unwrap()
+}
+
+/// `char`, `byte`, `word` and `bpe`, fitted on the built-in prose, with a boundary.
+pub static BUILT_IN: LazyLock<[Tokenizer; 4]> = LazyLock::new(|| {
+    let bpe = ["tokenizer.kind=bpe", "tokenizer.vocab_size=600"];
+    [fitted(&[]), fitted(&["tokenizer.kind=byte"]), fitted(&["tokenizer.kind=word"]), fitted(&bpe)]
+});
+
+fn special(id: usize, content: &str) -> Value {
+    json!({ "id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false })
+}
+
+/// Byte-level BPE with an end-of-text token.
+pub fn gpt2_style() -> Value {
+    let mut file: Value =
+        serde_json::from_str(&BUILT_IN[3].json().replace(json::BOUNDARY, "<|endoftext|>")).unwrap();
+    file["added_tokens"] = json!([special(599, "<|endoftext|>")]);
+    file
+}
+
+/// Lower-cased WordPiece that wraps, pads and truncates unless told not to. Its IDs have a gap.
+pub fn bert_style() -> Value {
+    let letters = ('a'..='z').flat_map(|letter| [letter.to_string(), format!("##{letter}")]);
+    let tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "the", "and", ".", ",", "'"]
+        .map(String::from)
+        .into_iter()
+        .chain(letters);
+    let mut vocab: serde_json::Map<_, _> =
+        tokens.zip(0..).map(|(token, id)| (token, json!(id))).collect();
+    vocab.insert("##ing".into(), json!(70));
+    json!({
+        "version": "1.0",
+        "truncation": { "direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0 },
+        "padding": { "strategy": { "Fixed": 4 }, "direction": "Right", "pad_to_multiple_of": null, "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]" },
+        "added_tokens": [special(0, "[PAD]"), special(1, "[UNK]"), special(2, "[CLS]"), special(3, "[SEP]")],
+        "normalizer": { "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "strip_accents": null, "lowercase": true },
+        "pre_tokenizer": { "type": "BertPreTokenizer" },
+        "post_processor": { "type": "BertProcessing", "sep": ["[SEP]", 3], "cls": ["[CLS]", 2] },
+        "decoder": { "type": "WordPiece", "prefix": "##", "cleanup": true },
+        "model": { "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100, "vocab": vocab },
+    })
+}
+
+/// A unigram model that puts a space before any text, so that no cut is safe.
+pub fn sentencepiece_style() -> Value {
+    let letters = ('a'..='z').chain(['▁', '<', '>', '/']).map(|letter| json!([letter, -5.0]));
+    let vocab: Vec<_> = [json!(["<unk>", 0.0]), json!(["</s>", 0.0]), json!(["▁the", -3.0])]
+        .into_iter()
+        .chain(letters)
+        .collect();
+    json!({
+        "version": "1.0",
+        "added_tokens": [special(0, "<unk>"), special(1, "</s>")],
+        "normalizer": { "type": "Sequence", "normalizers": [
+            { "type": "Prepend", "prepend": "▁" },
+            { "type": "Replace", "pattern": { "String": " " }, "content": "▁" },
+        ] },
+        "model": { "type": "Unigram", "unk_id": 0, "vocab": vocab },
+    })
+}
+
+pub fn adopted(file: &Value, needs_boundary: bool) -> Tokenizer {
+    pretrained::adopt(&file.to_string(), needs_boundary).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    /// Ties the direct lookups to the saved file, as both generations of the library read it.
+    #[test]
+    fn the_saved_file_gives_our_ids_with_default_options(text in TEXT) {
+        static OLDER: LazyLock<Vec<tokenizers_trainer::Tokenizer>> =
+            LazyLock::new(|| BUILT_IN.iter().map(|tokenizer| tokenizer.json().parse().unwrap()).collect());
+        for (tokenizer, older) in BUILT_IN.iter().zip(&*OLDER) {
+            let ids = tokenizer.encode(&text).unwrap();
+            let newer = tokenizer.library.encode(&text, &EncodeOptions::default()).wait().unwrap();
+            prop_assert_eq!(&ids, newer[0].ids());
+            let older = older.encode(text.as_str(), true).unwrap();
+            prop_assert_eq!(&ids, older.get_ids());
+            prop_assert!(!ids.contains(&tokenizer.vocabulary.boundary.unwrap()));
+        }
+    }
+
+    #[test]
+    fn lossless_means_that_decoding_gives_the_text_back(text in TEXT) {
+        for tokenizer in BUILT_IN.iter() {
+            let ids = tokenizer.encode(&text).unwrap();
+            let has_unknown = tokenizer.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
+            prop_assert_eq!(tokenizer.gives_back(&text, &ids, false).unwrap(), !has_unknown && tokenizer.decode(&ids).unwrap() == text);
+        }
+    }
+
+    #[test]
+    fn words_are_what_split_whitespace_finds(text in "(\\PC{1,20}|\\s{1,3}|\0){0,40}") {
+        let (mut fast, mut plain) = (words::WordMap::<u64>::default(), std::collections::BTreeMap::new());
+        words::for_each_word(&text, |word| *fast.entry(word) += 1);
+        text.split_whitespace().for_each(|word| *plain.entry(word.to_owned()).or_insert(0) += 1);
+        prop_assert_eq!(fast.into_entries(|_| true).collect::<std::collections::BTreeMap<_, _>>(), plain);
+    }
+}
+
+#[test]
+fn vocabularies_have_the_stated_sizes_and_special_tokens() {
+    let [char, byte, word, bpe] = BUILT_IN.each_ref().map(Tokenizer::vocabulary);
+    assert_eq!((byte.size, byte.unknown, bpe.size, bpe.unknown), (257, None, 600, None));
+    assert_eq!(
+        (char.unknown, word.unknown),
+        (Some(char.size as u32 - 2), Some(word.size as u32 - 2))
+    );
+    assert_eq!(BUILT_IN[1].token(0xC3), [0xC3]);
+    assert_eq!(fitted(&["tokenizer.kind=word", "tokenizer.vocab_size=50"]).vocabulary.size, 50);
+}
+
+#[test]
+fn words_are_fitted_on_training_text_alone_and_rare_ones_are_unknown() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("words.txt");
+    std::fs::write(&path, "b a <unk> a <unk> b a once").unwrap();
+    let config =
+        settings(&path, &["tokenizer.kind=word", "data.validation_files=preset:prose.txt"])
+            .resolve()
+            .unwrap();
+    let tokenizer =
+        Tokenizer::fit(&config.tokenizer, &Corpus::open(&config.data, &|_| Ok(())).unwrap())
+            .unwrap();
+    assert_eq!(tokenizer.encode("a b once the <unk>").unwrap(), [0, 1, 2, 2, 2]);
+    assert_eq!((tokenizer.vocabulary.size, tokenizer.vocabulary.boundary), (3, None));
+}
+
+#[test]
+fn a_pretrained_tokenizer_adds_pads_and_cuts_nothing() {
+    let bert = adopted(&bert_style(), false);
+    assert_eq!(bert.encode("The").unwrap(), [4]);
+    assert_eq!(bert.encode("the and the and the aing").unwrap(), [4, 5, 4, 5, 4, 9, 70]);
+    assert_eq!((bert.vocabulary.size, bert.vocabulary.unknown), (71, Some(1)));
+    assert!(
+        bert.gives_back("the", &[4], false).unwrap()
+            && !bert.gives_back("The", &[4], false).unwrap()
+    );
+}
+
+#[test]
+fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_spells_it() {
+    for (file, boundary, size) in
+        [(gpt2_style(), 599, 600), (sentencepiece_style(), 1, 33), (bert_style(), 71, 72)]
+    {
+        let tokenizer = adopted(&file, true);
+        assert_eq!(
+            (tokenizer.vocabulary.boundary, tokenizer.vocabulary.size),
+            (Some(boundary), size)
+        );
+        let spelling = tokenizer.decode(&[boundary]).unwrap();
+        let ids = tokenizer.encode(&spelling).unwrap();
+        assert!(ids.len() > 1 && !ids.contains(&boundary), "{spelling} gave {ids:?}");
+    }
+}
+
+#[test]
+fn cuts_are_found_where_they_are_safe_and_nowhere_else() {
+    let (spaced, unspaced) = ("the and ".repeat(200), "語語語語。".repeat(200));
+    for file in [gpt2_style(), bert_style()] {
+        assert!(
+            [&spaced, &unspaced].iter().all(|text| adopted(&file, false).safe_cut(text).is_some())
+        );
+    }
+    assert_eq!(adopted(&sentencepiece_style(), false).safe_cut(&spaced), None);
+}
+
+#[test]
+fn a_broken_tokenizer_file_is_refused_with_its_reason() {
+    for (text, reason) in [
+        ("{", "not JSON"),
+        ("[]", "no \"model\""),
+        (r#"{"model": {"vocab": {"a": 4000000000}}}"#, "ID past"),
+    ] {
+        let message = pretrained::adopt(text, false).err().unwrap().to_string();
+        assert!(message.contains(reason), "{message}");
+    }
+}

@@ -12,7 +12,7 @@ use crate::optimizer::Optimizer;
 use crate::run::{Folder, History, Metrics, Run, State};
 
 /// Saves are spaced to take a twentieth of the time, within these bounds.
-const SAVE_INTERVAL: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(20)];
+pub(super) const SAVE_INTERVAL: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(20)];
 
 /// A run in training.
 pub(super) struct Trainer {

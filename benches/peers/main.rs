@@ -1,0 +1,45 @@
+//! Times bigram beside its peers, in one run. `docs/benchmarks.md` has the set-up and the results.
+
+mod measure;
+mod quality;
+mod reading;
+mod sparse;
+mod table;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --")]
+struct Arguments {
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    /// Cargo passes this.
+    #[arg(long, hide = true, global = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// The table model beside PyTorch, and GPT-2's tokenizer with a rank, on Tiny Shakespeare
+    Table { corpus: PathBuf, python: PathBuf },
+    /// The sparse model beside KenLM, on a folder with Penn Treebank's train.txt, valid.txt and test.txt
+    Sparse { folder: PathBuf, lmplz: PathBuf },
+    /// Reading and counting ten copies of a 40 MB UTF-8 text, beside KenLM and bare loops
+    Reading { corpus: PathBuf, lmplz: PathBuf, gpt2_tokenizer_json: PathBuf },
+    /// The defaults' validation perplexity over Kneser-Ney's, for each corpus and tokenizer
+    Quality { corpora: Vec<PathBuf> },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Arguments::parse().benchmark {
+        Some(Benchmark::Table { corpus, python }) => table::run(&corpus, &python),
+        Some(Benchmark::Sparse { folder, lmplz }) => sparse::run(&folder, &lmplz),
+        Some(Benchmark::Reading { corpus, lmplz, gpt2_tokenizer_json }) => {
+            reading::run(&corpus, &lmplz, &gpt2_tokenizer_json)
+        }
+        Some(Benchmark::Quality { corpora }) => quality::run(&corpora),
+        None => Ok(<Arguments as clap::CommandFactory>::command().print_help()?),
+    }
+}

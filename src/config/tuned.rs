@@ -1,0 +1,81 @@
+//! The training defaults. They were chosen on validation text: see `docs/benchmarks.md`.
+
+use super::{BatchSize, ModelConfig, ModelKind, OptimizerKind, Penalties, TokenizerKind};
+
+pub(super) struct Tuned {
+    pub steps: u64,
+    pub learning_rate: f64,
+    /// The factors' rate, as a share of `learning_rate`. Slow factors overfit less.
+    pub factor_rate_share: f64,
+    pub hold: f64,
+    pub momentum: f64,
+    pub beta2: f64,
+    pub penalties: Penalties,
+}
+
+/// A full batch has no noise to average away, so Adam can have a high rate and a short memory.
+const SPARSE: Tuned = Tuned {
+    steps: 60,
+    learning_rate: 1.5,
+    factor_rate_share: 0.03125,
+    hold: 0.3,
+    momentum: 0.7,
+    beta2: 0.85,
+    penalties: Penalties {
+        discount: 0.5,
+        pair_penalty: 0.035,
+        bias_penalty: 0.12,
+        factor_penalty: 0.0,
+    },
+};
+
+/// The factors explain much of what pair weights would, so those are held tighter.
+const LOW_RANK: Tuned = Tuned {
+    steps: 50,
+    momentum: 0.6,
+    penalties: Penalties {
+        discount: 0.6,
+        pair_penalty: 0.08,
+        bias_penalty: 0.12,
+        factor_penalty: 1.8,
+    },
+    ..SPARSE
+};
+
+impl Tuned {
+    pub fn new(
+        tokens: TokenizerKind,
+        model: ModelConfig,
+        optimizer: OptimizerKind,
+        batch: BatchSize,
+    ) -> Self {
+        // Characters have huge counts, which take longer to fit closely, and few of them, which makes steps cheap.
+        let are_letters = matches!(tokens, TokenizerKind::Char | TokenizerKind::Byte);
+        let full_batch = match (model.kind, model.rank) {
+            (ModelKind::Table, _) => {
+                Self { steps: 150, learning_rate: 0.3, penalties: Penalties::default(), ..SPARSE }
+            }
+            (ModelKind::Sparse, 0) if are_letters => Self { steps: 200, ..SPARSE },
+            (ModelKind::Sparse, 0) => SPARSE,
+            (ModelKind::Sparse, _) if are_letters => Self {
+                steps: 200,
+                penalties: Penalties { factor_penalty: 1.0, ..LOW_RANK.penalties },
+                ..LOW_RANK
+            },
+            (ModelKind::Sparse, _) => LOW_RANK,
+        };
+        let patient = Self {
+            steps: 2000,
+            factor_rate_share: 0.25,
+            momentum: 0.9,
+            beta2: 0.999,
+            ..full_batch
+        };
+        match (optimizer, batch) {
+            (OptimizerKind::Adam, BatchSize::Full) => full_batch,
+            // A rare pair turns up once in many batches, so the running means must be long.
+            (OptimizerKind::Adam, BatchSize::Pairs(_)) => Self { learning_rate: 0.05, ..patient },
+            (OptimizerKind::Sgd, _) => Self { learning_rate: 4.0, ..patient },
+        }
+    }
+}

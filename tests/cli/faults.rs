@@ -1,0 +1,161 @@
+use std::io::{BufRead, BufReader, Read};
+use std::process::Child;
+
+use super::*;
+
+const LONG: &str = "train --config small.toml --set train.batch_size=64 --set train.steps=3000 --set train.eval_every=1";
+
+/// Starts a command, and returns once it has printed an evaluation. Its output is more than a pipe
+/// holds, so it cannot finish until the rest is read.
+fn in_progress(sandbox: &Sandbox, line: &str) -> Child {
+    let mut child = sandbox.command(line).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("train loss")) && lines.nth(20).is_some());
+    child
+}
+
+#[cfg(unix)]
+#[test]
+fn signals_lose_nothing() {
+    let sandbox = Sandbox::new();
+    let long = LONG.replace("3000", "8000");
+    sandbox.ok(&format!("{long} --out whole"));
+    sandbox.ok(&format!("{long} --out run --stop-after 0"));
+    for (signal, code) in [("INT", Some(130)), ("KILL", None), ("TERM", Some(143))] {
+        let child = in_progress(&sandbox, "train --resume --out run");
+        succeeded(
+            sandbox
+                .program("sh")
+                .args(["-c", &format!("kill -{signal} {}", child.id())])
+                .output()
+                .unwrap(),
+        );
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), code);
+        assert_eq!(
+            String::from_utf8_lossy(&output.stdout).contains("train --resume --out run"),
+            code.is_some()
+        );
+        sandbox.ok("eval run");
+    }
+    sandbox.ok("train --resume --out run");
+    assert!(sandbox.outcome("run") == sandbox.outcome("whole"));
+}
+
+#[test]
+fn a_run_in_progress_has_one_writer_and_any_readers() {
+    let sandbox = Sandbox::new();
+    let mut child = in_progress(&sandbox, &format!("{LONG} --out run"));
+    sandbox.refused("train --resume --out run", &["another process"]);
+    sandbox.refused(&format!("{LONG} --out run"), &["another process"]);
+    sandbox.ok("eval run");
+    sandbox.ok("sample run");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.ok("train --resume --out run --stop-after 1");
+}
+
+#[test]
+fn runs_started_together_get_different_folders() {
+    let sandbox = Sandbox::new();
+    let children: Vec<_> =
+        (0..6).map(|_| sandbox.command("train --config small.toml").spawn().unwrap()).collect();
+    children.into_iter().for_each(|child| _ = succeeded(child.wait_with_output().unwrap()));
+    assert_eq!(fs::read_dir(sandbox.path("checkpoints")).unwrap().count(), 6);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_past_the_quota_names_the_file_and_keeps_the_checkpoints() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out run --stop-after 20");
+    let before = sandbox.outcome("run");
+    let script = "ulimit -f 8; exec \"$0\" train --resume --out run";
+    refused(
+        sandbox.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_bigram")]).output().unwrap(),
+        &["last.safetensors"],
+    );
+    assert!(sandbox.outcome("run") == before);
+}
+
+#[test]
+fn the_destination_is_checked_before_the_corpus_and_other_files_are_safe() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", "").refused("train missing.txt --out file/run", &["file/run"]);
+    sandbox
+        .write("mine/config.toml", "# mine")
+        .refused("train --config small.toml --out mine", &["config.toml"]);
+    sandbox
+        .write("notes/todo.txt", "keep")
+        .refused("train missing.txt --out notes", &["missing.txt"]);
+    assert_eq!(
+        [sandbox.read("mine/config.toml"), sandbox.read("notes/todo.txt")],
+        ["# mine", "keep"]
+    );
+    assert_eq!(
+        ["mine", "notes"].map(|folder| fs::read_dir(sandbox.path(folder)).unwrap().count()),
+        [1, 1]
+    );
+}
+
+#[test]
+fn resume_names_a_changed_setting_or_corpus_file() {
+    let sandbox = Sandbox::new();
+    let config = "[data]\nfiles = 'texts'\n[train]\nseed = 1\n";
+    sandbox
+        .write("my.toml", config)
+        .write("texts/a.txt", PROSE)
+        .write("texts/b.txt", PLACES)
+        .ok("train --config my.toml --stop-after 3");
+    let resume = "train --config my.toml --resume";
+    sandbox.refused(&format!("{resume} --set model.rank=2"), &["model.rank was 0 and is now 2"]);
+    sandbox
+        .write("my.toml", config.replace("= 1", "= 2"))
+        .refused(resume, &["train.seed was 1 and is now 2"]);
+    sandbox
+        .write("my.toml", config.replace("seed = 1", ""))
+        .refused(resume, &["train.seed was 1 and is now 0"]);
+    sandbox.write("my.toml", config).refused(&format!("{resume} other.txt"), &["other.txt"]);
+
+    sandbox
+        .write("texts/b.txt", PLACES.replace("Oslo", "Olso"))
+        .refused(resume, &["b.txt has changed"]);
+    fs::remove_file(sandbox.path("texts/b.txt")).unwrap();
+    sandbox.refused(resume, &["b.txt"]);
+    sandbox.write("texts/b.txt", PLACES).write("texts/c.txt", "new").refused(resume, &["c.txt"]);
+    fs::remove_file(sandbox.path("texts/c.txt")).unwrap();
+
+    let saved = sandbox.read("checkpoints/my/config.toml");
+    sandbox
+        .write("checkpoints/my/config.toml", saved.replace("seed = 1", "seed = 5"))
+        .refused(resume, &["config.toml", "train.seed"]);
+    sandbox.write("checkpoints/my/config.toml", saved.replace('\n', "\r\n"));
+    fs::rename(sandbox.path("texts"), sandbox.path("moved")).unwrap();
+    assert_eq!(sandbox.json(&format!("{resume} moved"))["finished"], true);
+}
+
+#[test]
+fn a_closed_pipe_ends_each_command_quietly() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lines.txt", PLACES.repeat(20)).ok("train --config small.toml --out run");
+    for line in [
+        "sample run --tokens 9000000000",
+        "score run --lines lines.txt --json",
+        &format!("{LONG} --out piped"),
+    ] {
+        let mut child = sandbox.command(line).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
+    sandbox.ok("eval piped");
+}
+
+#[cfg(not(feature = "cuda"))]
+#[test]
+fn a_device_that_is_not_built_in_is_refused() {
+    Sandbox::new().refused(
+        "train --config small.toml --set train.device=cuda",
+        &["train.device", "--features cuda"],
+    );
+}

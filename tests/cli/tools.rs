@@ -1,0 +1,208 @@
+use std::collections::HashMap;
+
+use super::*;
+
+#[test]
+fn scores_add_up_to_the_evaluation() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("places.txt", format!("\n{PLACES}"))
+        .ok("train --config places.toml --out run --set model.rank=3");
+    let score = sandbox.json("score run Oslo");
+    let tokens = score["tokens"].as_array().unwrap();
+    assert_eq!(
+        tokens.iter().map(|token| token["token"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["O", "s", "l", "o", "<boundary>"]
+    );
+    assert_near(
+        &score["loss"],
+        tokens.iter().map(|token| -number(&token["probability"]).ln()).sum::<f64>() / 5.0,
+        1e-12,
+    );
+    let piped = sandbox
+        .write("one.txt", "Oslo\r\n")
+        .command("score run --json")
+        .stdin(fs::File::open(sandbox.path("one.txt")).unwrap())
+        .output();
+    assert_eq!(serde_json::from_str::<Value>(&succeeded(piped.unwrap())).unwrap(), score);
+
+    let (lines, whole) = (
+        json_lines(&sandbox.ok("score run --lines places.txt --json")),
+        sandbox.json("eval run places.txt"),
+    );
+    assert_eq!((lines.len(), &lines[0]["line"]), (PLACES.lines().count(), &Value::from(2)));
+    let sum: f64 = lines.iter().map(|line| number(&line["loss"]) * number(&line["pairs"])).sum();
+    assert_near(&whole["loss"], sum / number(&whole["pairs"]), 1e-9);
+    assert_near(
+        &lines.iter().find(|line| line["text"] == "Oslo").unwrap()["loss"],
+        number(&score["loss"]),
+        1e-6,
+    );
+}
+
+#[test]
+fn running_text_is_scored_given_its_first_token() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out run");
+    let text = succeeded(sandbox.command("score run").arg("q z\n").output().unwrap());
+    assert_has(&text, &["given its first token", "␣", "\\n", "u ("]);
+    sandbox.refused("score run q", &["two tokens"]);
+    let lines =
+        json_lines(&sandbox.write("lines.txt", "q\nqu").ok("score run --lines lines.txt --json"));
+    assert!(lines[0]["loss"].is_null() && lines[1]["pairs"] == 1);
+}
+
+#[test]
+fn a_users_text_stays_text_in_the_terminal_and_the_report() {
+    let sandbox = Sandbox::new();
+    let words = "<script>alert(1)</script> \u{1b}[31m \"><img/src=x> {{settings}}\n";
+    sandbox
+        .write("text.txt", words.repeat(300))
+        .ok("train text.txt --out run --set tokenizer.kind=word");
+    for line in [
+        "sample run",
+        "score run --lines text.txt",
+        "score run <script>alert(1)</script>\u{a0}\u{1b}[31m",
+    ] {
+        assert!(!sandbox.ok(line).contains('\u{1b}'), "{line}");
+    }
+    sandbox.ok("report run");
+    let page = sandbox.read("run/report.html");
+    assert_has(
+        &page,
+        &[
+            "<svg",
+            "&lt;script&gt;alert(1)",
+            "{{settings}}",
+            "Kneser-Ney",
+            "floor",
+            "best, step",
+            "learning_rate",
+        ],
+    );
+    assert!(!["<script", "<img", "\u{1b}", "href"].iter().any(|markup| page.contains(markup)));
+    sandbox.ok("report run");
+    sandbox.refused("report run --out text.txt", &["--force"]);
+}
+
+#[test]
+fn compare_ranks_lossless_runs_first_and_needs_the_same_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text.txt", PROSE).write("other.txt", PROSE.replace('e', "a"));
+    ["byte", "word", "bpe"].iter().for_each(|kind| {
+        _ = sandbox.ok(&format!(
+            "train text.txt --out {kind} --set tokenizer.kind={kind} --set tokenizer.vocab_size=500"
+        ))
+    });
+    let ranking = sandbox.json("compare word byte bpe");
+    assert_eq!(
+        [0, 1, 2].map(|place| ranking[place]["run"].as_str().unwrap()),
+        ["bpe", "byte", "word"]
+    );
+    assert!(
+        number(&ranking[2]["bits_per_byte"]) < number(&ranking[0]["bits_per_byte"]),
+        "the lossy figure flatters"
+    );
+    assert_eq!(ranking[0]["loss"], sandbox.json("eval bpe --split validation")["loss"]);
+    assert_has(&sandbox.ok("compare word byte --split test"), &["Ranked apart", "lossy"]);
+    sandbox.ok("train other.txt --out other");
+    sandbox.refused("compare byte other", &["other", "same validation text"]);
+}
+
+#[test]
+fn an_arpa_file_gives_the_runs_loss() {
+    let sandbox = Sandbox::new();
+    sandbox.write("places.txt", PLACES).write("new.txt", "Qzx Wé\nA\n");
+    for kind in ["table", "sparse"] {
+        sandbox.ok(&format!(
+            "train places.txt --out {kind} --set data.document=line --set model.kind={kind}"
+        ));
+        sandbox.ok(&format!("export {kind} --format arpa --out {kind}.arpa"));
+        let arpa = sandbox.read(&format!("{kind}.arpa"));
+        let rows: Vec<Vec<&str>> = arpa
+            .lines()
+            .map(|line| line.split('\t').collect())
+            .filter(|row: &Vec<_>| row.len() > 1)
+            .collect();
+        let column = |at: usize| {
+            rows.iter()
+                .filter_map(|row| Some((row[1], row.get(at)?.parse().unwrap())))
+                .collect::<HashMap<_, f64>>()
+        };
+        let (log10, backoff) = (column(0), column(2));
+        assert_has(
+            &arpa,
+            &[&format!("ngram 1={}\nngram 2={}\n", backoff.len(), log10.len() - backoff.len())],
+        );
+
+        let sentences =
+            [&["<s>", "Q", "z", "x", "<0x20>", "W", "<unk>", "</s>"][..], &["<s>", "A", "</s>"]];
+        let score = |pair: &[&str]| {
+            log10.get(pair.join(" ").as_str()).copied().unwrap_or(backoff[pair[0]] + log10[pair[1]])
+        };
+        let sum: f64 = sentences.iter().flat_map(|words| words.windows(2)).map(score).sum();
+        assert_near(
+            &sandbox.json(&format!("eval {kind} new.txt"))["loss"],
+            -sum * 10_f64.ln() / 9.0,
+            1e-6,
+        );
+    }
+}
+
+#[test]
+fn a_dense_export_has_the_runs_probabilities_and_overwrites_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config places.toml --out run --set model.rank=3");
+    sandbox.refused("export run --format arpa --out model.arpa", &["rank 3", "safetensors"]);
+    sandbox
+        .write("dense", "precious")
+        .refused("export run --format safetensors --out dense", &["dense", "--force"]);
+    sandbox.refused(
+        "export run --format safetensors --out run/best.safetensors --force",
+        &["part of the run"],
+    );
+    assert_eq!(sandbox.read("dense"), "precious");
+    sandbox.ok("export run --format safetensors --out dense --force");
+
+    let table = candle_core::safetensors::load(sandbox.path("dense"), &candle_core::Device::Cpu)
+        .unwrap()["log_probs"]
+        .to_vec2::<f32>()
+        .unwrap();
+    assert!(
+        table
+            .iter()
+            .all(|row| (row.iter().map(|value| value.exp()).sum::<f32>() - 1.0).abs() < 1e-5)
+    );
+    let tokens = &sandbox.json("score run Lima")["tokens"];
+    let id = |at: usize| number(&tokens[at]["id"]) as usize;
+    assert_near(&tokens[1]["loss"], -f64::from(table[id(0)][id(1)]), 1e-6);
+}
+
+#[test]
+fn a_dense_export_past_the_limit_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", (0..50_000).map(|number| format!("w{number} ")).collect::<String>());
+    sandbox.ok("train words.txt --out run --set tokenizer.kind=word --set tokenizer.min_count=1 --stop-after 0");
+    sandbox.refused("export run --format safetensors --out dense", &["GB", "32,768", "arpa"]);
+}
+
+#[test]
+fn help_has_examples_completions_print_and_no_color_is_heeded() {
+    let sandbox = Sandbox::new();
+    for command in ["", "train", "eval", "sample", "score", "compare", "report", "export"] {
+        assert_has(
+            &sandbox.ok(&format!("{command} --help")),
+            &["Example", &format!("  bigram {command}")],
+        );
+    }
+    assert_has(&sandbox.ok("completions zsh"), &["--stop-after"]);
+    let is_coloured = |no_color| {
+        let output = sandbox
+            .command("train --config small.toml")
+            .env("CLICOLOR_FORCE", "1")
+            .env("NO_COLOR", no_color)
+            .output();
+        succeeded(output.unwrap()).contains('\u{1b}')
+    };
+    assert_eq!([is_coloured(""), is_coloured("1")], [true, false]);
+}
