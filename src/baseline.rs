@@ -25,9 +25,9 @@ impl Baselines {
         let kneser_ney = KneserNey::new(training);
         Self {
             uniform: vocab_size.ln(),
-            unigram: scored.mean_loss(|_, target| unigram(target).ln()),
+            unigram: scored.mean_loss(|_, target, _| unigram(target).ln()),
             kneser_ney: scored
-                .mean_loss(|input, target| kneser_ney.probability(input, target).ln()),
+                .mean_loss(|input, target, _| kneser_ney.probability(input, target).ln()),
         }
     }
 }

@@ -41,6 +41,7 @@ pub mod baseline;
 pub mod compare;
 pub mod config;
 pub mod corpus;
+mod count_map;
 pub mod dataset;
 pub mod display;
 pub mod error;

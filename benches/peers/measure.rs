@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bigram::dataset::Batches;
 use bigram::model::{Model, starting_weights};
 use bigram::{Run, Split};
@@ -20,60 +20,58 @@ pub struct Process {
     /// Its standard output, if that is JSON.
     pub json: Value,
     /// Where it ran.
-    pub folder: TempDir,
+    folder: Option<TempDir>,
 }
 
 impl Process {
-    /// Runs a program `times` times, each in an empty folder, and keeps the run with the median time.
-    pub fn median(
-        times: usize,
-        program: impl AsRef<OsStr>,
-        arguments: &[impl AsRef<OsStr>],
-    ) -> Result<Self> {
-        let once = |_| {
-            let folder = tempfile::tempdir()?;
-            let mut command = Command::new("time");
-            command
-                .args(["-f", "%M", "-o", "kibibytes"])
-                .arg(&program)
-                .args(arguments)
-                .current_dir(&folder);
-            let began = Instant::now();
-            let output = command.output()?;
-            let seconds = began.elapsed().as_secs_f64();
-            ensure!(
-                output.status.success(),
-                "{command:?} failed: {}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            let kibibytes: f64 =
-                std::fs::read_to_string(folder.path().join("kibibytes"))?.trim().parse()?;
-            Ok(Self {
-                seconds,
-                megabytes: kibibytes * 1024e-6,
-                json: serde_json::from_slice(&output.stdout).unwrap_or_default(),
-                folder,
-            })
-        };
-        let mut runs = (0..times).map(once).collect::<Result<Vec<_>>>()?;
-        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Ok(runs.swap_remove(times / 2))
+    /// Runs a program in an empty folder.
+    pub fn new(program: impl AsRef<OsStr>, arguments: &[impl AsRef<OsStr>]) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let mut command = Command::new("time");
+        command
+            .args(["-f", "%M", "-o", "kibibytes"])
+            .arg(&program)
+            .args(arguments)
+            .current_dir(&folder);
+        let began = Instant::now();
+        let output = command.output()?;
+        let seconds = began.elapsed().as_secs_f64();
+        ensure!(
+            output.status.success(),
+            "{command:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let kibibytes: f64 =
+            std::fs::read_to_string(folder.path().join("kibibytes"))?.trim().parse()?;
+        let json = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        Ok(Self { seconds, megabytes: kibibytes * 1024e-6, json, folder: Some(folder) })
+    }
+
+    /// Work in this process, of which only the time is known.
+    pub fn timing(work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let began = Instant::now();
+        work()?;
+        Ok(Self {
+            seconds: began.elapsed().as_secs_f64(),
+            megabytes: f64::NAN,
+            json: Value::Null,
+            folder: None,
+        })
     }
 
     /// `bigram train`. Each of `words` is a setting or, if it starts with a dash, a flag.
-    pub fn train(times: usize, corpus: &Path, words: &[&str]) -> Result<Self> {
+    pub fn train(corpus: &Path, words: &[&str]) -> Result<Self> {
         let mut arguments =
             vec!["train".to_owned(), absolute(corpus)?, "--json".into(), "--out=run".into()];
         arguments.extend(words.iter().map(|&word| {
             if word.starts_with('-') { word.to_owned() } else { format!("--set={word}") }
         }));
-        Self::median(times, env!("CARGO_BIN_EXE_bigram"), &arguments)
+        Self::new(env!("CARGO_BIN_EXE_bigram"), &arguments)
     }
 
     /// KenLM's trainer, from text to an ARPA file.
-    pub fn lmplz(times: usize, lmplz: &Path, memory: &str, corpus: &Path) -> Result<Self> {
-        Self::median(
-            times,
+    pub fn lmplz(lmplz: &Path, memory: &str, corpus: &Path) -> Result<Self> {
+        Self::new(
             absolute(lmplz)?,
             &[
                 "-o",
@@ -91,7 +89,7 @@ impl Process {
     }
 
     pub fn run(&self) -> Result<Run> {
-        Ok(Run::open(self.folder.path().join("run"))?)
+        Ok(Run::open(self.folder.as_ref().context("nothing was trained")?.path().join("run"))?)
     }
 
     pub fn number(&self, pointer: &str) -> f64 {
@@ -105,16 +103,30 @@ impl std::fmt::Display for Process {
     }
 }
 
+/// Each contender's median run. They take turns, so that a slow minute on the machine slows them all.
+pub fn in_turns<const N: usize>(
+    rounds: usize,
+    contenders: [&dyn Fn() -> Result<Process>; N],
+) -> Result<[Process; N]> {
+    let mut runs = contenders.map(|_| Vec::new());
+    for _ in 0..rounds {
+        for (runs, contender) in runs.iter_mut().zip(contenders) {
+            runs.push(contender()?);
+        }
+    }
+    Ok(runs.map(|mut runs| {
+        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        runs.swap_remove(rounds / 2)
+    }))
+}
+
 pub fn absolute(path: &Path) -> Result<String> {
     Ok(std::path::absolute(path)?.display().to_string())
 }
 
 /// The median time of `work`, which is given the number of its turn.
 pub fn median_seconds(times: u64, mut work: impl FnMut(u64) -> Result<()>) -> Result<f64> {
-    let timed = |turn| {
-        let began = Instant::now();
-        work(turn).map(|()| began.elapsed().as_secs_f64())
-    };
+    let timed = |turn| Ok(Process::timing(|| work(turn))?.seconds);
     let mut seconds = (0..times).map(timed).collect::<Result<Vec<_>>>()?;
     seconds.sort_by(f64::total_cmp);
     Ok(seconds[seconds.len() / 2])

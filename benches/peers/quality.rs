@@ -22,7 +22,7 @@ pub fn run(corpora: &[PathBuf]) -> Result<()> {
         print!("| {} |", corpus.file_name().unwrap_or_default().display());
         for tokenizer in tokenizers {
             let ratio = |rank| {
-                let trained = Process::train(1, corpus, &[tokenizer, &[rank]].concat())?;
+                let trained = Process::train(corpus, &[tokenizer, &[rank]].concat())?;
                 anyhow::Ok(
                     (trained.number("/best_validation_loss")
                         - trained.number("/baselines/kneser_ney"))

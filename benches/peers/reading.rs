@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::hint::black_box;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
-use crate::measure::{Process, absolute, median_seconds};
+use crate::measure::{Process, absolute, in_turns};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -19,74 +19,69 @@ pub fn run(small: &Path, lmplz: &Path, gpt2: &Path) -> Result<()> {
     fs::write(&large, &text)?;
     fs::write(&held_out, &once[..once.floor_char_boundary(1_000_000)])?;
     File::open(&large)?.sync_all()?;
-    let rate = |seconds: f64| text.len() as f64 * 1e-6 / seconds;
-    let train = |name: &str, settings: &[&str]| {
-        let (small, large) =
-            (Process::train(5, small, settings)?, Process::train(5, &large, settings)?);
-        let growth = [large.seconds / small.seconds, large.megabytes / small.megabytes];
-        println!(
-            "{name}: {large}, {:.0} MB/s; over one copy, {:.1} times the time and {:.2} times the memory",
-            rate(large.seconds),
-            growth[0],
-            growth[1]
-        );
-        anyhow::Ok(large.seconds)
-    };
+    let rate =
+        |process: &Process| format!("{:.0} MB/s", text.len() as f64 * 1e-6 / process.seconds);
+    let beside =
+        |name: &str, settings: &[&str], peer_name: &str, peer: &dyn Fn() -> Result<Process>| {
+            let [small, large, peer] = in_turns(
+                5,
+                [&|| Process::train(small, settings), &|| Process::train(&large, settings), peer],
+            )?;
+            println!("{name}: {large}, {}", rate(&large));
+            println!(
+                "  {peer_name}: {:.3} s, {}; ours is {:.2} times that rate",
+                peer.seconds,
+                rate(&peer),
+                peer.seconds / large.seconds
+            );
+            println!(
+                "  over one copy: {:.1} times the time, {:.2} times the memory",
+                large.seconds / small.seconds,
+                large.megabytes / small.megabytes
+            );
+            anyhow::Ok(())
+        };
 
-    let bare = median_seconds(5, |_| count_byte_pairs(&large))?;
-    println!("bare loop that counts byte pairs on one thread: {:.0} MB/s", rate(bare));
     for kind in ["char", "byte"] {
-        println!(
-            "  {:.0}% of the bare loop's rate",
-            100.0 * bare / train(kind, &[&format!("tokenizer.kind={kind}")])?
-        );
+        let bare = || Process::timing(|| count_byte_pairs(&large));
+        beside(kind, &[&format!("tokenizer.kind={kind}")], "bare loop on one thread", &bare)?;
     }
+    beside("word", &["tokenizer.kind=word", "tokenizer.vocab_size=100000"], "lmplz", &|| {
+        Process::lmplz(lmplz, "1G", &large)
+    })?;
 
-    let theirs = Process::lmplz(1, lmplz, "1G", &large)?;
-    println!("lmplz: {theirs}");
-    println!(
-        "  {:.1} times faster than lmplz",
-        theirs.seconds / train("word", &["tokenizer.kind=word", "tokenizer.vocab_size=100000"])?
-    );
+    let source = format!("tokenizer.source={}", absolute(gpt2)?);
+    let validation = format!("data.validation_files={}", absolute(&held_out)?);
+    let settings = ["tokenizer.kind=pretrained", &source, &validation, "--stop-after=0"];
+    for threads in [1, rayon::current_num_threads()] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+        let bare = || Process::timing(|| pool.install(|| encode(&large, gpt2)));
+        beside("GPT-2, to step 0", &settings, &format!("bare loop, threads: {threads}"), &bare)?;
+    }
+    println!("GPT-2, trained to the end: {}", Process::train(&large, &settings[..3])?);
+    Ok(())
+}
 
-    let tokenizer = tokenizers::from_file(gpt2).map_err(|reason| anyhow!(reason))?;
-    let cut = |index: usize| text.floor_char_boundary(index * CHUNK_BYTES);
-    let encode = |ids: &mut Vec<_>, index| {
+/// Loads the tokenizer, reads the file, encodes it and throws the IDs away.
+fn encode(path: &Path, tokenizer: &Path) -> Result<()> {
+    let tokenizer = tokenizers::from_file(tokenizer).map_err(|reason| anyhow!(reason))?;
+    let (mut file, options) =
+        (BufReader::new(File::open(path)?), tokenizers::EncodeOptions::no_specials());
+    let chunks = std::iter::from_fn(|| {
+        let mut bytes = Vec::with_capacity(2 * CHUNK_BYTES);
+        let read = file
+            .by_ref()
+            .take(CHUNK_BYTES as u64)
+            .read_to_end(&mut bytes)
+            .and_then(|_| file.read_until(b'\n', &mut bytes));
+        (read.is_err() || !bytes.is_empty()).then(|| read.map(|_| bytes))
+    });
+    chunks.par_bridge().try_for_each_init(Vec::new, |ids, bytes| {
         ids.clear();
         tokenizer
-            .encode_into(
-                &text[cut(index)..cut(index + 1)],
-                &tokenizers::EncodeOptions::no_specials(),
-                ids,
-            )
+            .encode_into(str::from_utf8(&bytes?)?, &options, ids)
             .map_err(|reason| anyhow!(reason))
-    };
-    let (chunks, mut ids) = (0..text.len().div_ceil(CHUNK_BYTES), Vec::new());
-    let on_one =
-        median_seconds(3, |_| chunks.clone().try_for_each(|index| encode(&mut ids, index)))?;
-    let on_all =
-        median_seconds(3, |_| chunks.clone().into_par_iter().try_for_each_init(Vec::new, encode))?;
-    println!(
-        "bare GPT-2 loop over text in memory: {:.0} MB/s on one thread, {:.0} MB/s on all",
-        rate(on_one),
-        rate(on_all)
-    );
-    let (source, validation) = (
-        format!("tokenizer.source={}", absolute(gpt2)?),
-        format!("data.validation_files={}", absolute(&held_out)?),
-    );
-    let settings = ["tokenizer.kind=pretrained", &source, &validation, "--stop-after=0"];
-    for (name, settings) in
-        [("GPT-2, read, count and save", &settings[..]), ("GPT-2, and train too", &settings[..3])]
-    {
-        let seconds = train(name, settings)?;
-        println!(
-            "  {:.0}% of the one-thread rate, {:.0}% of the all-thread rate",
-            100.0 * on_one / seconds,
-            100.0 * on_all / seconds
-        );
-    }
-    Ok(())
+    })
 }
 
 fn count_byte_pairs(path: &Path) -> Result<()> {

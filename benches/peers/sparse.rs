@@ -6,19 +6,17 @@ use anyhow::Result;
 use bigram::{Checkpoint, Split};
 use candle_core::{Device, Tensor};
 
-use crate::measure::{Process, absolute, median_seconds, step_seconds};
+use crate::measure::{Process, absolute, in_turns, median_seconds, step_seconds};
 
 pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
     let corpus = folder.join("train.txt");
     // lmplz refuses the word <unk>.
     let renamed = tempfile::NamedTempFile::new()?;
     std::fs::write(&renamed, std::fs::read_to_string(&corpus)?.replace("<unk>", "UNK"))?;
-    let theirs = Process::lmplz(15, lmplz, "200M", renamed.path())?;
-    println!("lmplz: {theirs}");
 
     let validation = format!("data.validation_files={}", absolute(&folder.join("valid.txt"))?);
     let test = format!("data.test_files={}", absolute(&folder.join("test.txt"))?);
-    for (rank, times) in [(0, 15), (16, 3)] {
+    for (rank, rounds) in [(0, 15), (16, 5)] {
         let settings = [
             "data.document=line",
             "tokenizer.kind=word",
@@ -27,7 +25,13 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
             &test,
             &format!("model.rank={rank}"),
         ];
-        let ours = Process::train(times, &corpus, &settings)?;
+        let [ours, theirs] = in_turns(
+            rounds,
+            [&|| Process::train(&corpus, &settings), &|| {
+                Process::lmplz(lmplz, "200M", renamed.path())
+            }],
+        )?;
+        println!("lmplz: {theirs}");
         let run = ours.run()?;
         println!("rank {rank}: {ours}, {:.2} times lmplz's time", ours.seconds / theirs.seconds);
         for split in [Split::Validation, Split::Test] {
@@ -39,7 +43,6 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
             );
         }
         let plain = Process::train(
-            1,
             &corpus,
             &[&settings[..], &["train.kernels=false", "--stop-after=0"]].concat(),
         )?;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::shift;
 
 /// A sparse V x V matrix of counts. The distinct pairs are numbered in order of input, then target.
@@ -125,14 +127,15 @@ impl PairCounts {
         token.map_or(0.0, |token| self.target_totals()[token as usize] as f64 / self.total as f64)
     }
 
-    /// The mean of `-log_probability(input, target)` over all pairs, repeats included.
-    pub fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64) -> f64 {
-        let sum: f64 = self
-            .iter()
-            .map(|(input, target, count)| -log_probability(input, target) * count as f64)
-            .sum();
-        // Adding zero turns the -0.0 of a certain text into 0.0.
-        sum / self.total as f64 + 0.0
+    /// The mean of `-log_probability(input, target, number of the pair)`, repeats included.
+    pub fn mean_loss(&self, log_probability: impl Fn(u32, u32, usize) -> f64 + Sync) -> f64 {
+        let row_loss = |input: usize| -> f64 {
+            let loss = |pair: usize| -log_probability(input as u32, self.targets[pair], pair);
+            self.row(input).map(|pair| loss(pair) * self.counts[pair] as f64).sum()
+        };
+        // Summed in order, so that the threads change nothing. From 0.0, so that it is never -0.0.
+        let row_losses: Vec<f64> = (0..self.vocab_size()).into_par_iter().map(row_loss).collect();
+        row_losses.iter().fold(0.0, |sum, loss| sum + loss) / self.total as f64
     }
 
     /// The conditional entropy of the counts: the lowest loss that any bigram can have on them.

@@ -1,21 +1,20 @@
 //! Counts pairs from many threads, in memory that follows the distinct pairs.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use foldhash::fast::RandomState;
 use rayon::prelude::*;
 
 use super::{PairCounts, shift};
+use crate::count_map::CountMap;
 
 /// Up to this V, each thread counts in a V x V array of its own.
 const LARGEST_DENSE: usize = 512;
-/// Past it, the threads share this many maps, each small enough to stay in cache while it is used.
+/// Past it, the threads share this many maps, and seldom want the same one.
 const SHARDS: usize = 64;
 /// The pairs that a thread gathers for a map before it takes that map's lock.
-const WAITING: usize = 4096;
+const WAITING: usize = 1024;
 
-type Shard = Mutex<HashMap<u64, u64, RandomState>>;
+type Shard = Mutex<CountMap<1>>;
 
 /// The counts that all threads add to, each through a [`Counter`].
 pub(super) struct Tally {
@@ -39,18 +38,17 @@ impl Tally {
             .into_iter()
             .map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner));
         let shards: Vec<_> = shards.collect();
-        let mut entries = Vec::with_capacity(shards.iter().map(HashMap::len).sum());
-        entries.extend(shards.into_iter().flatten());
+        let mut entries = Vec::with_capacity(shards.iter().map(CountMap::len).sum());
+        entries.extend(shards.into_iter().flat_map(CountMap::into_entries));
         entries.par_sort_unstable_by_key(|&(key, _)| key);
         let entries =
-            entries.into_iter().map(|(key, count)| ((key >> 32) as u32, key as u32, count));
+            entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count));
         PairCounts::from_sorted(self.vocab_size, entries)
             .expect("a tokenizer's IDs are below its size")
     }
 
-    fn add(&self, shard: usize, entries: impl Iterator<Item = (u64, u64)>) {
-        let mut counts = self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner);
-        entries.for_each(|(key, count)| *counts.entry(key).or_default() += count);
+    fn lock(&self, shard: usize) -> MutexGuard<'_, CountMap<1>> {
+        self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -58,7 +56,7 @@ impl Tally {
 pub(super) struct Counter<'a> {
     tally: &'a Tally,
     dense: Vec<u64>,
-    waiting: Vec<Vec<u64>>,
+    waiting: Vec<Vec<[u64; 1]>>,
 }
 
 impl Counter<'_> {
@@ -75,9 +73,10 @@ impl Counter<'_> {
         for (&input, &target) in pairs {
             let key = key(input, target);
             let waiting = &mut self.waiting[shard_of(key)];
-            waiting.push(key);
+            waiting.push([key]);
             if waiting.len() == WAITING {
-                self.tally.add(shard_of(key), waiting.drain(..).map(|key| (key, 1)));
+                self.tally.lock(shard_of(key)).add_each(waiting);
+                waiting.clear();
             }
         }
     }
@@ -88,10 +87,10 @@ impl Drop for Counter<'_> {
         let width = self.tally.vocab_size;
         for (cell, &count) in self.dense.iter().enumerate().filter(|&(_, &count)| count > 0) {
             let key = key((cell / width) as u32, (cell % width) as u32);
-            self.tally.add(shard_of(key), [(key, count)].into_iter());
+            self.tally.lock(shard_of(key)).add([key], count);
         }
         for (shard, waiting) in self.waiting.iter().enumerate() {
-            self.tally.add(shard, waiting.iter().map(|&key| (key, 1)));
+            self.tally.lock(shard).add_each(waiting);
         }
     }
 }

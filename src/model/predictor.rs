@@ -13,6 +13,7 @@ use crate::error::Result;
 pub struct Predictor {
     pairs: Arc<PairCounts>,
     weights: Frozen,
+    rank: usize,
     log_normalizers: OnceLock<Vec<f64>>,
 }
 
@@ -30,6 +31,7 @@ impl Predictor {
                 .get(name)
                 .map_or(Ok(Vec::new()), |tensor| tensor.flatten_all()?.to_vec1::<f32>())
         };
+        let rank = weights.get(INPUT_FACTORS).map_or(Ok(0), |factors| factors.dim(1))?;
         let weights = if weights.contains_key(TABLE) {
             Frozen::Table(values(TABLE)?)
         } else {
@@ -40,7 +42,7 @@ impl Predictor {
                 values(OUTPUT_FACTORS)?,
             ])
         };
-        Ok(Self { pairs: pairs.clone(), weights, log_normalizers: OnceLock::new() })
+        Ok(Self { pairs: pairs.clone(), weights, rank, log_normalizers: OnceLock::new() })
     }
 
     /// The pairs that the model was trained on.
@@ -58,39 +60,31 @@ impl Predictor {
 
     /// ln p(`target` | `input`). The first call normalizes every row; the others cost a lookup.
     pub fn log_probability(&self, input: u32, target: u32) -> f64 {
-        let logit = match &self.weights {
-            Frozen::Table(table) => {
-                f64::from(table[input as usize * self.pairs.vocab_size() + target as usize])
-            }
-            Frozen::Sparse(weights) => self.sparse(weights).logit(
-                input as usize,
-                target as usize,
-                self.pairs.find(input, target),
-            ),
-        };
-        // Rounding must not lift a certain token above a probability of 1. NaN passes through.
-        (logit - self.log_normalizers()[input as usize]).clamp(f64::NEG_INFINITY, 0.0)
+        self.log_probability_of(input, target, self.pairs.find(input, target))
     }
 
     /// The mean cross-entropy of `pairs`, which must not be empty.
     pub fn loss(&self, pairs: &PairCounts) -> f64 {
-        match &self.weights {
-            // The training pairs are in the order of their weights, so none need be searched for.
-            Frozen::Sparse(weights) if std::ptr::eq(pairs, &*self.pairs) => {
-                let (weights, log_normalizers) = (self.sparse(weights), self.log_normalizers());
-                let row_loss = |input: usize| -> f64 {
-                    let loss = |pair| {
-                        log_normalizers[input]
-                            - weights.logit(input, pairs.targets()[pair] as usize, Some(pair))
-                    };
-                    pairs.row(input).map(|pair| pairs.counts()[pair] as f64 * loss(pair)).sum()
-                };
-                let row_losses: Vec<f64> =
-                    (0..pairs.vocab_size()).into_par_iter().map(row_loss).collect();
-                row_losses.iter().sum::<f64>() / pairs.total() as f64
-            }
-            _ => pairs.mean_loss(|input, target| self.log_probability(input, target)),
+        // Once, before the threads each find that it is not done.
+        self.log_normalizers();
+        if std::ptr::eq(pairs, &*self.pairs) {
+            // The training pairs need not be searched for among themselves.
+            return pairs.mean_loss(|input, target, pair| {
+                self.log_probability_of(input, target, Some(pair))
+            });
         }
+        pairs.mean_loss(|input, target, _| self.log_probability(input, target))
+    }
+
+    #[inline(always)]
+    fn log_probability_of(&self, input: u32, target: u32, training_pair: Option<usize>) -> f64 {
+        let (input, target) = (input as usize, target as usize);
+        let logit = match &self.weights {
+            Frozen::Table(table) => f64::from(table[input * self.pairs.vocab_size() + target]),
+            Frozen::Sparse(weights) => self.sparse(weights).logit(input, target, training_pair),
+        };
+        // Rounding must not lift a certain token above a probability of 1. NaN passes through.
+        (logit - self.log_normalizers()[input]).clamp(f64::NEG_INFINITY, 0.0)
     }
 
     /// For a sparse model without rank, its back-off form: ln q(j) for each token, and for each
@@ -117,10 +111,13 @@ impl Predictor {
         }
     }
 
+    #[inline(always)]
     fn log_normalizers(&self) -> &[f64] {
-        if let Some(known) = self.log_normalizers.get() {
-            return known;
-        }
+        self.log_normalizers.get().unwrap_or_else(|| self.normalize())
+    }
+
+    #[cold]
+    fn normalize(&self) -> &Vec<f64> {
         // Computed outside the lock: a thread that waits for rayon may be handed a caller of this.
         let computed = match &self.weights {
             Frozen::Table(_) => (0..self.pairs.vocab_size())
@@ -142,7 +139,7 @@ impl Predictor {
             pair_weights,
             input_factors,
             output_factors,
-            rank: input_factors.len() / bias.len(),
+            rank: self.rank,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The fast path for `char`, `byte` and `word`: one lookup a token, in the library's own vocabulary.
 
 use super::Vocabulary;
-use super::words::{Word, WordMap, for_each_word};
+use super::words::WordMap;
 use crate::config::TokenizerKind;
 
 pub(super) enum Direct {
@@ -12,7 +12,7 @@ pub(super) enum Direct {
         unknown: u32,
     },
     Word {
-        ids: WordMap<u32>,
+        ids: WordMap,
         unknown: u32,
     },
 }
@@ -34,7 +34,7 @@ impl Direct {
             }
             (TokenizerKind::Word, Some(unknown)) => {
                 let mut ids = WordMap::default();
-                tokens.for_each(|(token, id)| *ids.entry(Word::new(&token)) = id);
+                tokens.for_each(|(token, id)| ids.add(&token, u64::from(id) + 1));
                 Some(Self::Word { ids, unknown })
             }
             _ => None,
@@ -51,9 +51,9 @@ impl Direct {
                     out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
                 });
             }
-            Self::Word { ids, unknown } => {
-                for_each_word(text, |word| out.push(ids.get(word).unwrap_or(*unknown)))
-            }
+            Self::Word { ids, unknown } => ids.look_up(text, |number| {
+                out.push((number as u32).checked_sub(1).unwrap_or(*unknown))
+            }),
         }
     }
 }

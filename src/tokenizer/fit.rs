@@ -7,7 +7,7 @@ use tokenizers_trainer::{
     OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, Trainer,
 };
 
-use super::words::{WordMap, for_each_word};
+use super::words::WordMap;
 use super::{Tokenizer, Vocabulary, cuts, json, pretrained};
 use crate::config::{TokenizerConfig, TokenizerKind};
 use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Split};
@@ -107,19 +107,17 @@ fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<Vec<St
         &[Split::Train],
         packer,
         |_| (),
-        WordMap::<u64>::default,
+        WordMap::default,
         |counts, chunk| {
-            chunk
-                .texts()
-                .for_each(|(_, text)| for_each_word(text, |word| *counts.entry(word) += 1));
+            chunk.texts().for_each(|(_, text)| counts.count(text));
             Ok(())
         },
     )?;
     let counts = counts.into_iter().reduce(WordMap::merged).unwrap_or_default();
-    let mut words: Vec<(String, u64)> = counts
-        .into_entries(|&count| count >= min_count)
-        .filter(|(word, _)| word != json::UNKNOWN)
-        .collect();
+    // Most words of a large corpus are far too rare for a capped vocabulary, and need no sorting.
+    let least = min_count.max(counts.number_at(most));
+    let mut words: Vec<(String, u64)> =
+        counts.into_entries(least).filter(|(word, _)| word != json::UNKNOWN).collect();
     words.par_sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
     Ok(words.into_iter().take(most).map(|(word, _)| word).collect())
 }

@@ -45,7 +45,7 @@ impl Tokenizer {
     /// Loads the text of a tokenizer.json that [`Tokenizer::fit`] made.
     pub fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
         let library = match vocabulary.kind {
-            TokenizerKind::Pretrained => {
+            TokenizerKind::Pretrained if !vocabulary.always_lossless => {
                 tokenizers::from_str(&pretrained::with_unspellable_specials(&json)?)
             }
             _ => tokenizers::from_str(&json),

@@ -107,10 +107,10 @@ proptest! {
 
     #[test]
     fn words_are_what_split_whitespace_finds(text in "(\\PC{1,20}|\\s{1,3}|\0){0,40}") {
-        let (mut fast, mut plain) = (words::WordMap::<u64>::default(), std::collections::BTreeMap::new());
-        words::for_each_word(&text, |word| *fast.entry(word) += 1);
+        let (mut fast, mut plain) = (words::WordMap::default(), std::collections::BTreeMap::new());
+        fast.count(&text);
         text.split_whitespace().for_each(|word| *plain.entry(word.to_owned()).or_insert(0) += 1);
-        prop_assert_eq!(fast.into_entries(|_| true).collect::<std::collections::BTreeMap<_, _>>(), plain);
+        prop_assert_eq!(fast.into_entries(1).collect::<std::collections::BTreeMap<_, _>>(), plain);
     }
 }
 

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 
+use crate::count_map::{CountMap, GROUP};
+
 /// One word of a text. Most are short enough to be their own key.
 #[derive(Clone, Copy)]
-pub(super) enum Word<'a> {
+enum Word<'a> {
     /// Up to 15 bytes, then zeros, then the length.
     Short([u64; 2]),
     Long(&'a str),
@@ -15,10 +17,6 @@ pub(super) enum Word<'a> {
 const LONGEST_SHORT: usize = 15;
 
 impl<'a> Word<'a> {
-    pub fn new(word: &'a str) -> Self {
-        Self::within(word, 0, word.len())
-    }
-
     /// The word `text[start..end]`. One wide load and a mask take the place of a copy.
     #[inline(always)]
     fn within(text: &'a str, start: usize, end: usize) -> Self {
@@ -42,7 +40,7 @@ fn padded<const N: usize>(bytes: &[u8], padding: u8) -> [u8; N] {
 
 /// Calls `found` with what `text.split_whitespace()` gives, looking at 64 bytes at a time.
 #[inline(always)]
-pub(super) fn for_each_word<'a>(text: &'a str, mut found: impl FnMut(Word<'a>)) {
+fn for_each_word<'a>(text: &'a str, mut found: impl FnMut(Word<'a>)) {
     let (mut start, mut in_word, mut spill) = (0, false, 0);
     for (index, block) in text.as_bytes().chunks(64).enumerate() {
         let offset = 64 * index;
@@ -100,64 +98,94 @@ fn bits(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
         .fold(0, |bits, (index, eight)| bits | gather(eight) << (8 * index))
 }
 
-/// A map from words, in which a short word costs no allocation and no second cache miss.
+/// A number above zero for each word: its count, or its ID plus one.
 #[derive(Default)]
-pub(super) struct WordMap<T> {
-    short: HashMap<(u64, u64), T, RandomState>,
-    long: HashMap<Box<str>, T, RandomState>,
+pub(super) struct WordMap {
+    short: CountMap<2>,
+    long: HashMap<Box<str>, u64, RandomState>,
 }
 
-impl<T: Copy + Default> WordMap<T> {
-    #[inline(always)]
-    pub fn get(&self, word: Word) -> Option<T> {
-        match word {
-            Word::Short([low, high]) => self.short.get(&(low, high)).copied(),
-            Word::Long(word) => self.long.get(word).copied(),
+impl WordMap {
+    pub fn add(&mut self, word: &str, number: u64) {
+        match Word::within(word, 0, word.len()) {
+            Word::Short(key) => self.short.add(key, number),
+            Word::Long(word) => *self.long.entry(word.into()).or_default() += number,
         }
     }
 
-    #[inline(always)]
-    pub fn entry(&mut self, word: Word) -> &mut T {
-        match word {
-            Word::Short([low, high]) => self.short.entry((low, high)).or_default(),
-            Word::Long(word) => self.long.entry(word.into()).or_default(),
-        }
+    /// Adds one for each word of `text`.
+    pub fn count(&mut self, text: &str) {
+        in_groups(text, |short, long| {
+            self.short.add_each(short);
+            long.into_iter().for_each(|word| self.add(word, 1));
+        });
     }
 
-    pub fn into_entries(
-        self,
-        keep: impl Fn(&T) -> bool + Copy,
-    ) -> impl Iterator<Item = (String, T)> {
-        let short = self.short.into_iter().filter(move |(_, value)| keep(value)).map(
-            |((low, high), value)| {
-                let bytes = (u128::from(low) | u128::from(high) << 64).to_le_bytes();
-                (
-                    String::from_utf8_lossy(&bytes[..usize::from(bytes[LONGEST_SHORT])])
-                        .into_owned(),
-                    value,
-                )
-            },
-        );
-        short.chain(
-            self.long
-                .into_iter()
-                .filter(move |(_, value)| keep(value))
-                .map(|(word, value)| (word.into(), value)),
-        )
+    /// Passes the number of each word of `text`, or zero, to `found`.
+    pub fn look_up(&self, text: &str, mut found: impl FnMut(u64)) {
+        in_groups(text, |short, long| {
+            self.short.get_each(short, &mut found);
+            long.into_iter().for_each(|word| found(self.long.get(word).copied().unwrap_or(0)));
+        });
     }
-}
 
-impl WordMap<u64> {
     /// The sum of two sets of counts.
     pub fn merged(mut self, other: Self) -> Self {
-        other
-            .short
-            .into_iter()
-            .for_each(|(word, count)| *self.short.entry(word).or_default() += count);
+        other.short.into_entries().for_each(|(key, count)| self.short.add(key, count));
         other
             .long
             .into_iter()
             .for_each(|(word, count)| *self.long.entry(word).or_default() += count);
         self
     }
+
+    /// The number that `rank` other words equal or pass, or zero if there are not that many.
+    pub fn number_at(&self, rank: usize) -> u64 {
+        let mut numbers: Vec<u64> =
+            self.short.counts().chain(self.long.values().copied()).collect();
+        if rank < numbers.len() {
+            *numbers.select_nth_unstable_by(rank, |a, b| b.cmp(a)).1
+        } else {
+            0
+        }
+    }
+
+    /// The words whose numbers are at least `least`.
+    pub fn into_entries(self, least: u64) -> impl Iterator<Item = (String, u64)> {
+        let spelled = |([low, high], number): ([u64; 2], u64)| {
+            let bytes = (u128::from(low) | u128::from(high) << 64).to_le_bytes();
+            (
+                String::from_utf8_lossy(&bytes[..usize::from(bytes[LONGEST_SHORT])]).into_owned(),
+                number,
+            )
+        };
+        let short =
+            self.short.into_entries().filter(move |&(_, number)| number >= least).map(spelled);
+        short.chain(
+            self.long
+                .into_iter()
+                .filter(move |&(_, number)| number >= least)
+                .map(|(word, number)| (word.into(), number)),
+        )
+    }
+}
+
+/// The words of `text` in order: a group of short ones, then perhaps a long one, and so on.
+#[inline(always)]
+fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], Option<&str>)) {
+    let (mut keys, mut length) = ([[0; 2]; GROUP], 0);
+    for_each_word(
+        text,
+        #[inline(always)]
+        |word| match word {
+            Word::Short(key) => {
+                (keys[length], length) = (key, length + 1);
+                if length == GROUP {
+                    each(&keys[..std::mem::take(&mut length)], None);
+                }
+            }
+            Word::Long(word) => each(&keys[..std::mem::take(&mut length)], Some(word)),
+        },
+    );
+    each(&keys[..length], None);
 }

@@ -40,7 +40,7 @@ impl SparseWeights<'_> {
     }
 
     /// The logit of `target` after `input`. `pair` is their number, if training saw them.
-    #[inline]
+    #[inline(always)]
     pub fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
         let factors = self.input_factor(input).iter().zip(self.output_factor(target));
         let product: f64 =
