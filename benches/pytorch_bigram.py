@@ -30,7 +30,7 @@ def main(corpus: Path, steps: int, batch_size: int) -> None:
         places = torch.randint(len(training) - 1, (batch_size,))
         loss = cross_entropy(table(training[places]), training[places + 1])
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         seconds.append(time.perf_counter() - began)
 

@@ -14,6 +14,16 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
+/// Paths, with commas between them.
+pub fn listed(paths: &[std::path::PathBuf]) -> String {
+    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// A 128-bit hash, as files store it.
+pub(crate) fn hex(hash: u128) -> String {
+    format!("{hash:032x}")
+}
+
 /// A size in decimal units: 47.0 KB.
 pub fn size(bytes: u64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB")];

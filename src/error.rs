@@ -54,7 +54,7 @@ pub enum Error {
     /// The loss is not finite, or has grown far past ln V.
     #[error(
         "training diverged: the loss at step {step} is {loss:.4e}, and it began at {start:.4}. \
-         Start a new run with train.learning_rate well below {learning_rate:?}"
+         Start a new run with {rates}"
     )]
     Diverged {
         /// The step whose weights gave that loss.
@@ -63,8 +63,8 @@ pub enum Error {
         loss: f64,
         /// ln V.
         start: f64,
-        /// The rate that was too high.
-        learning_rate: f64,
+        /// The learning rates to lower, in words.
+        rates: String,
     },
 
     /// The caller asked to stop before there was anything to save.

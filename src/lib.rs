@@ -52,6 +52,7 @@ pub mod optimizer;
 mod random;
 pub mod report;
 pub mod run;
+mod run_files;
 pub mod sample;
 pub mod score;
 #[cfg(test)]

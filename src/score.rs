@@ -22,6 +22,8 @@ pub struct Score {
     pub perplexity: f64,
     /// ln of the probability of all the predicted tokens together.
     pub log_probability: f64,
+    /// How many of the predicted tokens are `<unk>`, whose probability flatters.
+    pub unknown: u64,
     /// The first token of running text, which nothing predicts. A document has none.
     pub given: Option<Token>,
     /// The predicted tokens.
@@ -64,6 +66,8 @@ pub struct LineScore<'a> {
     pub loss: Option<f64>,
     /// exp(loss).
     pub perplexity: Option<f64>,
+    /// How many of the predicted tokens are `<unk>`. Nonsense has many, and a low loss for it.
+    pub unknown: u64,
     /// The line.
     pub text: &'a str,
 }
@@ -87,6 +91,10 @@ impl<'a> Scorer<'a> {
             match part {
                 Part::Document { text, .. } => texts.push(text.to_owned()),
                 Part::Running(text) => running += text,
+                // The line end that `echo` adds is no part of a record: the boundary stands for it.
+                Part::End if self.boundary().is_some() => {
+                    texts.push(running.strip_suffix('\n').unwrap_or(&running).to_owned())
+                }
                 Part::End => texts.push(std::mem::take(&mut running)),
             }
             if running.len() + texts.len() > corpus::LONGEST_RECORD {
@@ -112,10 +120,11 @@ impl<'a> Scorer<'a> {
                 "there is nothing to score: it takes two tokens to make a pair",
             ));
         }
+        let unknown = self.count_unknown(pairs.iter().map(|&(_, target)| target));
         let tokens = self.score_pairs(&pairs);
         let log_probability = -tokens.iter().map(|token| token.loss).sum::<f64>();
         let loss = -log_probability / tokens.len() as f64;
-        Ok(Score { loss, perplexity: loss.exp(), log_probability, given, tokens })
+        Ok(Score { loss, perplexity: loss.exp(), log_probability, unknown, given, tokens })
     }
 
     /// Scores each line or record of the file at `path`, or of standard input for `-`, as it is read.
@@ -142,6 +151,7 @@ impl<'a> Scorer<'a> {
                 pairs: inputs.len() as u64,
                 loss,
                 perplexity: loss.map(f64::exp),
+                unknown: self.count_unknown(targets.iter().copied()),
                 text,
             })
         };
@@ -188,6 +198,10 @@ impl<'a> Scorer<'a> {
         self.run.tokenizer().encode_into(text, &mut ids)?;
         ids.extend(self.boundary());
         Ok(ids)
+    }
+
+    fn count_unknown(&self, ids: impl Iterator<Item = u32>) -> u64 {
+        ids.filter(|&id| Some(id) == self.run.tokenizer().vocabulary().unknown).count() as u64
     }
 
     fn boundary(&self) -> Option<u32> {

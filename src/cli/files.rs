@@ -13,7 +13,7 @@ use super::terminal::{print, shown};
 
 pub fn report(arguments: Report) -> anyhow::Result<()> {
     let run = Run::open(&arguments.run)?;
-    let own = run.path().join("report.html");
+    let own = run.report_path();
     // The run's own report is only a view of it, so a fresh one may take its place.
     let is_refresh = arguments.out.is_none()
         && std::fs::read(&own).is_ok_and(|page| page.starts_with(SIGNATURE.as_bytes()));

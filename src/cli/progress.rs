@@ -43,7 +43,8 @@ impl Progress {
     }
 
     fn begin(&self, purpose: &'static str, figures: &str, position: u64, length: u64) {
-        self.0.set_style(bar_style(&format!("{{msg}} {{wide_bar:.cyan/dim}} {figures}")));
+        // Short of the full width: an echoed ^C would wrap the line, and leave the bar behind.
+        self.0.set_style(bar_style(&format!("{{msg}} {{bar:24.cyan/dim}} {figures}")));
         self.0.update(|state| {
             state.set_len(length);
             state.set_pos(position);

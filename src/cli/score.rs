@@ -5,12 +5,13 @@ use std::path::Path;
 
 use bigram::config::DataConfig;
 use bigram::display::{percent, visible};
+use bigram::eval::unknown_warning;
 use bigram::score::{LineScore, Scorer};
 use bigram::{Error, Run, Settings};
 use console::Style;
 
 use super::arguments::{Score, overridden};
-use super::terminal::{perplexity, print, print_aside, print_json, table, titles};
+use super::terminal::{perplexity, print, print_aside, print_json, print_warning, table, titles};
 
 pub fn score(arguments: Score) -> anyhow::Result<()> {
     let run = Run::open(&arguments.weights.run)?;
@@ -36,7 +37,14 @@ pub fn score(arguments: Score) -> anyhow::Result<()> {
             scorer.score(io::stdin().lock(), "standard input".as_ref(), &data)?
         }
     };
+    warn_of_unknown(score.unknown, score.tokens.len() as u64);
     if arguments.json { print_json(&score) } else { Ok(print(&in_words(&score, &run))?) }
+}
+
+fn warn_of_unknown(unknown: u64, pairs: u64) {
+    if let Some(warning) = unknown_warning(unknown as f64 / pairs as f64, "scored") {
+        print_warning(&warning);
+    }
 }
 
 fn in_words(score: &bigram::score::Score, run: &Run) -> String {
@@ -95,11 +103,13 @@ fn probability(ln: f64) -> String {
 fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> anyhow::Result<()> {
     let mut output = BufWriter::new(io::stdout().lock());
     if !json {
-        writeln!(output, "line\tpairs\tloss\tperplexity\ttext")?;
+        writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext")?;
     }
     // A program at the other end of a pipe may wait for each answer before it sends the next line.
     let answers_at_once = !path.is_file();
+    let (mut unknown, mut pairs) = (0, 0);
     let mut write = |score: LineScore| {
+        (unknown, pairs) = (unknown + score.unknown, pairs + score.pairs);
         if json {
             serde_json::to_writer(&mut output, &score)?;
             writeln!(output)?;
@@ -111,9 +121,10 @@ fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> a
                 score.text.split(' ').map(|word| visible(word.as_bytes())).collect();
             writeln!(
                 output,
-                "{}\t{}\t{loss}\t{perplexity}\t{}",
+                "{}\t{}\t{loss}\t{perplexity}\t{}\t{}",
                 score.line,
                 score.pairs,
+                score.unknown,
                 words.join(" ")
             )?;
         }
@@ -126,5 +137,7 @@ fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> a
             cause,
         })
     })?;
-    Ok(output.flush()?)
+    output.flush()?;
+    warn_of_unknown(unknown, pairs);
+    Ok(())
 }

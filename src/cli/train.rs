@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use bigram::display::{counted, grouped, printable, size};
 use bigram::run::Metrics;
-use bigram::train::{Event, Options};
+use bigram::train::{Ending, Event, Options};
 use bigram::{Error, Run, Settings, Split};
 use console::style;
 
@@ -14,7 +14,9 @@ use super::arguments::{Train, overridden};
 use super::progress::Progress;
 use super::signals::Signals;
 use super::summary;
-use super::terminal::{perplexity, print, print_aside, print_error, print_json, shown};
+use super::terminal::{
+    perplexity, print, print_aside, print_error, print_json, print_warning, shown,
+};
 
 pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
     let mut settings = overridden(
@@ -67,6 +69,11 @@ pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
         (Ok(_), Some(failure)) => return Err(failure.into()),
         (Ok(outcome), None) => {
             say(&summary::in_words(&outcome))?;
+            if outcome.ending == Ending::Finished && outcome.history.best().step == 0 {
+                print_warning(
+                    "no step beat the untrained model on the validation split: try a lower train.learning_rate, or more text",
+                );
+            }
             if arguments.json {
                 print_json(&summary::as_json(&outcome))?;
             }
@@ -81,7 +88,7 @@ fn opening(settings: &Settings, run: &Run, resumed_at: Option<u64>) -> String {
     let no_config = if resumed_at.is_some() { "the run's own" } else { "none: the defaults" };
     let pairs =
         Split::ALL.map(|split| format!("{} {split}", grouped(dataset[split].pairs.total())));
-    let method = if config.data.validation_files.is_empty() {
+    let method = if !config.data.is_ready_made() {
         config.data.split.to_string()
     } else {
         "ready-made".to_owned()

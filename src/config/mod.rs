@@ -1,5 +1,6 @@
 //! Settings: what the user wrote ([`Settings`]), and what it comes to with defaults ([`Config`]).
 
+mod changes;
 mod presets;
 mod reader;
 mod resolve;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub(crate) use changes::{Difference, names_corpus};
 pub(crate) use presets::built_in_corpus;
 pub use settings::Settings;
 pub(crate) use settings::read_text;
@@ -238,6 +240,11 @@ impl Config {
 }
 
 impl DataConfig {
+    /// Whether the splits are files of their own, with nothing to deal.
+    pub fn is_ready_made(&self) -> bool {
+        !self.validation_files.is_empty()
+    }
+
     /// `files`, `validation_files` and `test_files`.
     pub fn paths(&self) -> [&[PathBuf]; 3] {
         [&self.files, &self.validation_files, &self.test_files]

@@ -137,7 +137,7 @@ fn contradiction(
     tokenizer_kind_is_given: bool,
 ) -> Option<(&'static str, &'static str)> {
     let Config { data, tokenizer, model, train } = config;
-    let is_ready_made = !data.validation_files.is_empty();
+    let is_ready_made = data.is_ready_made();
     let is_table = model.kind == ModelKind::Table;
     let rules = [
         (

@@ -10,9 +10,6 @@ use toml::de::DeTable;
 use super::presets::PRESETS;
 use crate::error::{Error, Result};
 
-/// The keys that list corpus files.
-pub(super) const FILE_KEYS: [&str; 3] = ["data.files", "data.validation_files", "data.test_files"];
-
 /// Settings as they were asked for. [`Settings::resolve`] checks them and adds the defaults.
 ///
 /// ```
@@ -29,7 +26,7 @@ pub struct Settings {
     /// Values that win over the file's. Their paths are relative to the current folder.
     pub(super) overrides: BTreeMap<String, Value>,
     #[serde(skip)]
-    lines: BTreeMap<String, usize>,
+    pub(super) lines: BTreeMap<String, usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,7 +40,7 @@ impl Settings {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let named = path.with_extension(path.extension().unwrap_or("toml".as_ref()));
-        let places = [path.to_owned(), Path::new("configs").join(&named)];
+        let places = [path.to_owned(), named.clone(), Path::new("configs").join(&named)];
         if let Some(found) = places.iter().find(|place| place.exists() && !place.is_dir()) {
             return Self::from_toml(&read_text(found)?, found);
         }
@@ -125,46 +122,6 @@ impl Settings {
             }
         };
         Some(name.to_string_lossy().into_owned())
-    }
-
-    /// The settings that `self` asks of a run that has `current`, and was started with `original`.
-    ///
-    /// A line of the config file counts only if it has changed since then: the run may have
-    /// overridden it from the start.
-    pub(crate) fn applied_to(&self, current: &Self, original: &Self) -> Self {
-        let mut asked = Self { written: current.written.clone(), ..self.clone() };
-        asked.lines.retain(|key, _| self.written.get(key) != original.written.get(key));
-        if self.source.is_some() {
-            asked.written.retain(|key, _| {
-                let removed = original.written.contains_key(key) && !self.written.contains_key(key);
-                !removed || original.overrides.contains_key(key)
-            });
-        }
-        for (key, value) in &self.written {
-            // The same relative paths lead elsewhere once the project has moved.
-            let names_corpus =
-                FILE_KEYS.contains(&key.as_str()) && !original.overrides.contains_key(key);
-            if names_corpus || original.written.get(key) != Some(value) {
-                asked.written.insert(key.clone(), value.clone());
-            }
-        }
-        asked
-    }
-
-    /// The keys, other than lists of corpus files, whose written values differ, with both values.
-    pub(crate) fn differences(&self, other: &Self) -> Vec<(String, String, String)> {
-        let spelled = |settings: &Self, key: &str| {
-            settings.written.get(key).map_or("unset".into(), Value::to_string)
-        };
-        let keys: std::collections::BTreeSet<_> =
-            self.written.keys().chain(other.written.keys()).collect();
-        keys.into_iter()
-            .filter(|key| {
-                !FILE_KEYS.contains(&key.as_str())
-                    && self.written.get(*key) != other.written.get(*key)
-            })
-            .map(|key| (key.clone(), spelled(self, key), spelled(other, key)))
-            .collect()
     }
 
     /// The config file's values, by dotted key.

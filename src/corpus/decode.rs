@@ -6,6 +6,7 @@ use std::path::Path;
 use encoding_rs::DecoderResult;
 
 use super::CHUNK_BYTES;
+use super::bytes::unreadable;
 use crate::config::DataConfig;
 use crate::error::{Error, Result};
 
@@ -51,16 +52,5 @@ pub(super) fn decode(
         if length == 0 {
             return Ok(());
         }
-    }
-}
-
-/// The system's errors carry a code. Those without one come from a decompressor.
-pub(super) fn unreadable(path: &Path, cause: std::io::Error) -> Error {
-    match cause.raw_os_error() {
-        Some(_) => Error::io("read", path)(cause),
-        None => Error::input(
-            path,
-            format!("this archive is cut off or damaged ({cause}): fetch or compress it again"),
-        ),
     }
 }

@@ -1,8 +1,9 @@
 //! Which files a list of paths comes to, and what each one's bytes hash to.
 
+use std::cell::Cell;
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,12 +11,11 @@ use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{CHUNK_BYTES, Listener, Reading};
+use super::{CHUNK_BYTES, Listener, Reading, bytes};
 use crate::config::built_in_corpus;
+use crate::display::hex;
 use crate::error::{Error, Result};
-
-/// The file that every run folder has. A run saved inside its corpus's folder is not more corpus.
-pub(crate) const RUN_MARKER: &str = ".bigram-lock";
+use crate::run_files::is_run_file;
 
 /// One file of a corpus.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct CorpusFile {
     pub path: PathBuf,
     /// Its size on disk.
     pub bytes: u64,
-    /// XXH3-128 of those bytes, in hexadecimal.
+    /// XXH3-128 of its bytes once decompressed, so that a compressed copy is known for one.
     pub fingerprint: String,
     #[serde(skip)]
     modified: Option<SystemTime>,
@@ -48,13 +48,6 @@ pub(crate) fn exists(path: &Path) -> bool {
     built_in_corpus(path).is_some() || path.exists()
 }
 
-pub(super) fn open(path: &Path) -> Result<Box<dyn Read>> {
-    Ok(match built_in_corpus(path) {
-        Some(bytes) => Box::new(bytes),
-        None => Box::new(File::open(path).map_err(Error::io("read", path))?),
-    })
-}
-
 /// The files at and under `paths`, each folder in sorted order, with their fingerprints.
 pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFile>> {
     let mut files = Vec::new();
@@ -65,19 +58,38 @@ pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFi
         }
     }
     let (mut done, total) = (0, files.iter().map(|file| file.bytes).sum());
-    for file in &mut files {
-        let (mut reader, mut hasher) =
-            (BufReader::with_capacity(CHUNK_BYTES, open(&file.path)?), Xxh3::new());
-        while let bytes @ [_, ..] = reader.fill_buf().map_err(Error::io("read", &file.path))? {
-            hasher.update(bytes);
-            let length = bytes.len();
-            reader.consume(length);
-            done += length as u64;
-            listener(Reading::Progress { purpose: "fingerprinting", done, total })?;
+    for group in files.chunks_mut(rayon::current_num_threads()) {
+        let mut fingerprints: Vec<_> = group.iter().map(|_| Ok(String::new())).collect();
+        rayon::in_place_scope(|scope| {
+            let mut jobs = fingerprints.iter_mut().zip(&*group);
+            // This thread takes the first file of each group, and reports its progress.
+            let own = jobs.next();
+            jobs.for_each(|(result, file)| {
+                scope.spawn(|_| *result = fingerprint(&file.path, &|_| Ok(())))
+            });
+            let progress = |read| {
+                listener(Reading::Progress { purpose: "fingerprinting", done: done + read, total })
+            };
+            own.into_iter().for_each(|(result, file)| *result = fingerprint(&file.path, &progress));
+        });
+        for (file, fingerprint) in group.iter_mut().zip(fingerprints) {
+            file.fingerprint = fingerprint?;
+            done += file.bytes;
         }
-        file.fingerprint = format!("{:032x}", hasher.digest128());
     }
     Ok(files)
+}
+
+fn fingerprint(path: &Path, progress: &dyn Fn(u64) -> Result<()>) -> Result<String> {
+    let (bytes_read, mut buffer, mut hasher) = (Cell::new(0), vec![0; CHUNK_BYTES], Xxh3::new());
+    let mut source = bytes::open(path, &bytes_read)?;
+    while let length @ 1.. =
+        source.read(&mut buffer).map_err(|cause| bytes::unreadable(path, cause))?
+    {
+        hasher.update(&buffer[..length]);
+        progress(bytes_read.get())?;
+    }
+    Ok(hex(hasher.digest128()))
 }
 
 /// Drops each file whose bytes an earlier one has: it would land in two splits at once.
@@ -111,8 +123,7 @@ pub(super) fn without_copies(
 fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_corpus = |entry: &DirEntry| {
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        entry.depth() == 0
-            || !(is_hidden || entry.file_type().is_dir() && entry.path().join(RUN_MARKER).exists())
+        entry.depth() == 0 || !(is_hidden || is_run_file(entry.path()))
     };
     let mut paths = Vec::new();
     for entry in WalkDir::new(folder)

@@ -2,18 +2,23 @@
 //!
 //! ```text
 //! files -> bytes -> text -> documents or running text -> splits -> chunks for worker threads
-//! files    decode, normalize     formats, parquet         split     chunks
+//! files    bytes    decode      formats, lines, jsonl, parquet   split     chunks
+//!                   normalize
 //! ```
 //!
 //! Nothing holds the whole corpus. It is read once for each job: to fit a tokenizer, then to count.
 
+mod bytes;
 mod chunks;
 mod decode;
 mod files;
 mod formats;
+mod jsonl;
+mod lines;
 mod normalize;
 mod parquet;
 mod split;
+mod word_limit;
 
 use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
@@ -22,7 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use chunks::{CHUNK_BYTES, Chunk, Packer};
 pub use files::CorpusFile;
-pub(crate) use files::{RUN_MARKER, exists, list};
+pub(crate) use files::{exists, list};
 pub(crate) use formats::{Part, read_file, read_stream};
 pub(crate) use normalize::normalized;
 pub(crate) use split::Piece;
@@ -95,27 +100,45 @@ pub struct Corpus<'a> {
 impl<'a> Corpus<'a> {
     /// Finds and fingerprints the files that `data` names.
     pub fn open(data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
-        let is_ready_made = !data.validation_files.is_empty();
+        let is_ready_made = data.is_ready_made();
         let corpus = Self::new(data, data.paths(), is_ready_made, listener)?;
-        for split in [Split::Validation, Split::Test] {
-            for file in &corpus.files[split as usize] {
-                if corpus.files[0].iter().any(|training| training.fingerprint == file.fingerprint) {
-                    let path = file.path.display();
-                    let notice = format!(
-                        "{path} is also a training file, so the {split} loss will flatter the model"
-                    );
-                    listener(Reading::Notice(&notice))?;
-                }
-            }
+        corpus.warn_of_leaks()?;
+        let (documents, running): (Vec<_>, Vec<_>) =
+            corpus.files[0].iter().partition(|file| formats::holds_documents(file, data));
+        if let (Some(file), Some(_)) = (running.first(), documents.first()) {
+            corpus.notify(&format!(
+                "{} is plain text among files of records, and is trained on too",
+                file.path.display()
+            ))?;
         }
-        let has_running_text =
-            corpus.files[0].iter().any(|file| !formats::holds_documents(file, data));
-        if data.split == SplitMethod::Grouped && has_running_text && !is_ready_made {
+        if data.split == SplitMethod::Grouped && !running.is_empty() && !is_ready_made {
             let problem = "data.split = \"grouped\" deals documents, but this corpus has running text: \
                            set data.document = \"line\", or choose another data.split";
             return Err(Error::Setting(problem.into()));
         }
         Ok(corpus)
+    }
+
+    fn warn_of_leaks(&self) -> Result<()> {
+        let overlaps = [
+            (Split::Validation, Split::Train, "training"),
+            (Split::Test, Split::Train, "training"),
+            (Split::Test, Split::Validation, "validation"),
+        ];
+        for (split, earlier, name) in overlaps {
+            let is_in_earlier = |file: &&CorpusFile| {
+                self.files[earlier as usize]
+                    .iter()
+                    .any(|other| other.fingerprint == file.fingerprint)
+            };
+            for file in self.files[split as usize].iter().filter(is_in_earlier) {
+                self.notify(&format!(
+                    "{} is also a {name} file, so the {split} loss will flatter the model",
+                    file.path.display()
+                ))?;
+            }
+        }
+        Ok(())
     }
 
     /// Files that are test text from end to end, to be read as `data` says.
@@ -228,7 +251,7 @@ impl<'a> Corpus<'a> {
         for (index, file) in files() {
             let progress =
                 |read| (self.listener)(Reading::Progress { purpose, done: before + read, total });
-            let mut word = formats::OpenWord::default();
+            let mut word = word_limit::OpenWord::default();
             skipped += read_file(&file.path, &self.data, &progress, &mut |part| {
                 if self.tokens_are_words {
                     word.extend(part, &file.path)?;

@@ -14,11 +14,15 @@ pub(crate) fn normalized(text: &str, verbatim: bool) -> Cow<'_, str> {
     if verbatim {
         return text.into();
     }
-    let text: Cow<str> = match memchr::memchr(b'\r', text.as_bytes()) {
+    let text = with_line_feeds(text);
+    if is_composed(&text) { text } else { text.nfc().collect() }
+}
+
+pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    match memchr::memchr(b'\r', text.as_bytes()) {
         Some(_) => text.replace("\r\n", "\n").replace('\r', "\n").into(),
         None => text.into(),
-    };
-    if is_composed(&text) { text } else { text.nfc().collect() }
+    }
 }
 
 /// The quick check of UAX #15, which passes over stretches of ASCII without decoding them.

@@ -4,9 +4,11 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use parquet::basic::LogicalType;
 use parquet::column::reader::ColumnReader;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescriptor;
 
 use crate::error::{Error, Result};
 
@@ -33,8 +35,15 @@ pub(super) fn read_column(
     let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata().file_metadata();
     let columns = metadata.schema_descr().columns();
-    let Some(index) = columns.iter().position(|column| column.path().string() == field) else {
-        let names: Vec<_> = columns.iter().map(|column| column.path().string()).collect();
+    let name_of = |column: &ColumnDescriptor| {
+        if column.max_rep_level() > 0 {
+            column.path().parts()[0].clone()
+        } else {
+            column.path().string()
+        }
+    };
+    let names: Vec<_> = columns.iter().map(|column| name_of(column)).collect();
+    let Some(index) = names.iter().position(|name| name == field) else {
         return Err(Error::input(
             path,
             format!("there is no column {field:?}: set data.field to one of {names:?}"),
@@ -42,6 +51,11 @@ pub(super) fn read_column(
     };
     if columns[index].max_rep_level() > 0 {
         return Err(not_text());
+    }
+    // The type that writers give to a column with nothing but nulls.
+    if columns[index].logical_type_ref() == Some(&LogicalType::Unknown) {
+        return (1..=metadata.num_rows().min(i64::from(u32::MAX)))
+            .try_for_each(|row| emit(None, row as u64));
     }
 
     let mut row = 0;
@@ -66,7 +80,12 @@ pub(super) fn read_column(
                     levels.get(at).is_some_and(|&level| level < columns[index].max_def_level());
                 let value = if is_null { None } else { values.next() };
                 let text = value.map(|value| str::from_utf8(value.data())).transpose();
-                emit(text.map_err(|_| Error::input(path, format!("row {row} of {field:?} is not UTF-8: set data.field to a column of text")))?, row)?;
+                let Ok(text) = text else {
+                    let problem =
+                        format!("row {row} is not UTF-8: set data.field to a column of text");
+                    return Err(Error::input(path, problem));
+                };
+                emit(text, row)?;
             }
             progress(
                 (file_bytes as f64 * row as f64 / metadata.num_rows() as f64).min(file_bytes as f64)

@@ -15,10 +15,6 @@ use crate::random::{Stream, generator};
 /// Documents or blocks in one shuffled round.
 const ROUND: u64 = 10;
 const SHORTEST_BLOCK: usize = 32;
-const LONGEST_BLOCK: usize = 8192;
-/// A block is this many times shorter than the text before it, so that the last round, which is
-/// seldom complete, is a small part of any corpus.
-const BLOCK_GROWTH: u64 = 200;
 
 /// A stretch of text with its split.
 #[derive(Clone, Copy, Debug)]
@@ -271,7 +267,13 @@ impl Rounds {
         }
         self.places.resize(ROUND as usize, Split::Train);
         self.places.shuffle(&mut self.generator);
-        self.block_length =
-            (self.bytes / BLOCK_GROWTH).clamp(SHORTEST_BLOCK as u64, LONGEST_BLOCK as u64) as usize;
+        self.block_length = block_length(self.bytes);
     }
+}
+
+/// The length of a block after `bytes` of text. It is a small part of that, so that the last round,
+/// which is seldom complete, cannot skew the shares. It grows quickly at first, because nothing
+/// predicts the first token of a block.
+fn block_length(bytes: u64) -> usize {
+    (bytes / 40).min(512).max(bytes / 200).clamp(SHORTEST_BLOCK as u64, 8192) as usize
 }

@@ -162,7 +162,7 @@ fn a_folder_is_read_in_order_without_hidden_files_copies_or_runs() {
         (".hidden", "x"),
         (".git/x", "x"),
         ("run/.bigram-lock", ""),
-        ("run/x", "x"),
+        ("run/config.toml", "x"),
     ];
     for (name, text) in files {
         let path = folder.path().join(name);

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::tally::{Counter, Tally};
 use super::{CountedText, Dataset, TextSummary};
 use crate::corpus::{CHUNK_BYTES, Chunk, Corpus, Packer, Piece, Split};
+use crate::display::hex;
 use crate::error::Result;
 use crate::tokenizer::Tokenizer;
 
@@ -51,7 +52,7 @@ pub(super) fn count_in_chunks(
     Ok(Dataset(Split::ALL.map(|split| {
         let (index, is_held_out) = (split as usize, split != Split::Train);
         let Measure { bytes, documents, ref hasher } = texts[index];
-        let fingerprint = is_held_out.then(|| format!("{:032x}", hasher.digest128()));
+        let fingerprint = is_held_out.then(|| hex(hasher.digest128()));
         CountedText {
             pairs: pairs[index].clone(),
             text: TextSummary { bytes, documents, lossless: lossless[index], fingerprint },

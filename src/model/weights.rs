@@ -79,6 +79,7 @@ pub fn starting_weights(config: ModelConfig, pairs: &PairCounts, seed: u64) -> R
         let spreads = (0..pairs.vocab_size())
             .map(|input| if pairs.row(input).is_empty() { 0.0 } else { FACTOR_SPREAD });
         let spreads = spreads.flat_map(|spread| std::iter::repeat_n(spread, config.rank));
+        // Adding zero turns -0.0 into 0.0, so that all those tokens have the same bits.
         let values: Vec<f32> = spreads
             .map(|spread| spread * generator.sample::<f32, _>(StandardNormal) + 0.0)
             .collect();

@@ -58,7 +58,8 @@ impl Curves<'_> {
         ]
     }
 
-    fn draw(&self, losses: Range<f64>, with_legend: bool) -> Drawn {
+    /// Only the whole view has the training curve and the legend.
+    fn draw(&self, losses: Range<f64>, is_whole: bool) -> Drawn {
         let mut svg = String::new();
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         area.fill(&WHITE)?;
@@ -84,10 +85,11 @@ impl Curves<'_> {
             move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2))
         };
         let training: fn(&Metrics) -> f64 = |metrics| metrics.train_loss;
-        for (name, loss, colour) in [
+        let curves = [
             ("training", training, TRAINING),
             ("validation", |metrics| metrics.validation_loss, VALIDATION),
-        ] {
+        ];
+        for (name, loss, colour) in curves.into_iter().skip(usize::from(!is_whole)) {
             let evaluations = self.history.evaluations();
             let thinned = evaluations
                 .iter()
@@ -118,13 +120,13 @@ impl Curves<'_> {
             .label(format!("best, step {}", best.step))
             .legend(|(x, y)| Circle::new((x + 9, y), 5, BLACK.stroke_width(2)));
 
-        if with_legend {
+        if is_whole {
             let mut legend = chart.configure_series_labels();
             legend
                 .position(SeriesLabelPosition::Coordinate(220, 22))
                 .label_font(font)
                 .margin(6)
-                .background_style(WHITE.mix(0.9))
+                .background_style(WHITE.mix(0.8))
                 .draw()?;
         }
         area.present()?;

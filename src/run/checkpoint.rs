@@ -6,11 +6,12 @@ use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::container::{self, Contents};
-use super::{BEST, Checkpoint, History, LAST, METRICS, Metrics, Run};
+use super::{Checkpoint, History, Metrics, Run};
 use crate::corpus::Split;
 use crate::error::{Error, Result};
 use crate::model::{self, Tensors};
 use crate::optimizer::Optimizer;
+use crate::run_files::{BEST, LAST, METRICS};
 use crate::write;
 
 const OPTIMIZER_PREFIX: &str = "optimizer.";
@@ -33,6 +34,8 @@ struct Header {
     /// The identity of the run that wrote it.
     run: String,
     step: u64,
+    /// The best step when it was written.
+    best_step: u64,
 }
 
 impl Run {
@@ -50,7 +53,7 @@ impl Run {
         if state.history.best().step != state.step {
             tensors.extend(prefixed(BEST_PREFIX, &state.best_weights));
         }
-        self.write_checkpoint(LAST, state.step, tensors)?;
+        self.write_checkpoint(LAST, state.step, &state.history, tensors)?;
         if !best_is_saved {
             self.save_best(&state.history, &state.best_weights)?;
         }
@@ -58,7 +61,7 @@ impl Run {
     }
 
     pub(crate) fn save_best(&self, history: &History, weights: &Tensors) -> Result<()> {
-        self.write_checkpoint(BEST, history.best().step, prefixed("", weights).collect())
+        self.write_checkpoint(BEST, history.best().step, history, prefixed("", weights).collect())
     }
 
     pub(crate) fn save_metrics(&self, history: &History) -> Result<()> {
@@ -71,10 +74,7 @@ impl Run {
     /// the names of those that it had to write again.
     pub(crate) fn restore_copies(&self, state: &State) -> Result<Vec<&'static str>> {
         let mut restored = Vec::new();
-        if !self
-            .read_weights(Checkpoint::Best)
-            .is_ok_and(|(step, _)| step == state.history.best().step)
-        {
+        if !self.read_weights_from(BEST).is_ok_and(|(step, _)| step == state.history.best().step) {
             self.save_best(&state.history, &state.best_weights)?;
             restored.push(BEST);
         }
@@ -88,16 +88,26 @@ impl Run {
     }
 
     pub(super) fn read_weights(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
-        // The first save may be under way, or have been killed, between its two checkpoints.
-        if checkpoint == Checkpoint::Best
-            && !self.path.join(BEST).exists()
-            && let Ok(State { step: 0, weights, .. }) = self.read_state()
-        {
-            return Ok((0, weights));
+        if checkpoint == Checkpoint::Last {
+            return self.read_weights_from(LAST);
         }
-        let (step, mut contents) =
-            self.read_checkpoint(if checkpoint == Checkpoint::Best { BEST } else { LAST })?;
-        Ok((step, self.take_weights(&mut contents, "", <[usize]>::to_vec)?))
+        // A save may be under way, or have been killed, between its two checkpoints.
+        let saved = self.read_weights_from(BEST);
+        let is_behind =
+            container::peek::<Header>(&self.path.join(LAST)).is_some_and(|last| match &saved {
+                Ok((step, _)) => *step < last.best_step,
+                Err(_) => last.step == 0 && !self.path.join(BEST).exists(),
+            });
+        if !is_behind {
+            return saved;
+        }
+        let state = self.read_state()?;
+        Ok((state.history.best().step, state.best_weights))
+    }
+
+    fn read_weights_from(&self, file: &str) -> Result<(u64, Tensors)> {
+        let (step, mut contents) = self.read_checkpoint(file)?;
+        Ok((step, self.take_tensors(&mut contents, "")?))
     }
 
     pub(crate) fn read_state(&self) -> Result<State> {
@@ -111,16 +121,16 @@ impl Run {
             validation_loss: row[2],
         };
         let mut history = History::new(metrics(&rows[0]));
-        rows[1..].iter().for_each(|row| _ = history.record(metrics(row)));
+        for row in &rows[1..] {
+            history.record(metrics(row));
+        }
 
-        let weights = self.take_weights(&mut contents, "", <[usize]>::to_vec)?;
-        let optimizer = self.take_weights(&mut contents, OPTIMIZER_PREFIX, |shape| {
-            Optimizer::state_shape(self.config.train.optimizer, shape)
-        })?;
+        let weights = self.take_tensors(&mut contents, "")?;
+        let optimizer = self.take_tensors(&mut contents, OPTIMIZER_PREFIX)?;
         let best_weights = if history.best().step == step {
             weights.clone()
         } else {
-            self.take_weights(&mut contents, BEST_PREFIX, <[usize]>::to_vec)?
+            self.take_tensors(&mut contents, BEST_PREFIX)?
         };
         Ok(State { step, weights, optimizer, history, best_weights })
     }
@@ -129,6 +139,7 @@ impl Run {
         &self,
         file: &str,
         step: u64,
+        history: &History,
         tensors: BTreeMap<String, Tensor>,
     ) -> Result<()> {
         let tensors = tensors
@@ -137,13 +148,21 @@ impl Run {
             .collect::<Result<_>>()?;
         container::write(
             &self.path.join(file),
-            &Header { file: file.to_owned(), run: self.record.identity.clone(), step },
+            &Header {
+                file: file.to_owned(),
+                run: self.record.identity.clone(),
+                step,
+                best_step: history.best().step,
+            },
             &tensors,
         )
     }
 
     fn read_checkpoint(&self, file: &str) -> Result<(u64, Contents)> {
         let path = self.path.join(file);
+        if !path.exists() {
+            return Err(Error::damaged(&path, "is missing"));
+        }
         match container::read::<Header>(&path)? {
             (header, _) if header.run != self.record.identity => {
                 Err(Error::damaged(&path, "belongs to another run than counts.safetensors does"))
@@ -155,25 +174,20 @@ impl Run {
         }
     }
 
-    /// One tensor for each of the model's, with the shape that `shape_for` gives for the model's.
-    fn take_weights(
-        &self,
-        contents: &mut Contents,
-        prefix: &str,
-        shape_for: impl Fn(&[usize]) -> Vec<usize>,
-    ) -> Result<Tensors> {
-        let shapes =
-            model::shapes(self.config.model, &self.dataset[Split::Train].pairs).into_iter();
-        shapes
-            .map(|(name, shape)| {
-                Ok((
-                    name,
-                    contents.take(&format!("{prefix}{name}"), DType::F32, |found| {
-                        found == shape_for(&shape)
-                    })?,
-                ))
-            })
-            .collect()
+    /// One tensor for each of the model's, under its name with `prefix`.
+    fn take_tensors(&self, contents: &mut Contents, prefix: &str) -> Result<Tensors> {
+        let mut tensors = Tensors::new();
+        for (name, mut shape) in model::shapes(self.config.model, &self.dataset[Split::Train].pairs)
+        {
+            if prefix == OPTIMIZER_PREFIX {
+                shape = Optimizer::state_shape(self.config.train.optimizer, &shape);
+            }
+            tensors.insert(
+                name,
+                contents.take(&format!("{prefix}{name}"), DType::F32, |found| found == shape)?,
+            );
+        }
+        Ok(tensors)
     }
 }
 

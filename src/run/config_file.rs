@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::FORMAT;
 use super::record::{Record, checksum};
-use crate::config::{Config, Settings};
+use crate::config::{Config, Difference, Settings};
 use crate::error::{Error, Result};
 use crate::write;
 
@@ -24,7 +24,9 @@ pub(super) fn read(path: &Path, record: &Record) -> Result<Config> {
     let text = crate::config::read_text(path)?;
     let settings = Settings::from_toml(&text, path)?;
     let differences = record.resolved.differences(&settings);
-    if let Some((key, was, is)) = differences.into_iter().find(|(key, ..)| key != "train.steps") {
+    if let Some(Difference { key, was, is }) =
+        differences.into_iter().find(|difference| difference.key != "train.steps")
+    {
         let problem = format!(
             "{key} is {is} here, but counts.safetensors says that the run has {was}: restore this file"
         );

@@ -1,7 +1,7 @@
 //! A standard safetensors file, with a format version, a checksum and a JSON body in its metadata.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use candle_core::safetensors::Load;
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::FORMAT;
+use crate::display::hex;
 use crate::error::{Error, Result};
 use crate::write;
 
@@ -84,7 +85,17 @@ fn checksum<'a>(
         );
         hasher.update(&tensor.data());
     }
-    format!("{:032x}", hasher.digest128())
+    hex(hasher.digest128())
+}
+
+/// The body of a file, without reading its tensors, and so without any check. Only for hints.
+pub(super) fn peek<Body: DeserializeOwned>(path: &Path) -> Option<Body> {
+    let (mut file, mut length) = (io::BufReader::new(std::fs::File::open(path).ok()?), [0; 8]);
+    file.read_exact(&mut length).ok()?;
+    let header: serde_json::Value =
+        serde_json::from_reader(file.take(u64::from_le_bytes(length))).ok()?;
+    let envelope: Envelope = serde_json::from_str(header["__metadata__"][KEY].as_str()?).ok()?;
+    serde_json::from_value(envelope.body).ok()
 }
 
 /// The tensors of a file that passed its checks.

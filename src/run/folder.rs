@@ -5,9 +5,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::record::Record;
-use super::{BEST, COUNTS, FILES, LAST};
-use crate::corpus::RUN_MARKER;
+use super::{config_file, container};
 use crate::error::{Error, Result};
+use crate::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
 use crate::write::TEMPORARY;
 
 /// Where runs go when no folder is named.
@@ -20,27 +20,21 @@ pub(crate) struct Folder {
     /// Whether this is a new run, which leaves nothing behind unless it reaches a checkpoint.
     is_new: bool,
     made_folder: bool,
+    /// Whether the files here are this process's own.
+    is_cleared: bool,
 }
 
 impl Folder {
     /// Claims `path` for a new run. It may hold what a run left that was killed before its first save.
     pub fn for_new_run(path: &Path) -> Result<Self> {
-        let is_marked = path.join(RUN_MARKER).exists();
-        if let Some(file) =
-            FILES.iter().find(|file| !is_marked && !holds_run(path) && path.join(file).exists())
-        {
-            return Err(Error::Refused(format!(
-                "{} has a {file} that a run would replace: choose another --out",
-                path.display()
-            )));
-        }
         let taken = || {
             Error::Refused(format!(
                 "{} holds a run already: continue it with --resume, or choose another --out",
                 path.display()
             ))
         };
-        if !is_marked && holds_run(path) {
+        // With a marker, the lock comes first: a run in progress deserves the more exact refusal.
+        if !path.join(MARKER).exists() && holds_run(path) {
             return Err(taken());
         }
         let made_folder = !path.exists();
@@ -50,6 +44,7 @@ impl Folder {
             return Err(taken());
         }
         (folder.is_new, folder.made_folder) = (true, made_folder);
+        refuse_foreign_files(path)?;
         Ok(folder)
     }
 
@@ -84,7 +79,7 @@ impl Folder {
     }
 
     fn lock(path: &Path) -> Result<Self> {
-        let marker = path.join(RUN_MARKER);
+        let marker = path.join(MARKER);
         let lock = File::options()
             .create(true)
             .append(true)
@@ -107,7 +102,26 @@ impl Folder {
             .prefix(TEMPORARY)
             .make_in(path, |path| File::create_new(path))
             .map_err(Error::io("write to", path))?;
-        Ok(Self { path: path.to_owned(), _lock: lock, is_new: false, made_folder: false })
+        Ok(Self {
+            path: path.to_owned(),
+            _lock: lock,
+            is_new: false,
+            made_folder: false,
+            is_cleared: false,
+        })
+    }
+
+    /// Removes what an unfinished start left, now that there is something to put in its place.
+    pub fn clear(&mut self) -> Result<()> {
+        refuse_foreign_files(&self.path)?;
+        self.is_cleared = true;
+        self.remove_files()
+    }
+
+    fn remove_files(&self) -> Result<()> {
+        let mut present =
+            FILES.iter().map(|file| self.path.join(file)).filter(|path| path.exists());
+        present.try_for_each(|path| fs::remove_file(&path).map_err(Error::io("remove", &path)))
     }
 
     pub fn path(&self) -> &Path {
@@ -118,14 +132,32 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         if self.is_new && !holds_run(&self.path) {
-            FILES
-                .iter()
-                .chain([&RUN_MARKER])
-                .for_each(|file| _ = fs::remove_file(self.path.join(file)));
+            if self.is_cleared {
+                _ = self.remove_files();
+            }
+            _ = fs::remove_file(self.path.join(MARKER));
             if self.made_folder {
                 _ = fs::remove_dir(&self.path);
             }
         }
+    }
+}
+
+/// A file with one of a run's names may be replaced only if the counts beside it vouch for it.
+fn refuse_foreign_files(folder: &Path) -> Result<()> {
+    let record = Record::read(&folder.join(COUNTS)).ok().map(|(record, _)| record);
+    let is_left_over = |file: &str| match (&record, file) {
+        (None, _) => false,
+        (Some(record), CONFIG) => config_file::read(&folder.join(CONFIG), record).is_ok(),
+        (Some(record), TOKENIZER) => record.read_tokenizer(&folder.join(TOKENIZER)).is_ok(),
+        _ => true,
+    };
+    match FILES.iter().find(|file| folder.join(file).exists() && !is_left_over(file)) {
+        Some(file) => Err(Error::Refused(format!(
+            "{} has a {file} that a run would replace: choose another --out",
+            folder.display()
+        ))),
+        None => Ok(()),
     }
 }
 
@@ -137,8 +169,8 @@ pub(super) fn expect_run(path: &Path) -> Result<()> {
     let problem = match path.metadata() {
         Err(cause) => return Err(Error::io("open the run", path)(cause)),
         _ if holds_run(path) => return Ok(()),
-        _ if path.join(RUN_MARKER).exists() => {
-            "has neither last.safetensors nor best.safetensors yet. If its training was stopped, start it again without --resume"
+        _ if path.join(MARKER).exists() => {
+            "has neither last.safetensors nor best.safetensors yet. If its training was stopped, start it again with that --out and without --resume"
         }
         _ => "is not a run: give the folder that `bigram train` wrote, such as checkpoints/small",
     };
@@ -147,16 +179,11 @@ pub(super) fn expect_run(path: &Path) -> Result<()> {
 
 /// The highest-numbered run that was given `name`.
 pub(crate) fn newest_run(name: &str) -> Result<PathBuf> {
-    // `small-2` may be the second run of small.toml or the first of small-2.toml. A damaged run is
-    // not passed over for an older one: opening it will name the damage.
-    let has_name = |path: &Path| {
-        Record::read(&path.join(COUNTS))
-            .map_or(true, |(record, _)| record.settings.name().is_none_or(|own| own == name))
-    };
+    // A run that is damaged or was killed early is not passed over for an older one.
     let newest = numbered(name)
         .into_iter()
         .map(|(_, path)| path)
-        .find(|path| holds_run(path) && has_name(path));
+        .find(|path| holds_run(path) || path.join(MARKER).exists());
     newest.ok_or_else(|| Error::Refused(format!("there is no run of {name} under {CHECKPOINTS}/ to resume: name its folder with --out, or start without --resume")))
 }
 
@@ -173,6 +200,9 @@ fn numbered(name: &str) -> Vec<(u32, PathBuf)> {
     let mut folders: Vec<_> = entries
         .filter_map(|entry| Some((number(entry.file_name().to_str()?)?, entry.path())))
         .collect();
+    // `small-2` may be the second run of small.toml, or the first of small-2.toml.
+    let own_name = |path: &Path| container::peek::<Record>(&path.join(COUNTS))?.settings.name();
+    folders.retain(|(_, path)| own_name(path).is_none_or(|own| own == name));
     folders.sort_by(|a, b| b.cmp(a));
     folders
 }

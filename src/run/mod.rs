@@ -7,6 +7,7 @@
 mod checkpoint;
 mod config_file;
 mod container;
+mod evaluate;
 mod folder;
 mod history;
 mod record;
@@ -19,25 +20,17 @@ pub(crate) use folder::{Folder, newest_run};
 pub use history::{History, Metrics};
 use record::Record;
 
-use crate::config::{Config, DataConfig, Settings};
-use crate::corpus::{Corpus, CorpusFile, Listener, Split};
-use crate::dataset::{self, CountedText, Dataset};
-use crate::error::{Error, Result};
-use crate::eval::Evaluation;
+use crate::config::{Config, Settings};
+use crate::corpus::{Corpus, CorpusFile, Split};
+use crate::dataset::Dataset;
+use crate::error::Result;
 use crate::model::Predictor;
+use crate::run_files::{CONFIG, COUNTS, FILES, REPORT, TOKENIZER};
 use crate::tokenizer::Tokenizer;
 use crate::write;
 
 /// The version of the run folder's format that this release writes.
 pub const FORMAT: u64 = 1;
-
-const CONFIG: &str = "config.toml";
-const TOKENIZER: &str = "tokenizer.json";
-const COUNTS: &str = "counts.safetensors";
-const METRICS: &str = "metrics.jsonl";
-const BEST: &str = "best.safetensors";
-const LAST: &str = "last.safetensors";
-const FILES: [&str; 6] = [LAST, BEST, METRICS, CONFIG, COUNTS, TOKENIZER];
 
 /// Which of a run's two sets of weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,17 +63,18 @@ impl Run {
 
     /// Writes the files of a new run, but for its checkpoints.
     pub(crate) fn create(
-        folder: &Folder,
+        folder: &mut Folder,
         settings: &Settings,
         config: Config,
         corpus: &Corpus,
         tokenizer: Tokenizer,
         dataset: Dataset,
     ) -> Result<Self> {
+        folder.clear()?;
         let (path, record) =
             (folder.path(), Record::new(settings, &config, corpus, &tokenizer, &dataset));
-        write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.json().as_bytes()))?;
         record.write(&path.join(COUNTS), &dataset)?;
+        write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.json().as_bytes()))?;
         config_file::write(&path.join(CONFIG), &config)?;
         Ok(Self { path: path.to_owned(), config, tokenizer, dataset, record })
     }
@@ -103,6 +97,11 @@ impl Run {
                 .iter()
                 .any(|file| self.path.join(file).canonicalize().is_ok_and(|own| own == path))
         })
+    }
+
+    /// Where its report goes by default.
+    pub fn report_path(&self) -> PathBuf {
+        self.path.join(REPORT)
     }
 
     /// Its settings.
@@ -133,70 +132,6 @@ impl Run {
     /// The settings that it was started with, as they were asked for.
     pub(crate) fn original_settings(&self) -> &Settings {
         &self.record.settings
-    }
-
-    /// How to read more text for this run: as its corpus was read, but for what `overrides` sets.
-    pub fn reading_config(&self, overrides: &Settings) -> Result<DataConfig> {
-        const KEYS: [&str; 4] = ["data.encoding", "data.field", "data.document", "data.verbatim"];
-        let data = overrides
-            .applied_to(&Settings::from(&self.config), &Settings::default())
-            .resolve()?
-            .data;
-        match overrides.overridden_keys().find(|key| !KEYS.contains(key)) {
-            Some(key) => Err(Error::Setting(format!(
-                "{key} cannot be set for a trained run; these can: {}",
-                KEYS.join(", ")
-            ))),
-            None => Ok(data),
-        }
-    }
-
-    /// Scores one of its splits.
-    pub fn evaluate(&self, checkpoint: Checkpoint, split: Split) -> Result<Evaluation> {
-        let remedy = || {
-            format!(
-                "{} has no pairs in its {split} split: use --split validation",
-                self.path.display()
-            )
-        };
-        self.evaluate_counts(checkpoint, &self.dataset[split], remedy)
-    }
-
-    /// Scores all the text of `files`.
-    pub fn evaluate_files(
-        &self,
-        checkpoint: Checkpoint,
-        files: &[PathBuf],
-        data: &DataConfig,
-        listener: Listener,
-    ) -> Result<Evaluation> {
-        let mut corpus = Corpus::held_out(files, data, listener)?;
-        corpus.limit_words(self.config.tokenizer.kind);
-        let counted = dataset::count(&corpus, &self.tokenizer)?;
-        if let skipped @ 1.. = corpus.skipped_records() {
-            corpus.notify(&format!(
-                "skipped {}",
-                crate::display::counted(skipped, "null or empty record")
-            ))?;
-        }
-        let names =
-            || files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
-        self.evaluate_counts(checkpoint, &counted[Split::Test], || {
-            format!("{} has no pairs to score: it takes two tokens to make one", names())
-        })
-    }
-
-    fn evaluate_counts(
-        &self,
-        checkpoint: Checkpoint,
-        scored: &CountedText,
-        if_empty: impl FnOnce() -> String,
-    ) -> Result<Evaluation> {
-        if scored.pairs.total() == 0 {
-            return Err(Error::Refused(if_empty()));
-        }
-        let (step, predictor) = self.predictor(checkpoint)?;
-        Ok(Evaluation::new(&predictor, step, scored, self.tokenizer.vocabulary()))
     }
 
     /// A checkpoint's step, and its model.

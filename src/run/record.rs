@@ -12,6 +12,7 @@ use super::container::{self, Contents};
 use crate::config::{Config, Settings};
 use crate::corpus::{Corpus, CorpusFile, Split};
 use crate::dataset::{CountedText, Dataset, PairCounts, TextSummary};
+use crate::display::hex;
 use crate::error::{Error, Result};
 use crate::tokenizer::{Tokenizer, Vocabulary};
 
@@ -32,7 +33,7 @@ pub(super) struct Record {
 }
 
 pub(super) fn checksum(bytes: &[u8]) -> String {
-    format!("{:032x}", xxh3_128(bytes))
+    hex(xxh3_128(bytes))
 }
 
 impl Record {
@@ -62,7 +63,7 @@ impl Record {
             );
         }
         Self {
-            identity: format!("{:032x}", identity.digest128()),
+            identity: hex(identity.digest128()),
             settings: settings.clone(),
             resolved: config.into(),
             files: corpus.files().clone(),

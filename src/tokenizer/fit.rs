@@ -152,6 +152,8 @@ fn train_bpe(
     min_count: u64,
     size: usize,
 ) -> tokenizers_trainer::Result<(Vec<String>, Merges)> {
+    // The trainer allocates for the size that it is given, and each merge uses up a byte of text.
+    let size = size.min(256 + texts.iter().map(String::len).sum::<usize>());
     let mut trainer = BpeTrainer::builder()
         .vocab_size(size)
         .min_frequency(min_count)

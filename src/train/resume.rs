@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::{Options, Trainer};
-use crate::config::{Config, Settings};
+use crate::config::{Config, Difference, Settings, names_corpus};
 use crate::corpus::{self, CorpusFile, Listener, Reading};
 use crate::error::{Error, Result};
 use crate::run::{Folder, Run, newest_run};
@@ -27,9 +27,16 @@ pub(super) fn resume(
     let mut run = Run::open(&path)?;
     let asked = settings.applied_to(&run.config().into(), run.original_settings()).resolve()?;
     refuse_changed_settings(&run, &asked)?;
+    // A config's paths may have moved with it. Paths that were typed just now have not.
+    let may_have_moved = !settings.overridden_keys().any(names_corpus);
     let lists = asked.data.paths().into_iter().zip(run.config().data.paths());
     for ((paths, own_paths), recorded) in lists.zip(run.corpus_files()) {
-        refuse_changed_corpus(paths, own_paths, recorded, listener)?;
+        let is_own = |path: &PathBuf| {
+            own_paths
+                .iter()
+                .any(|own| own == path || may_have_moved && own.file_name() == path.file_name())
+        };
+        refuse_changed_corpus(paths, is_own, recorded, listener)?;
     }
 
     let state = run.read_state()?;
@@ -40,7 +47,9 @@ pub(super) fn resume(
         );
         listener(Reading::Notice(&notice))?;
     }
-    if asked.train.steps > run.config().train.steps {
+    if asked.train.steps > run.config().train.steps
+        && !state.history.is_out_of_patience(asked.train.patience)
+    {
         run.raise_steps(asked.train.steps)?;
     }
     Trainer::from_state(folder, run, state)
@@ -50,8 +59,8 @@ fn refuse_changed_settings(run: &Run, asked: &Config) -> Result<()> {
     let is_raised = asked.train.steps > run.config().train.steps;
     let differences = Settings::from(run.config()).differences(&asked.into()).into_iter();
     let changes: Vec<_> = differences
-        .filter(|(key, ..)| !(is_raised && key == "train.steps"))
-        .map(|(key, was, is)| format!("{key} was {was} and is now {is}"))
+        .filter(|Difference { key, .. }| !(names_corpus(key) || is_raised && key == "train.steps"))
+        .map(|Difference { key, was, is }| format!("{key} was {was} and is now {is}"))
         .collect();
     if changes.is_empty() {
         return Ok(());
@@ -66,7 +75,7 @@ fn refuse_changed_settings(run: &Run, asked: &Config) -> Result<()> {
 /// Files are known by their bytes, so a corpus that has only moved is the same corpus.
 fn refuse_changed_corpus(
     paths: &[PathBuf],
-    own_paths: &[PathBuf],
+    is_own: impl Fn(&PathBuf) -> bool,
     recorded: &[CorpusFile],
     listener: Listener,
 ) -> Result<()> {
@@ -75,10 +84,8 @@ fn refuse_changed_corpus(
         Err(Error::Refused(format!("cannot resume: {} {how}. {remedy}", file.path.display())))
     };
     // The run's own files may be gone. Any other that is named must be there, to be compared.
-    let is_gone = |path: &PathBuf| {
-        !corpus::exists(path) && own_paths.iter().any(|own| own.file_name() == path.file_name())
-    };
-    let present: Vec<PathBuf> = paths.iter().filter(|path| !is_gone(path)).cloned().collect();
+    let present: Vec<PathBuf> =
+        paths.iter().filter(|path| corpus::exists(path) || !is_own(path)).cloned().collect();
     let found = corpus::list(&present, listener)?;
 
     let known: HashSet<_> = recorded.iter().map(|file| &file.fingerprint).collect();

@@ -4,7 +4,7 @@ use super::{Options, Trainer};
 use crate::config::{Config, Settings};
 use crate::corpus::{Corpus, Listener, Split};
 use crate::dataset::{self, Dataset};
-use crate::display::counted;
+use crate::display::{counted, listed};
 use crate::error::{Error, Result};
 use crate::eval::unknown_warning;
 use crate::model;
@@ -15,7 +15,7 @@ pub(super) fn start(settings: &Settings, options: &Options, listener: Listener) 
     // What can be refused quickly comes before the corpus, which may take minutes.
     let config = settings.resolve()?;
     model::device(config.train.device)?;
-    let folder = match &options.out {
+    let mut folder = match &options.out {
         Some(path) => Folder::for_new_run(path)?,
         None => Folder::next_named(&settings.name().unwrap_or("run".into()))?,
     };
@@ -31,7 +31,7 @@ pub(super) fn start(settings: &Settings, options: &Options, listener: Listener) 
         dataset[Split::Validation].pairs.target_share(tokenizer.vocabulary().unknown);
     unknown_warning(unknown_rate, "validation")
         .map_or(Ok(()), |warning| corpus.notify(&warning))?;
-    let run = Run::create(&folder, settings, config, &corpus, tokenizer, dataset)?;
+    let run = Run::create(&mut folder, settings, config, &corpus, tokenizer, dataset)?;
     Trainer::from_start(folder, run)
 }
 
@@ -43,13 +43,13 @@ fn expect_pairs(dataset: &Dataset, config: &Config) -> Result<()> {
         return Ok(());
     };
     let data = &config.data;
-    let is_ready_made = !data.validation_files.is_empty();
+    let is_ready_made = data.is_ready_made();
     let files = if is_ready_made && split == Split::Validation {
         &data.validation_files
     } else {
         &data.files
     };
-    let files = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(", ");
+    let files = listed(files);
     let bytes = if is_ready_made {
         dataset[split].text.bytes
     } else {

@@ -49,7 +49,7 @@ impl Trainer {
             let gradients = self.model.gradients(&batches.at(self.step))?;
             if has_blown_up(gradients.loss, &self.run) {
                 // A small batch can be unlucky. The whole training split decides.
-                self.measure()?;
+                self.stop_if_diverged(self.measure()?)?;
             }
             self.optimizer.step(self.step, self.model.variables(), &gradients.tensors)?;
             self.step += 1;
@@ -57,6 +57,7 @@ impl Trainer {
 
             if self.step.is_multiple_of(config.eval_every) || self.step == config.steps {
                 let metrics = self.measure()?;
+                self.stop_if_diverged(metrics)?;
                 let is_best = self.history.record(metrics);
                 if is_best {
                     self.best_weights = self.model.snapshot()?;
@@ -84,17 +85,27 @@ impl Trainer {
         endings.into_iter().find_map(|(has_come, ending)| has_come.then_some(ending))
     }
 
-    /// Both splits' exact losses. If they have blown up, keeps the best so far and fails.
+    /// Both splits' exact losses.
     fn measure(&self) -> Result<Metrics> {
-        let metrics = measure(&self.model, &self.run, self.step)?;
+        measure(&self.model, &self.run, self.step)
+    }
+
+    /// If the losses have blown up, saves the best weights so far and fails.
+    fn stop_if_diverged(&self, metrics: Metrics) -> Result<()> {
         if !has_blown_up(metrics.train_loss, &self.run) && metrics.validation_loss.is_finite() {
-            return Ok(metrics);
+            return Ok(());
         }
         self.run.save_best(&self.history, &self.best_weights)?;
         self.run.save_metrics(&self.history)?;
-        let (start, learning_rate) =
-            (self.history.evaluations()[0].train_loss, self.run.config().train.learning_rate);
-        Err(Error::Diverged { step: self.step, loss: metrics.train_loss, start, learning_rate })
+        let (config, start) = (self.run.config(), self.history.evaluations()[0].train_loss);
+        let mut rates = format!("train.learning_rate well below {:?}", config.train.learning_rate);
+        if config.model.rank > 0 {
+            rates += &format!(
+                ", or train.factor_learning_rate well below {:?}",
+                config.train.factor_learning_rate
+            );
+        }
+        Err(Error::Diverged { step: self.step, loss: metrics.train_loss, start, rates })
     }
 
     fn save(&mut self) -> Result<()> {
@@ -104,7 +115,7 @@ impl Trainer {
         }
         if self.history.latest().step != self.step {
             // Weights that have diverged must never become the last checkpoint.
-            self.measure()?;
+            self.stop_if_diverged(self.measure()?)?;
         }
         let state = State {
             step: self.step,

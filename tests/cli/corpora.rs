@@ -91,7 +91,13 @@ fn records_train_as_lines_do_and_empty_ones_are_counted() {
     texts.splice(70..70, [None, Some(""), Some(" \n")]);
     let (first, second) = texts.split_at(700);
     let layouts = [
-        [("a.jsonl", jsonl(first).into_bytes()), ("b.JSONL.zst", zstd(jsonl(second).as_bytes()))],
+        [
+            (
+                "a.jsonl",
+                jsonl(first).replace("\r\n", "\r").replace(":1", r#":"\ud83d""#).into_bytes(),
+            ),
+            ("b.JSONL.zst", zstd(jsonl(second).as_bytes())),
+        ],
         [
             ("a.parquet", parquet(first, Compression::SNAPPY)),
             ("b.PARQUET", parquet(second, Compression::ZSTD(Default::default()))),
@@ -119,7 +125,7 @@ fn a_bad_file_is_named_with_the_place_and_the_remedy_and_leaves_no_run() {
     let cut = |bytes: Vec<u8>| bytes[..bytes.len() - 3].to_vec();
     let cases: [(&str, Vec<u8>, &[&str]); 13] = [
         ("latin.txt", b"one\ncaf\xE9 noir".to_vec(), &["line 2, byte 7", "data.encoding"]),
-        ("paper.pdf", b"%PDF-1.7\n%\xE2\xE3\xCF\xD3\n".to_vec(), &["line 2", "data.encoding"]),
+        ("paper.pdf", b"%PDF-1.7\n%\xE2\xE3\xCF\xD3\n".to_vec(), &["data.encoding"]),
         ("unmarked.txt", b"u\0t\0f\0".to_vec(), &["NUL", "data.encoding"]),
         ("broken.jsonl", b"{\"text\": \"a\"}\n\n{oops\n".to_vec(), &["line 3"]),
         ("fields.jsonl", jsonl(&texts).into_bytes(), &["data.field", "body", "id"]),
@@ -177,6 +183,8 @@ fn leaks_and_unknown_tokens_are_warned_of() {
         &sandbox.warnings("train a.txt copy.txt a.txt --out copies"),
         &["copy.txt is an identical copy", "given twice"],
     );
+    sandbox.write("a.txt.gz", gzip(&b"ab".repeat(200)));
+    assert_has(&sandbox.warnings("train a.txt a.txt.gz"), &["a.txt.gz is an identical copy"]);
     assert!(sandbox.outcome("copies") == sandbox.outcome("alone"));
     assert_has(
         &sandbox.warnings("train a.txt --set data.validation_files=copy.txt"),

@@ -99,6 +99,55 @@ fn the_destination_is_checked_before_the_corpus_and_other_files_are_safe() {
 }
 
 #[test]
+fn what_a_killed_start_left_is_replaced_only_if_nobody_has_edited_it() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("run/.bigram-lock", "")
+        .write("run/tokenizer.json", "mine")
+        .refused("train --config small.toml --out run", &["tokenizer.json"]);
+    assert_eq!(sandbox.read("run/tokenizer.json"), "mine");
+
+    sandbox.ok("train --config small.toml");
+    sandbox.ok("train --config small.toml");
+    ["best", "last"].iter().for_each(|name| {
+        fs::remove_file(sandbox.path(&format!("checkpoints/small-2/{name}.safetensors"))).unwrap()
+    });
+    sandbox.refused("train --config small.toml --resume", &["small-2", "without --resume"]);
+    sandbox.refused("train missing.txt --out checkpoints/small-2", &["missing.txt"]);
+    let edited = sandbox.read("checkpoints/small-2/config.toml").replace("seed = 0", "seed = 1");
+    sandbox
+        .write("checkpoints/small-2/config.toml", &edited)
+        .refused("train --config small.toml --out checkpoints/small-2", &["config.toml"]);
+    assert_eq!(sandbox.read("checkpoints/small-2/config.toml"), edited);
+}
+
+#[test]
+fn a_best_checkpoint_that_a_kill_left_behind_is_not_reported_as_the_best() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out run --stop-after 0");
+    let [_, stale, _] = sandbox.outcome("run");
+    sandbox.ok("train --resume --out run");
+    let expected = sandbox.json("eval run");
+    assert_eq!(sandbox.write("run/best.safetensors", stale).json("eval run"), expected);
+}
+
+#[test]
+fn a_run_inside_its_corpus_and_a_name_with_a_number_confuse_nothing() {
+    let sandbox = Sandbox::new();
+    let first = sandbox
+        .write("book-2023/a.txt", PROSE)
+        .json("train book-2023 --out book-2023 --stop-after 1");
+    sandbox.ok("train --resume --out book-2023");
+    assert_eq!(sandbox.json("train book-2023")["pairs"], first["pairs"]);
+    assert!(
+        sandbox.write("book.txt", PROSE).json("train book.txt")["run"]
+            .as_str()
+            .unwrap()
+            .ends_with("book")
+    );
+}
+
+#[test]
 fn resume_names_a_changed_setting_or_corpus_file() {
     let sandbox = Sandbox::new();
     let config = "[data]\nfiles = 'texts'\n[train]\nseed = 1\n";

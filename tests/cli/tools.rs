@@ -46,6 +46,8 @@ fn running_text_is_scored_given_its_first_token() {
     sandbox.ok("train --config small.toml --out run");
     let text = succeeded(sandbox.command("score run").arg("q z\n").output().unwrap());
     assert_has(&text, &["given its first token", "␣", "\\n", "u ("]);
+    assert_eq!(sandbox.json("score run aΩΩ")["unknown"], 2);
+    assert_has(&sandbox.warnings("score run aΩΩ"), &["unknown"]);
     sandbox.refused("score run q", &["two tokens"]);
     let lines =
         json_lines(&sandbox.write("lines.txt", "q\nqu").ok("score run --lines lines.txt --json"));
