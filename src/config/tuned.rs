@@ -24,7 +24,7 @@ const SPARSE: Tuned = Tuned {
     penalties: Penalties {
         discount: 0.5,
         pair_penalty: 0.035,
-        bias_penalty: 0.12,
+        bias_penalty: 0.07,
         factor_penalty: 0.0,
     },
 };
@@ -42,6 +42,21 @@ const LOW_RANK: Tuned = Tuned {
     ..SPARSE
 };
 
+/// Letters leave factors little to overfit, so here they learn faster and for longer.
+const LOW_RANK_LETTERS: Tuned = Tuned {
+    steps: 400,
+    learning_rate: 0.75,
+    factor_rate_share: 0.125,
+    momentum: 0.9,
+    penalties: Penalties {
+        discount: 0.4,
+        pair_penalty: 0.04,
+        bias_penalty: 0.12,
+        factor_penalty: 1.0,
+    },
+    ..SPARSE
+};
+
 impl Tuned {
     pub fn new(
         tokens: TokenizerKind,
@@ -49,7 +64,8 @@ impl Tuned {
         optimizer: OptimizerKind,
         batch: BatchSize,
     ) -> Self {
-        // Characters have huge counts, which take longer to fit closely, and few of them, which makes steps cheap.
+        // Letters have huge counts, which take longer to fit closely, and few pairs, which makes
+        // steps cheap.
         let are_letters = matches!(tokens, TokenizerKind::Char | TokenizerKind::Byte);
         let full_batch = match (model.kind, model.rank) {
             (ModelKind::Table, _) => {
@@ -57,11 +73,7 @@ impl Tuned {
             }
             (ModelKind::Sparse, 0) if are_letters => Self { steps: 200, ..SPARSE },
             (ModelKind::Sparse, 0) => SPARSE,
-            (ModelKind::Sparse, _) if are_letters => Self {
-                steps: 200,
-                penalties: Penalties { factor_penalty: 1.0, ..LOW_RANK.penalties },
-                ..LOW_RANK
-            },
+            (ModelKind::Sparse, _) if are_letters => LOW_RANK_LETTERS,
             (ModelKind::Sparse, _) => LOW_RANK,
         };
         let patient = Self {
@@ -74,7 +86,7 @@ impl Tuned {
         match (optimizer, batch) {
             (OptimizerKind::Adam, BatchSize::Full) => full_batch,
             // A rare pair turns up once in many batches, so the running means must be long.
-            (OptimizerKind::Adam, BatchSize::Pairs(_)) => Self { learning_rate: 0.05, ..patient },
+            (OptimizerKind::Adam, BatchSize::Pairs(_)) => Self { learning_rate: 0.1, ..patient },
             (OptimizerKind::Sgd, _) => Self { learning_rate: 4.0, ..patient },
         }
     }

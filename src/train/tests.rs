@@ -113,9 +113,9 @@ fn a_slow_run_saves_between_evaluations_and_can_be_read_but_not_written_meanwhil
     let folder = tempfile::tempdir().unwrap();
     let (settings, out) = (short(KINDS[0]), folder.path().join("run"));
     let options = Options { out: Some(out.clone()), stop_after: Some(3), ..Options::default() };
-    let saved_step = std::sync::OnceLock::new();
+    let (began, saved_step) = (std::time::Instant::now(), std::sync::OnceLock::new());
     let slow = |event: Event| match event {
-        Event::Stepped(1) => std::thread::sleep(trainer::SAVE_INTERVAL[1] / 2),
+        Event::Stepped(1) => std::thread::sleep(trainer::save_interval(began.elapsed())),
         Event::Stepped(2) => {
             saved_step
                 .set(Run::open(&out).unwrap().predictor(Checkpoint::Last).unwrap().0)

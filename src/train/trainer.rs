@@ -11,9 +11,6 @@ use crate::model::{Model, Predictor, Tensors, starting_weights};
 use crate::optimizer::Optimizer;
 use crate::run::{Folder, History, Metrics, Run, State};
 
-/// Saves are spaced to take a twentieth of the time, within these bounds.
-pub(super) const SAVE_INTERVAL: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(20)];
-
 /// A run in training.
 pub(super) struct Trainer {
     /// Held for its lock.
@@ -126,7 +123,7 @@ impl Trainer {
         };
         self.run.save(&state, self.saved.is_some_and(|(_, best)| best == best_step))?;
         self.saved = Some((self.step, best_step));
-        self.next_save = began + (20 * began.elapsed()).clamp(SAVE_INTERVAL[0], SAVE_INTERVAL[1]);
+        self.next_save = began + save_interval(began.elapsed());
         Ok(())
     }
 
@@ -158,7 +155,7 @@ impl Trainer {
         let model = Model::new(&weights, &run.config().train)?;
         let optimizer = Optimizer::new(&run.config().train, model.variables(), Some(optimizer))?;
         let (saved, next_save) =
-            (Some((step, history.best().step)), Instant::now() + SAVE_INTERVAL[0]);
+            (Some((step, history.best().step)), Instant::now() + save_interval(Duration::ZERO));
         Ok(Self {
             _folder: folder,
             run,
@@ -182,6 +179,11 @@ fn measure(model: &Model, run: &Run, step: u64) -> Result<Metrics> {
         train_loss: predictor.loss(train),
         validation_loss: predictor.loss(validation),
     })
+}
+
+/// Saves are spaced to take a twentieth of the time, within bounds.
+pub(super) fn save_interval(one_save: Duration) -> Duration {
+    (20 * one_save).clamp(Duration::from_secs(1), Duration::from_secs(20))
 }
 
 /// Knowing nothing costs ln V. A healthy run can overshoot that, but not by this much.

@@ -5,7 +5,11 @@ use super::*;
 #[test]
 fn format_1_runs_evaluate_sample_and_resume() {
     // The test loss as saved, and the best validation loss once resumed to the end.
-    let expected = [("table", 0.0, 0.0)];
+    let expected = [
+        ("table", 3.1201978, 2.90456),
+        ("sparse", 3.0412026, 2.8975),
+        ("low-rank", 3.0088648, 2.846),
+    ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = Sandbox::new();
         let fixture =
