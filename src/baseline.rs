@@ -139,7 +139,11 @@ mod tests {
             let pairs = PairCounts::from_sequences(23, &[ids]).unwrap();
             let model = KneserNey::new(&pairs);
             for input in 0..23 {
-                assert_near((0..23).map(|target| model.probability(input, target)).sum(), 1.0, 1e-12);
+                assert_near(
+                    (0..23).map(|target| model.probability(input, target)).sum(),
+                    1.0,
+                    1e-12,
+                );
             }
         }
     }

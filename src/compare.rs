@@ -38,7 +38,8 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
         let first = shared_text.get_or_insert_with(|| text.clone());
         if text.fingerprint.is_none() || text.fingerprint != first.fingerprint {
             return Err(Error::Refused(format!(
-                "{} and {} do not hold out the same {split} text ({} and {}), so their losses cannot be compared: \
+                "{} and {} do not hold out the same {split} text ({} and {}), so their losses \
+                 cannot be compared: \
                  train them with the same [data] settings, or use `bigram eval RUN FILE` on each",
                 paths[0].display(),
                 path.display(),

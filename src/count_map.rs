@@ -140,7 +140,9 @@ mod tests {
     proptest! {
         #![proptest_config(crate::testing::seeded(32))]
         #[test]
-        fn it_counts_as_a_plain_map_does(keys in prop::collection::vec([0..60_u64, 0..60_u64], 0..5000)) {
+        fn it_counts_as_a_plain_map_does(
+            keys in prop::collection::vec([0..60_u64, 0..60_u64], 0..5000),
+        ) {
             let (mut fast, mut plain) = (CountMap::default(), BTreeMap::from([([0, 0], 1 << 40)]));
             fast.add([0, 0], 1 << 40);
             fast.add_each(&keys);
@@ -148,8 +150,14 @@ mod tests {
 
             let (asked, mut answers) = (Vec::from_iter((0..100).map(|word| [word, 7])), Vec::new());
             fast.get_each(&asked, |count| answers.push(count));
-            prop_assert_eq!(answers, Vec::from_iter(asked.iter().map(|key| plain.get(key).copied().unwrap_or(0))));
-            prop_assert_eq!((fast.len(), fast.into_entries().collect::<BTreeMap<_, _>>()), (plain.len(), plain));
+            prop_assert_eq!(
+                answers,
+                Vec::from_iter(asked.iter().map(|key| plain.get(key).copied().unwrap_or(0)))
+            );
+            prop_assert_eq!(
+                (fast.len(), fast.into_entries().collect::<BTreeMap<_, _>>()),
+                (plain.len(), plain)
+            );
         }
     }
 }

@@ -57,7 +57,8 @@ impl Evaluation {
 pub fn unknown_warning(unknown_rate: f64, text: &str) -> Option<String> {
     (unknown_rate > MANY_UNKNOWN).then(|| {
         format!(
-            "{:.1}% of the {text} tokens are unknown, and all of those count as one easy token, which flatters \
+            "{:.1}% of the {text} tokens are unknown, and all of those count as one easy token, \
+             which flatters \
              the loss. tokenizer.kind = \"bpe\" or \"byte\" has no unknown tokens",
             100.0 * unknown_rate
         )

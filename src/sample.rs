@@ -14,7 +14,8 @@ use crate::tokenizer::Tokenizer;
 
 /// The most candidates that are kept for rows which may come again.
 const MOST_CACHED: usize = 1 << 23;
-/// Tokens are decoded together, this many at a time: one by one they lose spaces and split characters.
+/// Tokens are decoded together, this many at a time: one by one they lose spaces and split
+/// characters.
 const DECODED_AT_ONCE: usize = 1024;
 
 /// How to draw.

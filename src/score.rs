@@ -127,8 +127,8 @@ impl<'a> Scorer<'a> {
         Ok(Score { loss, perplexity: loss.exp(), log_probability, unknown, given, tokens })
     }
 
-    /// Scores each line or record of the file at `path`, or of standard input for `-`, as it is read.
-    /// Blank lines are skipped, and keep their numbers.
+    /// Scores each line or record of the file at `path`, or of standard input for `-`, as it is
+    /// read. Blank lines are skipped, and keep their numbers.
     pub fn score_lines(
         &self,
         path: &Path,

@@ -1,6 +1,7 @@
 //! The one way that this crate writes a file: beside its place, to the disk, and then into place.
 //!
-//! A reader, or a run that was killed, sees the old file or the new one, and never a part of either.
+//! A reader, or a run that was killed, sees the old file or the new one, and never a part of
+//! either.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

@@ -24,7 +24,8 @@ struct Arguments {
 enum Benchmark {
     /// The table model beside PyTorch, and GPT-2's tokenizer with a rank, on Tiny Shakespeare
     Table { corpus: PathBuf, python: PathBuf },
-    /// The sparse model beside KenLM, on a folder with Penn Treebank's train.txt, valid.txt and test.txt
+    /// The sparse model beside KenLM, on a folder with Penn Treebank's train.txt, valid.txt and
+    /// test.txt
     Sparse { folder: PathBuf, lmplz: PathBuf },
     /// Reading and counting ten copies of a 40 MB UTF-8 text, beside KenLM and bare loops
     Reading { corpus: PathBuf, lmplz: PathBuf, gpt2_tokenizer_json: PathBuf },

@@ -103,7 +103,8 @@ impl std::fmt::Display for Process {
     }
 }
 
-/// Each contender's median run. They take turns, so that a slow minute on the machine slows them all.
+/// Each contender's median run. They take turns, so that a slow minute on the machine slows them
+/// all.
 pub fn in_turns<const N: usize>(
     rounds: usize,
     contenders: [&dyn Fn() -> Result<Process>; N],

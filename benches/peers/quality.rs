@@ -15,7 +15,8 @@ pub fn run(corpora: &[PathBuf]) -> Result<()> {
         &GPT2,
     ];
     println!(
-        "Perplexity over Kneser-Ney's: sparse / rank 16\n\n| corpus | char | byte | word | bpe | GPT-2 |\n|{}",
+        "Perplexity over Kneser-Ney's: sparse / rank 16\n\n| corpus | char | byte | word | bpe | \
+         GPT-2 |\n|{}",
         " --- |".repeat(6)
     );
     for corpus in corpora {

@@ -53,7 +53,8 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
             step_seconds(&plain.run()?, 3)? * 1e3
         );
         if rank > 0 {
-            // Each product is 2 x V x V x rank. A step needs three; the kernel does the first twice.
+            // Each product is 2 x V x V x rank. A step needs three; the kernel does the first
+            // twice.
             let product =
                 2e-9 * (run.tokenizer().vocabulary().size as f64).powi(2) * f64::from(rank)
                     / seconds;

@@ -113,18 +113,21 @@ pub struct Weights {
     /// The run's folder
     pub run: PathBuf,
     /// The weights with the lowest validation loss, or the latest
-    #[arg(long, default_value = "best", value_parser = one_of(&[("best", Checkpoint::Best), ("last", Checkpoint::Last)]))]
+    #[arg(long, default_value = "best", value_parser = one_of(&CHECKPOINTS))]
     pub checkpoint: Checkpoint,
 }
 
 /// How to read more text for a trained run.
 #[derive(Args)]
 pub struct Reading {
-    /// Read the text with another data.encoding, data.field, data.document or data.verbatim than the run's
+    /// Read the text with another data.encoding, data.field, data.document or data.verbatim than
+    /// the run's
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub set: Vec<(String, String)>,
 }
 
+const CHECKPOINTS: [(&str, Checkpoint); 2] =
+    [("best", Checkpoint::Best), ("last", Checkpoint::Last)];
 const SPLITS: [(&str, Split); 3] =
     [("train", Split::Train), ("validation", Split::Validation), ("test", Split::Test)];
 
@@ -135,7 +138,8 @@ pub struct Eval {
     /// Score all of these files or folders, in place of a split
     pub files: Vec<PathBuf>,
     /// The split to score
-    #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"], value_parser = one_of(&SPLITS))]
+    #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"])]
+    #[arg(value_parser = one_of(&SPLITS))]
     pub split: Split,
     #[command(flatten)]
     pub reading: Reading,
@@ -153,19 +157,22 @@ pub struct Sample {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub prompt: Option<String>,
     /// The most tokens in a sample; a document may end sooner
-    #[arg(long, value_name = "N", default_value_t = Sampling::default().tokens, value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = Sampling::default().tokens)]
+    #[arg(value_parser = value_parser!(u64).range(1..))]
     pub tokens: u64,
     /// How many samples [default: 10 documents, or 1 stretch of running text]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub count: Option<u64>,
     /// Below 1 is tamer, above 1 wilder; 0 always takes the likeliest token
-    #[arg(long, value_name = "T", default_value_t = 1.0, value_parser = number("0 or more", |t| t >= 0.0))]
+    #[arg(long, value_name = "T", default_value_t = 1.0)]
+    #[arg(value_parser = number("0 or more", |t| t >= 0.0))]
     pub temperature: f64,
     /// Draw from the K likeliest tokens
     #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..))]
     pub top_k: Option<u32>,
     /// Draw from the fewest likeliest tokens whose probabilities reach P
-    #[arg(long, value_name = "P", default_value_t = 1.0, value_parser = number("above 0 and at most 1", |p| p > 0.0 && p <= 1.0))]
+    #[arg(long, value_name = "P", default_value_t = 1.0)]
+    #[arg(value_parser = number("above 0 and at most 1", |p| p > 0.0 && p <= 1.0))]
     pub top_p: f64,
     /// The same seed gives the same text
     #[arg(long, value_name = "S", default_value_t = 0)]

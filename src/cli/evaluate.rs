@@ -65,7 +65,8 @@ pub fn compare(arguments: Compare) -> anyhow::Result<()> {
         return print_json(&entries);
     }
     let mut paragraphs = vec![format!(
-        "Ranked by bits per byte on the {} split; lower is better.\nPerplexities compare only between runs with the same tokenizer.",
+        "Ranked by bits per byte on the {} split; lower is better.\nPerplexities compare only \
+         between runs with the same tokenizer.",
         arguments.split
     )];
     for group in entries.chunk_by(|a, b| a.evaluation.lossless == b.evaluation.lossless) {

@@ -15,7 +15,8 @@ use super::terminal::{perplexity, print, print_aside, print_json, print_warning,
 
 pub fn score(arguments: Score) -> anyhow::Result<()> {
     let run = Run::open(&arguments.weights.run)?;
-    // A file is read as the run's corpus was. What is typed or piped is UTF-8, unless --set says not.
+    // A file is read as the run's corpus was. What is typed or piped is UTF-8, unless --set says
+    // not.
     let mut settings = Settings::default();
     if arguments.lines.as_deref().is_none_or(|path| path == "-") {
         settings.set("data.encoding", "utf-8");
@@ -83,7 +84,8 @@ fn in_words(score: &bigram::score::Score, run: &Run) -> String {
     let condition =
         if score.given.is_some() { "given its first token" } else { "from its start to its end" };
     format!(
-        "{}\n\nmean loss    {:.4}\nperplexity   {}\nprobability  {} for the whole sequence, {condition}",
+        "{}\n\nmean loss    {:.4}\nperplexity   {}\nprobability  {} for the whole sequence, \
+         {condition}",
         table("<>><<", &rows),
         score.loss,
         perplexity(score.loss),

@@ -28,7 +28,8 @@ impl Signals {
     }
 }
 
-/// Makes a write past `ulimit -f` fail with an error that names the file. It would kill us otherwise.
+/// Makes a write past `ulimit -f` fail with an error that names the file. It would kill us
+/// otherwise.
 pub fn report_full_quota() -> io::Result<()> {
     #[cfg(unix)]
     flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default())?;

@@ -27,7 +27,8 @@ pub fn in_words(outcome: &Outcome) -> String {
         }
         Ending::Finished if has_trained => curve(&outcome.history),
         Ending::Finished => format!(
-            "{} is already finished, at step {step}. To make it longer:\n  {resume} --set train.steps={}",
+            "{} is already finished, at step {step}. To make it longer:\n  {resume} --set \
+             train.steps={}",
             shown(path),
             2 * outcome.step
         ),
@@ -38,7 +39,8 @@ pub fn in_words(outcome: &Outcome) -> String {
                 format!("{} is already finished,", shown(path))
             };
             format!(
-                "{tense} early at step {step}, with no new best for train.patience = {} evaluations.",
+                "{tense} early at step {step}, with no new best for train.patience = {} \
+                 evaluations.",
                 config.patience
             )
         }
@@ -78,7 +80,11 @@ pub fn as_json(outcome: &Outcome) -> Value {
         "best_step": best.step,
         "best_validation_loss": best.validation_loss,
         "floor": run.dataset()[Split::Train].pairs.floor(),
-        "pairs": { "train": pairs(Split::Train), "validation": pairs(Split::Validation), "test": pairs(Split::Test) },
+        "pairs": {
+            "train": pairs(Split::Train),
+            "validation": pairs(Split::Validation),
+            "test": pairs(Split::Test),
+        },
         "baselines": outcome.baselines(),
         "files": run.corpus_files().iter().map(Vec::len).sum::<usize>(),
         "skipped_records": run.skipped_records(),

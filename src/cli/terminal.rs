@@ -6,7 +6,8 @@ use std::path::Path;
 use bigram::display::printable;
 use console::{Alignment, measure_text_width, pad_str, style};
 
-/// `NO_COLOR` wins over everything, as it does in clap's own output. `console` lets `CLICOLOR_FORCE` win.
+/// `NO_COLOR` wins over everything, as it does in clap's own output. `console` lets
+/// `CLICOLOR_FORCE` win.
 pub fn heed_no_color() {
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         console::set_colors_enabled(false);
@@ -16,9 +17,7 @@ pub fn heed_no_color() {
 
 /// Writes lines to standard output.
 pub fn print(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{text}").map_err(|cause| {
-        io::Error::new(cause.kind(), format!("cannot write to standard output: {cause}"))
-    })
+    writeln!(io::stdout(), "{text}")
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
@@ -39,11 +38,10 @@ pub fn print_warning(warning: &str) {
 }
 
 pub fn print_error(error: &anyhow::Error) {
-    print_aside(&format!(
-        "{} {}",
-        style("error:").red().bold().for_stderr(),
-        printable(&error.to_string())
-    ));
+    // The library names the file in its own errors. A bare one comes from our printing.
+    let about = if error.is::<io::Error>() { "cannot write to standard output: " } else { "" };
+    let label = style("error:").red().bold().for_stderr();
+    print_aside(&format!("{label} {about}{}", printable(&error.to_string())));
 }
 
 /// Whether the reader of our output has gone, as `head` does. That is no failure.

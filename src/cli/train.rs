@@ -71,7 +71,8 @@ pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
             say(&summary::in_words(&outcome))?;
             if outcome.ending == Ending::Finished && outcome.history.best().step == 0 {
                 print_warning(
-                    "no step beat the untrained model on the validation split: try a lower train.learning_rate, or more text",
+                    "no step beat the untrained model on the validation split: try a lower \
+                     train.learning_rate, or more text",
                 );
             }
             if arguments.json {

@@ -27,7 +27,8 @@ impl<'a> Reader<'a> {
         self.settings.overrides.get(key).or(self.settings.written.get(key))
     }
 
-    /// The value of `key`, if it is set. `convert` gives `None` for anything but what is `expected`.
+    /// The value of `key`, if it is set. `convert` gives `None` for anything but what is
+    /// `expected`.
     pub fn get<T>(
         &mut self,
         key: &'static str,

@@ -140,7 +140,8 @@ impl Corpus<'_> {
             Ok(state)
         };
         std::thread::scope(|scope| {
-            // The workers own the receiver, so sending fails, and does not block, once all have failed.
+            // The workers own the receiver, so sending fails, and does not block, once all have
+            // failed.
             let handles: Vec<_> = std::iter::repeat_n(receiver, workers)
                 .map(|receiver| scope.spawn(|| run_worker(receiver)))
                 .collect();

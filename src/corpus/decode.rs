@@ -43,7 +43,8 @@ pub(super) fn decode(
         if let Some(at) = memchr::memchr(0, text.as_bytes()).filter(|_| !data.verbatim) {
             let line = line + line_ends(&text[..at]);
             let problem = format!(
-                "line {line} holds a NUL byte, as binary files do. {remedy} \"utf-16le\", or keep NULs with data.verbatim = true"
+                "line {line} holds a NUL byte, as binary files do. {remedy} \"utf-16le\", or \
+                 keep NULs with data.verbatim = true"
             );
             return Err(Error::input(path, problem));
         }

@@ -135,7 +135,8 @@ fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
             Ok(entry) => paths.push(entry.into_path()),
-            // Editors leave hidden links that lead nowhere, and those fail before they are filtered.
+            // Editors leave hidden links that lead nowhere, and those fail before they are
+            // filtered.
             Err(error)
                 if error
                     .path()
@@ -155,7 +156,8 @@ fn stamp(path: &Path) -> Result<(u64, Option<SystemTime>)> {
     if !metadata.is_file() {
         return Err(Error::input(
             path,
-            "a corpus is read more than once, so it cannot be a pipe or a device: save it to a file",
+            "a corpus is read more than once, so it cannot be a pipe or a device: save it to a \
+             file",
         ));
     }
     Ok((metadata.len(), metadata.modified().ok()))

@@ -74,7 +74,8 @@ pub(crate) fn read_file(
         Format::Unreadable => {
             return Err(Error::input(
                 path,
-                "this kind of file is not text in any data.encoding: unpack it, or convert it to plain text",
+                "this kind of file is not text in any data.encoding: unpack it, or convert it to \
+                 plain text",
             ));
         }
         Format::Plain => read_plain(source, path, data, &report, emit)?,

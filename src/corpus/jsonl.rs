@@ -65,7 +65,8 @@ fn text_of(line: &str, field: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// Gives one field's value, or else the names of the fields that there are. It parses no other value.
+/// Gives one field's value, or else the names of the fields that there are. It parses no other
+/// value.
 struct Field<'a>(&'a str);
 
 impl<'de> Visitor<'de> for Field<'_> {

@@ -7,7 +7,8 @@ use crate::error::{Error, Result};
 
 pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
     let problem = format!(
-        "line {line} is past the limit of 64 MiB for one document: divide it, or save it as plain text \
+        "line {line} is past the limit of 64 MiB for one document: divide it, or save it as \
+         plain text \
          and read that with data.document = \"file\", which has no limit"
     );
     Error::input(path, problem)

@@ -112,7 +112,8 @@ impl<'a> Corpus<'a> {
             ))?;
         }
         if data.split == SplitMethod::Grouped && !running.is_empty() && !is_ready_made {
-            let problem = "data.split = \"grouped\" deals documents, but this corpus has running text: \
+            let problem = "data.split = \"grouped\" deals documents, but this corpus has running \
+                           text: \
                            set data.document = \"line\", or choose another data.split";
             return Err(Error::Setting(problem.into()));
         }

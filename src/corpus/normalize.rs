@@ -70,7 +70,8 @@ impl Normalizer {
             if self.held.len() > LONGEST_TOKEN {
                 return Err(Error::input(
                     path,
-                    "one character has over 1 MiB of combining marks, which is past the limit: remove them",
+                    "one character has over 1 MiB of combining marks, which is past the limit: \
+                     remove them",
                 ));
             }
             return Ok(());

@@ -214,7 +214,8 @@ fn block_end(text: &str, length: usize, at_end: bool) -> Option<usize> {
     Some(if text.len() - start < SHORTEST_BLOCK { text.len() } else { start })
 }
 
-/// An endless sequence of splits, in which every ten in a row hold the shares as nearly as they can.
+/// An endless sequence of splits, in which every ten in a row hold the shares as nearly as they
+/// can.
 struct Rounds {
     shares: [Share; 2],
     /// Validation and test places given out so far.

@@ -81,16 +81,27 @@ proptest! {
     #[test]
     fn blocks_never_cut_a_word(text in "([a-zé]{1,30}[ \n]){50,300}") {
         let (dealt, _) = deal(&running(&text, 999), &[]);
-        let words: usize = dealt.iter().flatten().map(|stretch| stretch.split_whitespace().count()).sum();
+        let words: usize =
+            dealt.iter().flatten().map(|stretch| stretch.split_whitespace().count()).sum();
         prop_assert_eq!(words, text.split_whitespace().count());
     }
 
     #[test]
-    fn shuffled_documents_get_their_shares(rounds in 1..60_usize, validation in 1..40_usize, test in 0..40_usize) {
+    fn shuffled_documents_get_their_shares(
+        rounds in 1..60_usize,
+        validation in 1..40_usize,
+        test in 0..40_usize,
+    ) {
         let texts: Vec<_> = (0..10 * rounds).map(|number| number.to_string()).collect();
-        let shares = [format!("data.validation={}", validation as f64 / 100.0), format!("data.test={}", test as f64 / 100.0)];
+        let shares = [
+            format!("data.validation={}", validation as f64 / 100.0),
+            format!("data.test={}", test as f64 / 100.0),
+        ];
         let (dealt, _) = deal(&documents(&texts), &[&shares[0], &shares[1]]);
-        prop_assert_eq!([dealt[1].len(), dealt[2].len()], [validation, test].map(|percent| (percent * rounds).div_ceil(10)));
+        prop_assert_eq!(
+            [dealt[1].len(), dealt[2].len()],
+            [validation, test].map(|percent| (percent * rounds).div_ceil(10))
+        );
     }
 
     #[test]
@@ -111,9 +122,13 @@ proptest! {
             result += piece;
             Ok(())
         };
-        pieces(&text, size).for_each(|piece| normalizer.push(piece, Path::new(""), &mut emit).unwrap());
+        pieces(&text, size)
+            .for_each(|piece| normalizer.push(piece, Path::new(""), &mut emit).unwrap());
         normalizer.finish(&mut emit).unwrap();
-        prop_assert_eq!(result, text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect::<String>());
+        prop_assert_eq!(
+            result,
+            text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect::<String>()
+        );
     }
 }
 

@@ -25,7 +25,8 @@ impl OpenWord {
             _ => 0,
         };
         if longest > LONGEST_TOKEN {
-            let problem = "one word is past the limit of 1 MiB: for text without spaces, set tokenizer.kind to \"char\" or \"bpe\"";
+            let problem = "one word is past the limit of 1 MiB: for text without spaces, set \
+                           tokenizer.kind to \"char\" or \"bpe\"";
             return Err(Error::input(path, problem));
         }
         Ok(())

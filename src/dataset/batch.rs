@@ -49,7 +49,8 @@ impl Batch {
     }
 }
 
-/// The batch of every step. Each depends on the seed and the step alone, so resuming replays nothing.
+/// The batch of every step. Each depends on the seed and the step alone, so resuming replays
+/// nothing.
 pub struct Batches {
     full: Batch,
     sampler: Option<Sampler>,

@@ -44,7 +44,8 @@ impl PairCounts {
         Some(pairs)
     }
 
-    /// Counts the pairs of each sequence, the plain way. Gives `None` for an ID past the vocabulary.
+    /// Counts the pairs of each sequence, the plain way. Gives `None` for an ID past the
+    /// vocabulary.
     pub fn from_sequences(vocab_size: usize, sequences: &[impl AsRef<[u32]>]) -> Option<Self> {
         let mut counts = BTreeMap::new();
         for ids in sequences {

@@ -68,12 +68,22 @@ proptest! {
         let mut counters = [tally.counter(), tally.counter()];
         sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
         drop(counters);
-        prop_assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(vocab_size, &sequences));
+        prop_assert_eq!(
+            Some(tally.into_counts()),
+            PairCounts::from_sequences(vocab_size, &sequences)
+        );
     }
 
     #[test]
-    fn the_guided_draw_is_the_binary_search(counts in prop::collection::vec(prop_oneof![1..4_u64, 1..1_u64 << 40], 1..200), randoms: [u64; 32]) {
-        let pairs = PairCounts::from_sorted(200, (0..).zip(counts).map(|(target, count)| (0, target, count))).unwrap();
+    fn the_guided_draw_is_the_binary_search(
+        counts in prop::collection::vec(prop_oneof![1..4_u64, 1..1_u64 << 40], 1..200),
+        randoms: [u64; 32],
+    ) {
+        let pairs = PairCounts::from_sorted(
+            200,
+            (0..).zip(counts).map(|(target, count)| (0, target, count)),
+        )
+        .unwrap();
         let sampler = Sampler::new(&pairs, 1, 0);
         for random in randoms.into_iter().chain([0, u64::MAX]) {
             prop_assert_eq!(sampler.look_up(random), sampler.search(random));
@@ -82,16 +92,25 @@ proptest! {
 
     #[test]
     fn cutting_text_into_chunks_changes_no_pair(
-        texts in prop::collection::vec(TEXT, 10..40),
+        texts in prop::collection::vec(prop_oneof![4 => TEXT, 1 => "[thela語]{0,1500}"], 10..40),
         chunk_bytes in 8..900_usize,
         as_documents: bool,
     ) {
-        static PRETRAINED: LazyLock<[Tokenizer; 3]> =
-            LazyLock::new(|| [gpt2_style(), bert_style(), sentencepiece_style()].map(|file| adopted(&file, true)));
+        static PRETRAINED: LazyLock<[Tokenizer; 3]> = LazyLock::new(|| {
+            [gpt2_style(), bert_style(), sentencepiece_style()].map(|file| adopted(&file, true))
+        });
         let folder = tempfile::tempdir().unwrap();
-        let texts: Vec<String> = texts.chunks(8).enumerate().map(|(index, texts)| format!("{index}{}", texts.concat())).collect();
+        let texts: Vec<String> = texts
+            .chunks(8)
+            .enumerate()
+            .map(|(index, texts)| format!("{index}{}", texts.concat()))
+            .collect();
         for (index, text) in texts.iter().enumerate() {
-            let (extension, content) = if as_documents { ("jsonl", serde_json::json!({ "text": text }).to_string()) } else { ("txt", text.clone()) };
+            let (extension, content) = if as_documents {
+                ("jsonl", serde_json::json!({ "text": text }).to_string())
+            } else {
+                ("txt", text.clone())
+            };
             std::fs::write(folder.path().join(format!("{index}.{extension}")), content).unwrap();
         }
         let data = settings(folder.path(), &[]).resolve().unwrap().data;
@@ -99,10 +118,19 @@ proptest! {
 
         for tokenizer in BUILT_IN.iter().chain(&*PRETRAINED) {
             let boundary = Vec::from_iter(tokenizer.vocabulary().boundary.filter(|_| as_documents));
-            let whole: Vec<_> = texts.iter().map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat()).collect();
+            let whole: Vec<_> = texts
+                .iter()
+                .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
+                .collect();
             let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap()[Split::Test];
-            prop_assert_eq!(&*counted.pairs, &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap());
-            prop_assert_eq!(counted.text.bytes as usize, texts.iter().map(|text| text.len() + usize::from(as_documents)).sum::<usize>());
+            prop_assert_eq!(
+                &*counted.pairs,
+                &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap()
+            );
+            prop_assert_eq!(
+                counted.text.bytes as usize,
+                texts.iter().map(|text| text.len() + usize::from(as_documents)).sum::<usize>()
+            );
         }
     }
 }

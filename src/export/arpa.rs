@@ -30,7 +30,8 @@ impl Arpa {
         let model = run.config().model;
         if model.kind == ModelKind::Sparse && model.rank > 0 {
             return Err(Error::Refused(format!(
-                "this model has rank {}, so every unseen pair has a probability of its own, which ARPA's back-off \
+                "this model has rank {}, so every unseen pair has a probability of its own, \
+                 which ARPA's back-off \
                  cannot hold: use --format safetensors, or train with model.rank = 0",
                 model.rank
             )));

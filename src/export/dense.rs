@@ -23,7 +23,8 @@ impl Dense {
         let vocab_size = run.tokenizer().vocabulary().size as u64;
         if vocab_size > LARGEST_VOCABULARY as u64 {
             return Err(Error::Refused(format!(
-                "a dense tensor for V = {} would be {}, and the limit is V = {}: use --format arpa for a model \
+                "a dense tensor for V = {} would be {}, and the limit is V = {}: use --format \
+                 arpa for a model \
                  without rank, or read the run's own best.safetensors",
                 grouped(vocab_size),
                 size(4 * vocab_size * vocab_size),

@@ -12,7 +12,8 @@ use super::{BIAS, Gradients, INPUT_FACTORS, OUTPUT_FACTORS, PAIR_WEIGHTS, Tensor
 use crate::config::Penalties;
 use crate::dataset::Batch;
 
-/// The sparse model's loss on `batch`, and the gradients of that loss plus the penalties, by autograd.
+/// The sparse model's loss on `batch`, and the gradients of that loss plus the penalties, by
+/// autograd.
 pub fn gradients(weights: &Variables, batch: &Batch, penalties: Penalties) -> Result<Gradients> {
     let mut tensors = Tensors::new();
     let mut add_slopes_of = |term: Tensor| {

@@ -235,9 +235,17 @@ proptest! {
             let weights = random_weights(&config, &pairs, outliers, seed);
             let expected = token_by_token(&weights, &pairs, &ids).unwrap();
             for kernels in [false, true] {
-                assert_same(&gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels), &expected, 2e-4);
+                assert_same(
+                    &gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels),
+                    &expected,
+                    2e-4,
+                );
             }
-            assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), expected.loss, 1e-5);
+            assert_near(
+                Predictor::new(&weights, &pairs).unwrap().loss(&pairs),
+                expected.loss,
+                1e-5,
+            );
         }
     }
 
@@ -248,15 +256,26 @@ proptest! {
         size in prop_oneof![Just(BatchSize::Full), (1..500_u64).prop_map(BatchSize::Pairs)],
         outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS][..]),
     ) {
-        let (config, pairs) = (config(&[&format!("model.rank={rank}")]), counted(vocab_size, &ids(vocab_size, length, seed)));
+        let (config, pairs) = (
+            config(&[&format!("model.rank={rank}")]),
+            counted(vocab_size, &ids(vocab_size, length, seed)),
+        );
         let mut weights = random_weights(&config, &pairs, outliers, seed);
         // Tokens with equal factors share a point in the kernel.
         for factors in [INPUT_FACTORS, OUTPUT_FACTORS].iter().filter(|_| rank > 0) {
-            let rows = Tensor::from_iter((0..vocab_size as u32).map(|token| token.min(vocab_size as u32 * 2 / 3)), &Device::Cpu).unwrap();
+            let rows = Tensor::from_iter(
+                (0..vocab_size as u32).map(|token| token.min(vocab_size as u32 * 2 / 3)),
+                &Device::Cpu,
+            )
+            .unwrap();
             weights.insert(factors, weights[factors].index_select(&rows, 0).unwrap());
         }
         let batches = Batches::new(&pairs, size, seed);
-        assert_same(&gradients(&config, &weights, &batches.at(1), true), &gradients(&config, &weights, &batches.at(1), false), 2e-4);
+        assert_same(
+            &gradients(&config, &weights, &batches.at(1), true),
+            &gradients(&config, &weights, &batches.at(1), false),
+            2e-4,
+        );
     }
 
     #[test]
@@ -266,10 +285,17 @@ proptest! {
     ) {
         let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
         for config in KINDS.map(|kind| config(&[kind])) {
-            let predictor = Predictor::new(&random_weights(&config, &pairs, outliers, seed), &pairs).unwrap();
+            let predictor =
+                Predictor::new(&random_weights(&config, &pairs, outliers, seed), &pairs).unwrap();
             for input in 0..vocab_size as u32 {
                 assert_near(predictor.row(input).into_iter().map(f64::exp).sum(), 1.0, 1e-12);
-                assert_near((0..vocab_size as u32).map(|target| predictor.log_probability(input, target).exp()).sum(), 1.0, 3e-5);
+                assert_near(
+                    (0..vocab_size as u32)
+                        .map(|target| predictor.log_probability(input, target).exp())
+                        .sum(),
+                    1.0,
+                    3e-5,
+                );
             }
         }
     }

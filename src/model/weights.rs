@@ -34,13 +34,15 @@ pub fn check_size(config: ModelConfig, vocab_size: usize) -> Result<()> {
     let (tokens, rank) = (vocab_size as u64, config.rank as u64);
     let problem = match config.kind {
         ModelKind::Table if vocab_size > LARGEST_TABLE => format!(
-            "a table for V = {} needs {} in training, and the limit is V = {}: set model.kind = \"sparse\"",
+            "a table for V = {} needs {} in training, and the limit is V = {}: set model.kind = \
+             \"sparse\"",
             grouped(tokens),
             size(tokens * tokens * BYTES_IN_TRAINING),
             grouped(LARGEST_TABLE as u64),
         ),
         ModelKind::Sparse if vocab_size * config.rank > MOST_FACTORS => format!(
-            "rank {rank} for V = {} needs {} in training, and the limit is V x rank = {}: set model.rank to {} or less",
+            "rank {rank} for V = {} needs {} in training, and the limit is V x rank = {}: set \
+             model.rank to {} or less",
             grouped(tokens),
             size(2 * tokens * rank * BYTES_IN_TRAINING),
             grouped(MOST_FACTORS as u64),

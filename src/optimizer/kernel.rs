@@ -41,7 +41,9 @@ impl InplaceOp2 for UpdateMeans {
         let tasks =
             (means.par_chunks_mut(TASK), squares.par_chunks_mut(TASK), gradient.par_chunks(TASK))
                 .into_par_iter();
-        tasks.for_each(|(means, squares, gradient)| dispatch!(Level::new(), _ => self.apply(means, squares, gradient)));
+        tasks.for_each(|(means, squares, gradient)| {
+            dispatch!(Level::new(), _ => self.apply(means, squares, gradient));
+        });
         Ok(())
     }
 }
@@ -78,7 +80,9 @@ impl InplaceOp2 for MoveWeights {
         let tasks =
             (weights.par_chunks_mut(TASK), means.par_chunks(TASK), squares.par_chunks(TASK))
                 .into_par_iter();
-        tasks.for_each(|(weights, means, squares)| dispatch!(Level::new(), _ => self.apply(weights, means, squares)));
+        tasks.for_each(|(weights, means, squares)| {
+            dispatch!(Level::new(), _ => self.apply(weights, means, squares));
+        });
         Ok(())
     }
 }

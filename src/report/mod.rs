@@ -22,8 +22,8 @@ pub const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
 pub fn report(run: &Run) -> Result<String> {
     let (history, (step, predictor)) = (run.history()?, run.predictor(Checkpoint::Best)?);
     let (dataset, tokenizer, config) = (run.dataset(), run.tokenizer(), run.config());
-    let evaluation =
-        Evaluation::new(&predictor, step, &dataset[Split::Validation], tokenizer.vocabulary());
+    let validation = &dataset[Split::Validation];
+    let evaluation = Evaluation::new(&predictor, step, validation, tokenizer.vocabulary());
     let floor = dataset[Split::Train].pairs.floor();
     let curves = Curves { history: &history, baselines: evaluation.baselines, floor };
     let failed = |reason: &dyn std::fmt::Display| {
@@ -53,7 +53,7 @@ pub fn report(run: &Run) -> Result<String> {
         close_up => curves.close_up().map_err(|reason| failed(&reason))?,
         heat_map => Serde(tables::heat_map(&predictor, tokenizer)),
         successors => Serde(tables::successors(&predictor, tokenizer)),
-        costliest => Serde(tables::costliest(&predictor, tokenizer, &dataset[Split::Validation].pairs)),
+        costliest => Serde(tables::costliest(&predictor, tokenizer, &validation.pairs)),
         samples,
         settings => printable(&config.to_toml()),
     };

@@ -16,7 +16,8 @@ fn heading(settings: &Settings) -> String {
 
 pub(super) fn write(path: &Path, config: &Config) -> Result<()> {
     let heading = heading(&config.into());
-    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not the original.";
+    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not \
+                  the original.";
     write::replace(path, |file| write!(file, "{heading}\n{advice}\n\n{}", config.to_toml()))
 }
 
@@ -28,12 +29,14 @@ pub(super) fn read(path: &Path, record: &Record) -> Result<Config> {
         differences.into_iter().find(|difference| difference.key != "train.steps")
     {
         let problem = format!(
-            "{key} is {is} here, but counts.safetensors says that the run has {was}: restore this file"
+            "{key} is {is} here, but counts.safetensors says that the run has {was}: restore \
+             this file"
         );
         return Err(Error::input(path, problem));
     }
     if !text.starts_with(&heading(&settings)) {
-        let problem = "its format version or checksum does not match, so it was edited or damaged: restore this file. \
+        let problem = "its format version or checksum does not match, so it was edited or \
+                       damaged: restore this file. \
                        To make a run longer, pass --resume --set train.steps=N";
         return Err(Error::input(path, problem));
     }

@@ -13,7 +13,8 @@ use crate::write::TEMPORARY;
 /// Where runs go when no folder is named.
 const CHECKPOINTS: &str = "checkpoints";
 
-/// The sole right to write to a folder. The system takes it back when the process ends, however it ends.
+/// The sole right to write to a folder. The system takes it back when the process ends, however it
+/// ends.
 pub(crate) struct Folder {
     path: PathBuf,
     _lock: File,
@@ -25,7 +26,8 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    /// Claims `path` for a new run. It may hold what a run left that was killed before its first save.
+    /// Claims `path` for a new run. It may hold what a run left that was killed before its first
+    /// save.
     pub fn for_new_run(path: &Path) -> Result<Self> {
         let taken = || {
             Error::Refused(format!(
@@ -170,7 +172,8 @@ pub(super) fn expect_run(path: &Path) -> Result<()> {
         Err(cause) => return Err(Error::io("open the run", path)(cause)),
         _ if holds_run(path) => return Ok(()),
         _ if path.join(MARKER).exists() => {
-            "has neither last.safetensors nor best.safetensors yet. If its training was stopped, start it again with that --out and without --resume"
+            "has neither last.safetensors nor best.safetensors yet. If its training was stopped, \
+             start it again with that --out and without --resume"
         }
         _ => "is not a run: give the folder that `bigram train` wrote, such as checkpoints/small",
     };
@@ -184,7 +187,12 @@ pub(crate) fn newest_run(name: &str) -> Result<PathBuf> {
         .into_iter()
         .map(|(_, path)| path)
         .find(|path| holds_run(path) || path.join(MARKER).exists());
-    newest.ok_or_else(|| Error::Refused(format!("there is no run of {name} under {CHECKPOINTS}/ to resume: name its folder with --out, or start without --resume")))
+    newest.ok_or_else(|| {
+        let remedy = "name its folder with --out, or start without --resume";
+        Error::Refused(format!(
+            "there is no run of {name} under {CHECKPOINTS}/ to resume: {remedy}"
+        ))
+    })
 }
 
 /// The folders `NAME` and `NAME-N`, with their numbers, highest first.

@@ -51,7 +51,8 @@ impl History {
         self.evaluations[self.evaluations.len() - 1]
     }
 
-    /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs out.
+    /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs
+    /// out.
     pub fn is_out_of_patience(&self, patience: u64) -> bool {
         patience > 0 && (self.evaluations.len() - 1 - self.best) as u64 >= patience
     }

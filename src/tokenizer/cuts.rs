@@ -5,7 +5,7 @@ use crate::config::TokenizerKind;
 
 /// How much text on each side of a cut is encoded to try it.
 const CONTEXT_BYTES: usize = 512;
-const MOST_TRIES: usize = 16;
+const MOST_TRIES: usize = 8;
 
 pub(super) fn anywhere(text: &str) -> Option<usize> {
     Some(text.len())
@@ -27,7 +27,8 @@ impl Tokenizer {
     }
 
     /// Subword tokenizers split text by patterns of their own. Most split at the end of a word, so
-    /// such places are tried: one is safe if the text around it gives the same IDs cut and whole.
+    /// such places are tried first. One is safe if the text around it gives the same IDs cut and
+    /// whole.
     fn tried_cut(&self, text: &str) -> Option<usize> {
         let end = text.floor_char_boundary(text.len().checked_sub(CONTEXT_BYTES)?);
         // One chunk's worth is enough: anything earlier was searched when it was the end.
@@ -39,11 +40,15 @@ impl Tokenizer {
         let before_mark = places()
             .filter(|&((_, next), previous)| previous.is_alphanumeric() && is_punctuation(next));
         let tries = before_space.take(MOST_TRIES).chain(before_mark.take(MOST_TRIES));
-        tries.map(|((at, _), _)| start + at).find(|&at| self.keeps_ids(text, at))
+        let mut tries = tries.chain(places().take(2 * MOST_TRIES)).map(|((at, _), _)| start + at);
+        // Two starts, because the tokens of a long run of one letter depend on where the run
+        // starts.
+        tries.find(|&at| (0..2).all(|shorter| self.keeps_ids(text, at, shorter)))
     }
 
-    fn keeps_ids(&self, text: &str, cut: usize) -> bool {
+    fn keeps_ids(&self, text: &str, cut: usize, shorter: usize) -> bool {
         let start = text.floor_char_boundary(cut.saturating_sub(CONTEXT_BYTES));
+        let start = text.ceil_char_boundary(start + shorter).min(cut);
         let end = text.floor_char_boundary(cut + CONTEXT_BYTES);
         match [start..end, start..cut, cut..end].map(|range| self.encode(&text[range])) {
             [Ok(whole), Ok(before), Ok(after)] => whole == [before, after].concat(),

@@ -1,4 +1,5 @@
-//! The fast path for `char`, `byte` and `word`: one lookup a token, in the library's own vocabulary.
+//! The fast path for `char`, `byte` and `word`: one lookup a token, in the library's own
+//! vocabulary.
 
 use super::Vocabulary;
 use super::words::WordMap;

@@ -13,8 +13,10 @@ use crate::config::{TokenizerConfig, TokenizerKind};
 use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Split};
 use crate::error::{Error, Result};
 
-/// The BPE trainer sees an even sample of the training text, of at most this many bytes.
-const BPE_SAMPLE_BYTES: usize = 16 << 20;
+/// The BPE trainer sees an even sample of the training text: at most this much for each token that
+/// it is to learn, within bounds. Its memory is up to 50 times the sample's.
+const BPE_BYTES_PER_TOKEN: usize = 1024;
+const BPE_SAMPLE_BYTES: [usize; 2] = [4 << 20, 32 << 20];
 /// The sample is made of stretches of about this length, which also bounds the trainer's words.
 const BPE_STRETCH_BYTES: usize = 1024;
 
@@ -39,7 +41,7 @@ impl Tokenizer {
             TokenizerKind::Word => {
                 (frequent_words(corpus, config.min_count, room - 1)?, Vec::new())
             }
-            TokenizerKind::Bpe => train_bpe(&even_sample(corpus)?, config.min_count, room)
+            TokenizerKind::Bpe => train_bpe(&even_sample(corpus, room)?, config.min_count, room)
                 .map_err(|reason| Error::Tokenizer(format!("BPE training failed: {reason}")))?,
         };
         let has_unknown = matches!(kind, TokenizerKind::Char | TokenizerKind::Word);
@@ -122,8 +124,11 @@ fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<Vec<St
     Ok(words.into_iter().take(most).map(|(word, _)| word).collect())
 }
 
-/// All of a small training split. Of a large one, every second, fourth or eighth stretch, and so on.
-fn even_sample(corpus: &Corpus) -> Result<Vec<String>> {
+/// All of a small training split. Of a large one, every second, fourth or eighth stretch, and so
+/// on.
+fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
+    let most_bytes =
+        (vocab_size * BPE_BYTES_PER_TOKEN).clamp(BPE_SAMPLE_BYTES[0], BPE_SAMPLE_BYTES[1]);
     let cut = |text: &str| cuts::before_white_space(text).or(cuts::anywhere(text));
     let mut packer = Packer::new(BPE_STRETCH_BYTES, &cut);
     let (mut kept, mut bytes, mut stride) = (Vec::new(), 0, 1);
@@ -132,7 +137,7 @@ fn even_sample(corpus: &Corpus) -> Result<Vec<String>> {
             bytes += chunk.text.len();
             kept.push(chunk);
         }
-        if bytes > BPE_SAMPLE_BYTES {
+        if bytes > most_bytes {
             stride *= 2;
             kept.retain(|chunk| chunk.number.is_multiple_of(stride));
             bytes = kept.iter().map(|chunk| chunk.text.len()).sum();

@@ -1,4 +1,5 @@
-//! Fetches a tokenizer.json from the Hugging Face Hub, sharing the cache of Python's `huggingface_hub`.
+//! Fetches a tokenizer.json from the Hugging Face Hub, sharing the cache of Python's
+//! `huggingface_hub`.
 //!
 //! The `hf-hub` crate ignores most `HF_*` variables, and fails on mirrors that answer a range
 //! request without an ETag. One small file needs only two plain requests.
@@ -106,9 +107,14 @@ impl Hub {
         }
         request.call().map_err(|error| match error {
             ureq::Error::Status(status @ (401 | 403 | 404), _) => {
-                format!("the Hub has no {FILE} to give under that name (status {status}): check the name, or set HF_TOKEN if the model is gated")
+                format!(
+                    "the Hub has no {FILE} to give under that name (status {status}): check \
+                         the name, or set HF_TOKEN if the model is gated"
+                )
             }
-            error => format!("the Hub cannot be reached, as when offline ({error}). {OFFLINE_REMEDY}"),
+            error => {
+                format!("the Hub cannot be reached, as when offline ({error}). {OFFLINE_REMEDY}")
+            }
         })
     }
 }

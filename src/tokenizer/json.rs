@@ -1,4 +1,5 @@
-//! The tokenizer.json of each built-in kind, in format "1.0", which every `tokenizers` release reads.
+//! The tokenizer.json of each built-in kind, in format "1.0", which every `tokenizers` release
+//! reads.
 //!
 //! Special tokens stand in the model's vocabulary and not among `added_tokens`, which are matched
 //! in text. So any program that loads the file gets our IDs with its default options.
@@ -37,7 +38,9 @@ pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, S
     }
 
     let bpe = Model { r#type: "BPE", unk_token: None, vocab: tokens, merges: Some(merges) };
-    let byte_level = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true });
+    let byte_level = json!({
+        "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true,
+    });
     let (pre_tokenizer, decoder, model) = match kind {
         TokenizerKind::Char => {
             (Value::Null, json!({ "type": "Fuse" }), Model { unk_token: Some(UNKNOWN), ..bpe })

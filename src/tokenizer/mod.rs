@@ -1,7 +1,7 @@
 //! Text to token IDs and back.
 //!
-//! Every tokenizer is a standard `tokenizer.json`, run by the `tokenizers` crate. For `char`, `byte`
-//! and `word`, a direct lookup gives the same IDs faster.
+//! Every tokenizer is a standard `tokenizer.json`, run by the `tokenizers` crate. For `char`,
+//! `byte` and `word`, a direct lookup gives the same IDs faster.
 
 mod cuts;
 mod direct;
@@ -12,6 +12,7 @@ mod pretrained;
 mod words;
 
 use serde::{Deserialize, Serialize};
+use tokenizers::pipeline::Model;
 use tokenizers::{DecodeOptions, EncodeOptions};
 
 use crate::config::TokenizerKind;
@@ -123,7 +124,8 @@ impl Tokenizer {
             return format!("<unused {id}>").into_bytes();
         };
         let token = self.respelled(token);
-        let is_byte_level = matches!(self.library.get_model(), tokenizers::pipeline::Model::BPE(model) if model.is_byte_level());
+        let is_byte_level =
+            matches!(self.library.get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level
             .then(|| token.chars().map(json::byte_of_symbol).collect::<Option<Vec<u8>>>());
         bytes.flatten().unwrap_or_else(|| token.into_bytes())

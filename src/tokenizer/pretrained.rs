@@ -53,7 +53,8 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     };
     let unknown =
         model["unk_id"].as_u64().or_else(|| model["vocab"][model["unk_token"].as_str()?].as_u64());
-    // A byte-level vocabulary never uses its unknown token, which is often its end-of-text token too.
+    // A byte-level vocabulary never uses its unknown token, which is often its end-of-text token
+    // too.
     let always_lossless = is_plain_byte_level(&file);
     let unknown = unknown.filter(|_| !always_lossless);
     let end_of_text = END_OF_TEXT.into_iter().find_map(id_of).filter(|&id| Some(id) != unknown);

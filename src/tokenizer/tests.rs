@@ -84,8 +84,9 @@ proptest! {
     /// Ties the direct lookups to the saved file, as both generations of the library read it.
     #[test]
     fn the_saved_file_gives_our_ids_with_default_options(text in TEXT) {
-        static OLDER: LazyLock<Vec<tokenizers_trainer::Tokenizer>> =
-            LazyLock::new(|| BUILT_IN.iter().map(|tokenizer| tokenizer.json().parse().unwrap()).collect());
+        static OLDER: LazyLock<Vec<tokenizers_trainer::Tokenizer>> = LazyLock::new(|| {
+            BUILT_IN.iter().map(|tokenizer| tokenizer.json().parse().unwrap()).collect()
+        });
         for (tokenizer, older) in BUILT_IN.iter().zip(&*OLDER) {
             let ids = tokenizer.encode(&text).unwrap();
             let newer = tokenizer.library.encode(&text, &EncodeOptions::default()).wait().unwrap();
@@ -100,8 +101,12 @@ proptest! {
     fn lossless_means_that_decoding_gives_the_text_back(text in TEXT) {
         for tokenizer in BUILT_IN.iter() {
             let ids = tokenizer.encode(&text).unwrap();
-            let has_unknown = tokenizer.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
-            prop_assert_eq!(tokenizer.gives_back(&text, &ids, false).unwrap(), !has_unknown && tokenizer.decode(&ids).unwrap() == text);
+            let has_unknown =
+                tokenizer.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
+            prop_assert_eq!(
+                tokenizer.gives_back(&text, &ids, false).unwrap(),
+                !has_unknown && tokenizer.decode(&ids).unwrap() == text
+            );
         }
     }
 
@@ -179,6 +184,9 @@ fn cuts_are_found_where_they_are_safe_and_nowhere_else() {
         );
     }
     assert_eq!(adopted(&sentencepiece_style(), false).safe_cut(&spaced), None);
+    // One endless word, and one in which "ll" pairs up from wherever the run began.
+    assert!(BUILT_IN[3].safe_cut(&"語文".repeat(400)).is_some());
+    assert_eq!(BUILT_IN[3].safe_cut(&"l".repeat(2000)), None);
 }
 
 #[test]

@@ -66,7 +66,8 @@ fn refuse_changed_settings(run: &Run, asked: &Config) -> Result<()> {
         return Ok(());
     }
     Err(Error::Refused(format!(
-        "cannot resume {}: {}. A run keeps its settings, but for a higher train.steps: change them back, or start a new run",
+        "cannot resume {}: {}. A run keeps its settings, but for a higher train.steps: change \
+         them back, or start a new run",
         run.path().display(),
         changes.join("; ")
     )))
@@ -79,7 +80,8 @@ fn refuse_changed_corpus(
     recorded: &[CorpusFile],
     listener: Listener,
 ) -> Result<()> {
-    let remedy = "Restore it, move the corpus away to go on with the run's stored counts, or start a new run";
+    let remedy = "Restore it, move the corpus away to go on with the run's stored counts, or \
+                  start a new run";
     let changed = |file: &CorpusFile, how: &str| {
         Err(Error::Refused(format!("cannot resume: {} {how}. {remedy}", file.path.display())))
     };

@@ -260,11 +260,11 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
     let text = short(KINDS[2]).resolve().unwrap().to_toml();
     proptest!(seeded(1500), |(damage in damage())| {
         fs::write(&path, damaged(text.as_bytes(), &damage)).unwrap();
-        if let Ok((settings, config)) = Settings::load(&path).and_then(|settings| Ok((settings.clone(), settings.resolve()?))) {
-            let out = tempfile::tempdir().unwrap();
-            if run(&settings, out.path(), false, Some(1)).is_ok() {
-                prop_assert_eq!(Run::open(out.path()).unwrap().config().clone(), config);
-            }
+        let Ok(settings) = Settings::load(&path) else { return Ok(()) };
+        let out = tempfile::tempdir().unwrap();
+        if run(&settings, out.path(), false, Some(1)).is_ok() {
+            let saved = Run::open(out.path()).unwrap();
+            prop_assert_eq!(saved.config(), &settings.resolve().unwrap());
         }
     });
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Ending, Event, Observer, Options, Outcome};
 use crate::corpus::Split;
-use crate::dataset::Batches;
+use crate::dataset::{Batch, Batches};
 use crate::error::{Error, Result};
 use crate::model::{Model, Predictor, Tensors, starting_weights};
 use crate::optimizer::Optimizer;
@@ -43,13 +43,7 @@ impl Trainer {
             }
             let began = Instant::now();
 
-            let gradients = self.model.gradients(&batches.at(self.step))?;
-            if has_blown_up(gradients.loss, &self.run) {
-                // A small batch can be unlucky. The whole training split decides.
-                self.stop_if_diverged(self.measure()?)?;
-            }
-            self.optimizer.step(self.step, self.model.variables(), &gradients.tensors)?;
-            self.step += 1;
+            self.take_step(&batches.at(self.step))?;
             observe(Event::Stepped(self.step));
 
             if self.step.is_multiple_of(config.eval_every) || self.step == config.steps {
@@ -69,6 +63,18 @@ impl Trainer {
         };
         self.save()?;
         Ok(Outcome { run: self.run, first_step, step: self.step, history: self.history, ending })
+    }
+
+    /// Gradient descent: the loss on a batch, its slope for each weight, and a move downhill.
+    fn take_step(&mut self, batch: &Batch) -> Result<()> {
+        let gradients = self.model.gradients(batch)?;
+        if has_blown_up(gradients.loss, &self.run) {
+            // A small batch can be unlucky. The whole training split decides.
+            self.stop_if_diverged(self.measure()?)?;
+        }
+        self.optimizer.step(self.step, self.model.variables(), &gradients.tensors)?;
+        self.step += 1;
+        Ok(())
     }
 
     fn ending(&self, options: &Options) -> Option<Ending> {

@@ -3,7 +3,8 @@ use std::process::Child;
 
 use super::*;
 
-const LONG: &str = "train --config small.toml --set train.batch_size=64 --set train.steps=3000 --set train.eval_every=1";
+const LONG: &str = "train --config small.toml --set train.batch_size=64 --set train.steps=3000 \
+                    --set train.eval_every=1";
 
 /// Starts a command, and returns once it has printed an evaluation. Its output is more than a pipe
 /// holds, so it cannot finish until the rest is read.

@@ -53,7 +53,8 @@ fn serve(tokenizer: String, requests: usize) -> (String, std::thread::JoinHandle
 #[test]
 fn a_tokenizer_is_downloaded_once_into_the_usual_cache() {
     let sandbox = Sandbox::new();
-    sandbox.ok("train --config small.toml --out source --set tokenizer.kind=bpe --set tokenizer.vocab_size=300 --stop-after 0");
+    sandbox.ok("train --config small.toml --out source --set tokenizer.kind=bpe --set \
+                tokenizer.vocab_size=300 --stop-after 0");
     let (endpoint, server) = serve(sandbox.read("source/tokenizer.json"), 4);
     let train = |name: &str| {
         with_hub(&sandbox, &endpoint, &format!("{TRAIN} --set tokenizer.source={name}"))

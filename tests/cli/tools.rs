@@ -184,7 +184,8 @@ fn a_dense_export_has_the_runs_probabilities_and_overwrites_nothing() {
 fn a_dense_export_past_the_limit_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("words.txt", (0..50_000).map(|number| format!("w{number} ")).collect::<String>());
-    sandbox.ok("train words.txt --out run --set tokenizer.kind=word --set tokenizer.min_count=1 --stop-after 0");
+    sandbox.ok("train words.txt --out run --set tokenizer.kind=word --set tokenizer.min_count=1 \
+                --stop-after 0");
     sandbox.refused("export run --format safetensors --out dense", &["GB", "32,768", "arpa"]);
 }
 

@@ -123,7 +123,8 @@ fn resuming_and_thread_counts_change_no_byte() {
     ];
     for (index, model) in models.iter().enumerate() {
         let train = format!(
-            "train text.txt --set tokenizer.kind=bpe --set tokenizer.vocab_size=600 --set train.steps=20 --set train.batch_size=3000 --set {model}"
+            "train text.txt --set tokenizer.kind=bpe --set tokenizer.vocab_size=600 --set \
+             train.steps=20 --set train.batch_size=3000 --set {model}"
         );
         let on_threads = |threads, line: String| {
             succeeded(sandbox.command(&line).env("RAYON_NUM_THREADS", threads).output().unwrap())
@@ -146,14 +147,18 @@ fn resume_finds_the_newest_run_of_a_config_and_keeps_that_runs_settings() {
     let sandbox = Sandbox::new();
     sandbox.refused("train --config small.toml --resume", &["no run of small"]);
     sandbox.ok("train --config small.toml --stop-after 1");
-    sandbox.ok("train --config small.toml --set train.steps=30 --set train.learning_rate=0.2 --stop-after 1");
+    sandbox.ok("train --config small.toml --set train.steps=30 --set train.learning_rate=0.2 \
+                --stop-after 1");
     assert_eq!(sandbox.json("train --config small.toml --resume")["step"], 30);
     let finished = sandbox.outcome("checkpoints/small-2");
     assert_has(&sandbox.ok("train --config small.toml --resume"), &["already finished"]);
     assert!(sandbox.outcome("checkpoints/small-2") == finished);
 
     assert_eq!(
-        sandbox.json("train --config small.toml --resume --set train.steps=50 --stop-after 40")["step"],
+        sandbox.json(
+            "train --config small.toml --resume --set train.steps=50 --stop-after \
+                      40"
+        )["step"],
         40
     );
     assert_eq!(sandbox.json("train --config small.toml --resume")["step"], 50);
@@ -225,7 +230,10 @@ fn the_test_split_has_no_effect_on_training() {
         .write("a.txt", "one test")
         .write("b.txt", "Ωther");
     for test in ["a", "b"] {
-        sandbox.ok(&format!("train train.txt --out {test} --set data.validation_files=valid.txt --set data.test_files={test}.txt"));
+        sandbox.ok(&format!(
+            "train train.txt --out {test} --set data.validation_files=valid.txt \
+                             --set data.test_files={test}.txt"
+        ));
     }
     assert!(sandbox.outcome("a") == sandbox.outcome("b"));
 }

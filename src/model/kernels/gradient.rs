@@ -22,7 +22,8 @@ pub(in crate::model) fn sparse_gradients(
     batch: &Batch,
     penalties: Penalties,
 ) -> Result<Gradients> {
-    // An operation takes three tensors and gives one, so factors go in, and results come out, joined.
+    // An operation takes three tensors and gives one, so factors go in, and results come out,
+    // joined.
     let factors = match weights.get(INPUT_FACTORS) {
         Some(input_factors) => Tensor::cat(&[input_factors, &weights[OUTPUT_FACTORS]], 0)?,
         None => Tensor::zeros(0, DType::F32, &Device::Cpu)?,

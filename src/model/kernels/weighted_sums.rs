@@ -48,7 +48,9 @@ fn weighted_sums_at(level: Level, subjects: &Points, others: &Points, with_facto
         .map(|tile| {
             let subject_range = tile * TILE..count.min((tile + 1) * TILE);
             let mut sums = Sums { weights: Vec::new(), factors: Vec::new() };
-            dispatch!(level, simd => sum_tile(simd, subjects, subject_range, &others, with_factors, &mut sums));
+            dispatch!(level, simd => {
+                sum_tile(simd, subjects, subject_range, &others, with_factors, &mut sums);
+            });
             sums
         })
         .collect();
