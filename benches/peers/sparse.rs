@@ -46,7 +46,7 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
             &corpus,
             &[&settings[..], &["train.kernels=false", "--stop-after=0"]].concat(),
         )?;
-        let seconds = step_seconds(&run, 21)?;
+        let seconds = step_seconds(&run, 41)?;
         println!(
             "  a step takes {:.2} ms, and {:.0} ms in ordinary operations",
             seconds * 1e3,

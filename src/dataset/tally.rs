@@ -12,7 +12,10 @@ const LARGEST_DENSE: usize = 512;
 /// Past it, the threads share this many maps, and seldom want the same one.
 const SHARDS: usize = 64;
 /// The pairs that a thread gathers for a map before it takes that map's lock.
-const WAITING: usize = 1024;
+const WAITING: usize = 8192;
+/// The pairs that a thread counts in its own cache. Each slot goes to the first pair that wants it,
+/// which is usually a common one.
+const HOT: usize = 4096;
 
 type Shard = Mutex<CountMap<1>>;
 
@@ -29,7 +32,13 @@ impl Tally {
 
     pub fn counter(&self) -> Counter<'_> {
         let cells = if self.vocab_size <= LARGEST_DENSE { self.vocab_size.pow(2) } else { 0 };
-        Counter { tally: self, dense: vec![0; cells], waiting: vec![Vec::new(); SHARDS] }
+        Counter {
+            tally: self,
+            dense: vec![0; cells],
+            hot: Box::new([(0, 0); HOT]),
+            cold: Vec::new(),
+            waiting: vec![Vec::new(); SHARDS],
+        }
     }
 
     pub fn into_counts(self) -> PairCounts {
@@ -56,6 +65,10 @@ impl Tally {
 pub(super) struct Counter<'a> {
     tally: &'a Tally,
     dense: Vec<u64>,
+    /// Keys and their counts.
+    hot: Box<[(u64, u64); HOT]>,
+    /// The keys of the latest IDs that were not hot.
+    cold: Vec<u64>,
     waiting: Vec<Vec<[u64; 1]>>,
 }
 
@@ -70,8 +83,21 @@ impl Counter<'_> {
                 dense[input as usize * width + target as usize] += 1
             });
         }
+
+        // Without a branch, because nothing can predict which pairs are hot.
+        self.cold.resize(inputs.len(), 0);
+        let (hot, cold, mut cold_count) = (&mut *self.hot, self.cold.as_mut_slice(), 0);
         for (&input, &target) in pairs {
             let key = key(input, target);
+            let (owner, count) = &mut hot[place_among(HOT, key)];
+            if *count == 0 {
+                *owner = key;
+            }
+            *count += u64::from(*owner == key);
+            cold[cold_count] = key;
+            cold_count += usize::from(*owner != key);
+        }
+        for &key in &cold[..cold_count] {
             let waiting = &mut self.waiting[shard_of(key)];
             waiting.push([key]);
             if waiting.len() == WAITING {
@@ -85,8 +111,14 @@ impl Counter<'_> {
 impl Drop for Counter<'_> {
     fn drop(&mut self) {
         let width = self.tally.vocab_size;
-        for (cell, &count) in self.dense.iter().enumerate().filter(|&(_, &count)| count > 0) {
-            let key = key((cell / width) as u32, (cell % width) as u32);
+        let cell_key = |cell: usize| key((cell / width) as u32, (cell % width) as u32);
+        let dense = self
+            .dense
+            .iter()
+            .enumerate()
+            .filter(|&(_, &count)| count > 0)
+            .map(|(cell, &count)| (cell_key(cell), count));
+        for (key, count) in dense.chain(self.hot.iter().copied().filter(|&(_, count)| count > 0)) {
             self.tally.lock(shard_of(key)).add([key], count);
         }
         for (shard, waiting) in self.waiting.iter().enumerate() {
@@ -100,5 +132,10 @@ fn key(input: u32, target: u32) -> u64 {
 }
 
 fn shard_of(key: u64) -> usize {
-    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - SHARDS.ilog2())) as usize
+    place_among(SHARDS, key)
+}
+
+/// Fibonacci hashing, to one of a power of two of places.
+fn place_among(places: usize, key: u64) -> usize {
+    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - places.ilog2())) as usize
 }

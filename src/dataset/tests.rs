@@ -61,8 +61,8 @@ proptest! {
 
     #[test]
     fn the_tally_counts_as_a_plain_map_does(
-        sequences in prop::collection::vec(prop::collection::vec(0..3_u32, 0..20_000), 1..6),
-        vocab_size in prop::sample::select(&[3, 100_000][..]),
+        sequences in prop::collection::vec(prop::collection::vec(0..300_u32, 0..3000), 1..6),
+        vocab_size in prop::sample::select(&[300, 100_000][..]),
     ) {
         let tally = Tally::new(vocab_size);
         let mut counters = [tally.counter(), tally.counter()];
@@ -133,6 +133,14 @@ proptest! {
             );
         }
     }
+}
+
+#[test]
+fn the_tally_loses_nothing_when_its_buffers_fill() {
+    let ids = Vec::from_iter((0..1_200_000_u64).map(|at| (at * at / 7 % 1009) as u32));
+    let tally = Tally::new(1009);
+    tally.counter().add(&ids);
+    assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(1009, &[ids]));
 }
 
 #[test]
