@@ -28,6 +28,11 @@ pub(crate) fn replace(
     write_file(path, Overwrite::Always, fill)
 }
 
+/// A new file with the usual permissions, which is removed unless it is given a name.
+pub(crate) fn temporary_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().prefix(TEMPORARY).make_in(folder, |path| File::create_new(path))
+}
+
 /// Writes the file at `path` whole, or not at all.
 pub fn write_file(
     path: &Path,
@@ -49,9 +54,7 @@ pub fn write_file(
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let attempt = || {
-        let temporary = tempfile::Builder::new()
-            .prefix(TEMPORARY)
-            .make_in(folder, |path| File::create_new(path))?;
+        let temporary = temporary_in(folder)?;
         let mut writer = BufWriter::new(temporary.as_file());
         fill(&mut writer)?;
         writer.into_inner()?.sync_all()?;

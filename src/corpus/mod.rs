@@ -21,6 +21,7 @@ mod split;
 mod word_limit;
 
 use std::cell::{Cell, OnceCell};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -33,7 +34,7 @@ pub(crate) use normalize::normalized;
 pub(crate) use split::Piece;
 use split::{Dealer, Length};
 
-use crate::config::{DataConfig, Document, SplitMethod, TokenizerKind};
+use crate::config::{DataConfig, SplitMethod, TokenizerKind};
 use crate::error::{Error, Result};
 
 /// The longest line or record that can be a document.
@@ -113,8 +114,7 @@ impl<'a> Corpus<'a> {
         }
         if data.split == SplitMethod::Grouped && !running.is_empty() && !is_ready_made {
             let problem = "data.split = \"grouped\" deals documents, but this corpus has running \
-                           text: \
-                           set data.document = \"line\", or choose another data.split";
+                           text: set data.document = \"line\", or choose another data.split";
             return Err(Error::Setting(problem.into()));
         }
         Ok(corpus)
@@ -127,11 +127,9 @@ impl<'a> Corpus<'a> {
             (Split::Test, Split::Validation, "validation"),
         ];
         for (split, earlier, name) in overlaps {
-            let is_in_earlier = |file: &&CorpusFile| {
-                self.files[earlier as usize]
-                    .iter()
-                    .any(|other| other.fingerprint == file.fingerprint)
-            };
+            let earlier: HashSet<_> =
+                self.files[earlier as usize].iter().map(|file| &file.fingerprint).collect();
+            let is_in_earlier = |file: &&CorpusFile| earlier.contains(&file.fingerprint);
             for file in self.files[split as usize].iter().filter(is_in_earlier) {
                 self.notify(&format!(
                     "{} is also a {name} file, so the {split} loss will flatter the model",
@@ -184,8 +182,7 @@ impl<'a> Corpus<'a> {
 
     /// Whether the training text has documents, and so needs a boundary token.
     pub fn has_documents(&self) -> bool {
-        self.data.document == Document::Line
-            || self.files[0].iter().any(|file| formats::holds_documents(file, &self.data))
+        self.files[0].iter().any(|file| formats::holds_documents(file, &self.data))
     }
 
     /// The null or empty records that the latest pass skipped.

@@ -8,7 +8,7 @@ use super::record::Record;
 use super::{config_file, container};
 use crate::error::{Error, Result};
 use crate::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
-use crate::write::TEMPORARY;
+use crate::write::{TEMPORARY, temporary_in};
 
 /// Where runs go when no folder is named.
 const CHECKPOINTS: &str = "checkpoints";
@@ -100,10 +100,7 @@ impl Folder {
             }
         }
         // An old lock file can be opened in a folder that takes no new ones.
-        tempfile::Builder::new()
-            .prefix(TEMPORARY)
-            .make_in(path, |path| File::create_new(path))
-            .map_err(Error::io("write to", path))?;
+        temporary_in(path).map_err(Error::io("write to", path))?;
         Ok(Self {
             path: path.to_owned(),
             _lock: lock,

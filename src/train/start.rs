@@ -66,8 +66,7 @@ fn expect_pairs(dataset: &Dataset, config: &Config) -> Result<()> {
         0 => format!("the {name} split is empty: there is no text in {files}"),
         _ => format!(
             "the {name} split has no pairs of tokens: {files} has only {amount} of text. Use \
-             more text, \
-             smaller tokens, other shares, or a separate file in data.validation_files"
+             more text, smaller tokens, other shares, or a separate file in data.validation_files"
         ),
     }))
 }
