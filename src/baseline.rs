@@ -6,6 +6,7 @@ use crate::dataset::PairCounts;
 
 /// The losses of three counted models on one text.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Baselines {
     /// Every token equally likely: ln V.
     pub uniform: f64,

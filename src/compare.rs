@@ -8,11 +8,13 @@ use crate::config::{ModelConfig, TokenizerKind};
 use crate::corpus::Split;
 use crate::display::counted;
 use crate::error::{Error, Result};
-use crate::eval::Evaluation;
-use crate::run::{Checkpoint, Run};
+use crate::language_model::Evaluation;
+use crate::run::Run;
+use crate::train::Checkpoint;
 
 /// One run's best checkpoint, on the shared text.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Entry {
     /// The run's folder.
     pub run: String,
@@ -37,10 +39,10 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
         let text = &run.dataset()[split].text;
         let first = shared_text.get_or_insert_with(|| text.clone());
         if text.fingerprint.is_none() || text.fingerprint != first.fingerprint {
-            return Err(Error::Refused(format!(
+            return Err(Error::Incomparable(format!(
                 "{} and {} do not hold out the same {split} text ({} and {}), so their losses \
                  cannot be compared: \
-                 train them with the same [data] settings, or use `bigram eval RUN FILE` on each",
+                 train them with the same [data] settings, or evaluate each on one file",
                 paths[0].display(),
                 path.display(),
                 counted(first.bytes, "byte"),
@@ -52,7 +54,7 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
             run: path.display().to_string(),
             tokenizer: vocabulary.kind,
             vocab_size: vocabulary.size,
-            model: run.config().model,
+            model: run.config().model.clone(),
             evaluation,
         });
     }

@@ -14,9 +14,15 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
-/// Paths, with commas between them.
-pub fn listed(paths: &[std::path::PathBuf]) -> String {
-    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+/// The first few of `paths`, with commas between them.
+pub fn listed(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> String {
+    let mut paths = paths.into_iter();
+    let names =
+        Vec::from_iter(paths.by_ref().take(3).map(|path| path.as_ref().display().to_string()));
+    match paths.count() {
+        0 => names.join(", "),
+        more => format!("{} and {} more", names.join(", "), grouped(more as u64)),
+    }
 }
 
 /// A 128-bit hash, as files store it.

@@ -1,4 +1,4 @@
-//! The library's one error type. Every message names the cause and, where there is one, the remedy.
+//! The library's one error type. A message names the cause, and any setting that is the remedy.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,13 +6,27 @@ use std::path::{Path, PathBuf};
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Another library's error.
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// Why something could not be done.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting is unknown, has the wrong type, is out of range or contradicts another.
-    #[error("{0}")]
-    Setting(String),
+    #[error("{}{key} {problem}", place.as_ref().map_or(String::new(), |place| format!("{place}: ")))]
+    Setting {
+        /// Its dotted name.
+        key: String,
+        /// What is wrong with it.
+        problem: String,
+        /// The file and line that set it.
+        place: Option<String>,
+    },
+
+    /// Nothing says what to train on.
+    #[error("data.files is empty: name a text file")]
+    NoCorpus,
 
     /// The operating system refused.
     #[error("cannot {action} {}: {cause}", path.display())]
@@ -22,6 +36,7 @@ pub enum Error {
         /// The file or folder.
         path: PathBuf,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
 
@@ -34,6 +49,82 @@ pub enum Error {
         problem: String,
     },
 
+    /// A text is too short for what was asked of it.
+    #[error("{0}")]
+    TooShort(String),
+
+    /// A request is past one of the limits in `docs/limits.md`.
+    #[error("{0}")]
+    TooLarge(String),
+
+    /// The run has no pairs in its test split.
+    #[error("the test split has no pairs")]
+    NoTestSplit,
+
+    /// A token ID is not below V.
+    #[error("token ID {id} is outside the vocabulary, whose IDs are 0 to {}", vocab_size - 1)]
+    TokenId {
+        /// The ID.
+        id: i128,
+        /// V.
+        vocab_size: usize,
+    },
+
+    /// A tokenizer could not be loaded, fitted or applied.
+    #[error("the tokenizer cannot {action}: {cause}")]
+    Tokenizer {
+        /// What was attempted.
+        action: &'static str,
+        /// The reason.
+        #[source]
+        cause: Cause,
+    },
+
+    /// A tokenizer could not be fetched from the Hugging Face Hub.
+    #[error("tokenizer.source {name:?} is not a file, and {problem}")]
+    Hub {
+        /// The model's name.
+        name: String,
+        /// What went wrong, and the remedy.
+        problem: String,
+    },
+
+    /// A file is in the way, and is left as it is.
+    #[error("{} exists already", .0.display())]
+    FileExists(PathBuf),
+
+    /// A new run's folder has a file of the user's under one of a run's names.
+    #[error("a run would replace {}", .0.display())]
+    ForeignFile(PathBuf),
+
+    /// A new run's folder holds a run.
+    #[error("{} holds a run already", .0.display())]
+    RunExists(PathBuf),
+
+    /// Another process is training in this folder.
+    #[error("{} is locked: another process is training there. Wait for it, or stop it", .0.display())]
+    Locked(PathBuf),
+
+    /// A folder is not a run.
+    #[error("{} is not a run", .0.display())]
+    NotARun(PathBuf),
+
+    /// A run has not reached its first save.
+    #[error("{} has neither last.safetensors nor best.safetensors yet", .0.display())]
+    Unsaved(PathBuf),
+
+    /// No run under `checkpoints/` has this name, or there is no name to look for.
+    #[error("there is no run {}to resume", .0.as_ref().map_or(String::new(), |name| format!("of {name} under checkpoints/ ")))]
+    NothingToResume(Option<String>),
+
+    /// The settings or the corpus are not those that a run began with.
+    #[error("{0}")]
+    Changed(String),
+
+    /// Runs do not hold out the same text.
+    #[error("{0}")]
+    Incomparable(String),
+
     /// A file of a run is damaged, or belongs to another run.
     #[error("{} {problem}. Restore it from a copy, or train the run again", path.display())]
     Damaged {
@@ -43,13 +134,17 @@ pub enum Error {
         problem: String,
     },
 
-    /// A tokenizer could not be fetched, loaded, fitted or applied.
-    #[error("{0}")]
-    Tokenizer(String),
-
-    /// The request is well formed, but carrying it out would lose work or give a wrong answer.
-    #[error("{0}")]
-    Refused(String),
+    /// A later release wrote this file.
+    #[error(
+        "{} has format version {format}, which this release does not know: use a newer bigram",
+        path.display()
+    )]
+    NewerFormat {
+        /// The file.
+        path: PathBuf,
+        /// Its version.
+        format: u64,
+    },
 
     /// The loss is not finite, or has grown far past ln V.
     #[error(
@@ -71,6 +166,10 @@ pub enum Error {
     #[error("interrupted while reading the corpus; nothing was changed")]
     Interrupted,
 
+    /// A report could not be drawn.
+    #[error("the report cannot be drawn: {0}")]
+    Report(#[source] Cause),
+
     /// A tensor operation failed.
     #[error(transparent)]
     Candle(#[from] candle_core::Error),
@@ -80,6 +179,15 @@ impl Error {
     /// For `map_err`: says what was being done, and to which path.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+
+    /// For `map_err`: says what the tokenizer was to do.
+    pub(crate) fn tokenizer<E: Into<Cause>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Tokenizer { action, cause: cause.into() }
+    }
+
+    pub(crate) fn setting(key: &str, problem: impl Into<String>) -> Self {
+        Self::Setting { key: key.to_owned(), problem: problem.into(), place: None }
     }
 
     pub(crate) fn input(path: &Path, problem: impl Into<String>) -> Self {

@@ -1,5 +1,22 @@
 //! Trains a bigram language model by gradient descent, and tells the truth about how good it is.
 //!
+//! In memory:
+//!
+//! ```
+//! use bigram::{Checkpoint, Settings, Source, Trainer};
+//!
+//! let names = ["emma", "olivia", "ava", "isabella", "sophia", "mia", "amelia"];
+//! let mut trainer = Trainer::new(&Settings::default(), Source::documents(names))?;
+//! while trainer.ending().is_none() {
+//!     trainer.step()?;
+//! }
+//! let model = trainer.language_model(Checkpoint::Best)?;
+//! assert!(model.score("ella")?.log_probability > model.score("lbsv")?.log_probability);
+//! # Ok::<(), bigram::Error>(())
+//! ```
+//!
+//! In a folder, as the command does:
+//!
 //! ```
 //! use bigram::{Checkpoint, Sampler, Sampling, Settings, Split, train};
 //!
@@ -16,54 +33,57 @@
 //!
 //! # Reading order
 //!
-//! Each module uses only those above it.
+//! Start with `examples/textbook.rs`, the whole design in plain candle. `model/loss.rs`,
+//! `model/table.rs` and `train/trainer.rs` are the same thing on counts. Each module uses only
+//! those above it.
 //!
 //! | module | job |
 //! | --- | --- |
-//! | [`error`], [`display`], [`mod@write`], [`config`] | errors, spelling, safe writing and settings |
-//! | [`corpus`] | files to text, dealt to three splits |
+//! | [`error`], [`config`] | errors and settings |
+//! | [`corpus`] | a source to text, dealt to three splits |
 //! | [`tokenizer`] | text to token IDs |
-//! | [`dataset`] | IDs to shifted pairs, pair counts and batches |
-//! | [`model`] | logits, cross-entropy and gradients |
-//! | [`optimizer`] | SGD and Adam |
-//! | [`baseline`], [`eval`] | counted models, and exact held-out loss |
+//! | [`dataset`], [`baseline`] | IDs to shifted pairs and their counts; models that only count |
+//! | `model` | logits, cross-entropy and gradients |
+//! | `optimizer` | SGD and Adam |
+//! | [`mod@train`] | the loop, in memory |
+//! | [`language_model`] | a trained model: evaluating, scoring and sampling |
 //! | [`run`] | the folder on disk |
-//! | [`mod@train`] | the loop |
-//! | [`sample`], [`score`], [`compare`], [`export`], [`report`] | uses of a trained run |
-//!
-//! For the shortest way from pairs to a falling loss, read `model/loss.rs`, `model/table.rs` and
-//! `train/trainer.rs`.
+//! | [`compare`], [`export`], `report`, `cli` | uses of saved runs |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+// Some of the library's helpers have the command as their one caller.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 pub mod baseline;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 pub mod compare;
 pub mod config;
 pub mod corpus;
 mod count_map;
 pub mod dataset;
-pub mod display;
+mod display;
 pub mod error;
-pub mod eval;
 pub mod export;
-pub mod model;
-pub mod optimizer;
+pub mod language_model;
+mod model;
+mod optimizer;
 mod random;
+#[cfg(feature = "report")]
 pub mod report;
 pub mod run;
 mod run_files;
-pub mod sample;
-pub mod score;
 #[cfg(test)]
 mod testing;
 pub mod tokenizer;
 pub mod train;
-pub mod write;
+mod write;
 
 pub use config::Settings;
-pub use corpus::Split;
+pub use corpus::{Source, Split};
 pub use error::{Error, Result};
-pub use run::{Checkpoint, Run};
-pub use sample::{Sampler, Sampling};
-pub use train::train;
+pub use language_model::{LanguageModel, Sampler, Sampling};
+pub use run::{Run, train};
+pub use train::{Checkpoint, Trainer};

@@ -1,6 +1,10 @@
-//! The names of a run's files. `run` writes them, and `corpus` must not read them as text.
+//! A run's format version, and the names of its files. `run` writes them, `config` reads
+//! one, and `corpus` must not take them for text.
 
 use std::path::Path;
+
+/// The version of the run folder's format that this release writes.
+pub const FORMAT: u64 = 2;
 
 pub const MARKER: &str = ".bigram-lock";
 pub const CONFIG: &str = "config.toml";

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
-use crate::config::{Config, Settings};
+use crate::config::{Config, DataConfig, Settings};
+use crate::corpus::{Corpus, Source};
 
 #[track_caller]
 pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
@@ -29,7 +30,7 @@ pub fn settings(file: impl AsRef<Path>, overrides: &[&str]) -> Settings {
     let mut settings = Settings::default();
     settings.set_files(&[file]).unwrap();
     for (key, value) in overrides.iter().map(|pair| pair.split_once('=').unwrap()) {
-        settings.set(key, value);
+        settings.set(key, value).unwrap();
     }
     settings
 }
@@ -37,4 +38,9 @@ pub fn settings(file: impl AsRef<Path>, overrides: &[&str]) -> Settings {
 /// The same for the built-in prose, resolved.
 pub fn config(overrides: &[&str]) -> Config {
     settings("preset:prose.txt", overrides).resolve().unwrap()
+}
+
+/// The corpus that `data` names.
+pub fn corpus(data: &DataConfig) -> Corpus<'static> {
+    Corpus::open(Source::files(&data.files), data, &|_| Ok(())).unwrap()
 }

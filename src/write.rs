@@ -40,16 +40,10 @@ pub fn write_file(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     if overwrite == Overwrite::Never && path.symlink_metadata().is_ok() {
-        return Err(Error::Refused(format!(
-            "{} exists already: choose another --out, or replace it with --force",
-            path.display()
-        )));
+        return Err(Error::FileExists(path.to_owned()));
     }
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Err(Error::Refused(format!(
-            "{} is a folder or a device: give --out the name of a file",
-            path.display()
-        )));
+        return Err(Error::input(path, "this is a folder or a device: give the name of a file"));
     }
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

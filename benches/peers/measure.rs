@@ -6,9 +6,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use bigram::dataset::Batches;
-use bigram::model::{Model, starting_weights};
-use bigram::{Run, Split};
+use bigram::train::Setup;
+use bigram::{Run, Trainer};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -135,18 +134,10 @@ pub fn median_seconds(times: u64, mut work: impl FnMut(u64) -> Result<()>) -> Re
 
 /// The median time of one whole step of `run`: drawing the batch, the gradients and the update.
 pub fn step_seconds(run: &Run, steps: u64) -> Result<f64> {
-    let (config, pairs) = (run.config(), &run.dataset()[Split::Train].pairs);
-    let model = Model::new(&starting_weights(config.model, pairs, 0)?, &config.train)?;
-    let mut optimizer = bigram::optimizer::Optimizer::new(&config.train, model.variables(), None)?;
-    let batches = Batches::new(pairs, config.train.batch_size, 0);
-    // As the training loop does, from one of rayon's threads.
-    rayon::scope(|_| {
-        median_seconds(steps, |step| {
-            Ok(optimizer.step(
-                step,
-                model.variables(),
-                &model.gradients(&batches.at(step))?.tensors,
-            )?)
-        })
-    })
+    let mut setup = Setup::clone(run.setup());
+    // No evaluation falls among the steps that are timed.
+    (setup.config.train.steps, setup.config.train.eval_every) = (steps + 1, steps + 1);
+    let mut trainer = Trainer::start(setup.into())?;
+    // As the command does, from one of rayon's threads.
+    rayon::scope(|_| median_seconds(steps, |_| Ok(trainer.step().map(drop)?)))
 }

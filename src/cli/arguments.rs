@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bigram::{Checkpoint, Sampling, Settings, Split};
+use crate::{Checkpoint, Sampling, Settings, Split};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
@@ -31,7 +31,7 @@ Examples:
   bigram train --config small.toml
   bigram train names.txt --set data.document=line
   bigram train shards/ --set tokenizer.kind=bpe --set model.rank=16
-  bigram train --resume --out checkpoints/small --set train.steps=500
+  bigram train --resume checkpoints/small --set train.steps=500
 
 Presets: small.toml, places.toml, words.toml, gpt2.toml.
 A run's config.toml lists the settings; docs/settings.md explains them.")]
@@ -96,7 +96,7 @@ pub struct Train {
     /// The run's folder [default: the next free one under checkpoints/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Continue the run in --out, else the newest run of this config
+    /// Continue the run whose folder is given, else the newest run of this config or these files
     #[arg(long)]
     pub resume: bool,
     /// Save and stop on reaching this step
@@ -113,7 +113,7 @@ pub struct Weights {
     /// The run's folder
     pub run: PathBuf,
     /// The weights with the lowest validation loss, or the latest
-    #[arg(long, default_value = "best", value_parser = one_of(&CHECKPOINTS))]
+    #[arg(long, default_value = "best")]
     pub checkpoint: Checkpoint,
 }
 
@@ -126,11 +126,6 @@ pub struct Reading {
     pub set: Vec<(String, String)>,
 }
 
-const CHECKPOINTS: [(&str, Checkpoint); 2] =
-    [("best", Checkpoint::Best), ("last", Checkpoint::Last)];
-const SPLITS: [(&str, Split); 3] =
-    [("train", Split::Train), ("validation", Split::Validation), ("test", Split::Test)];
-
 #[derive(Args)]
 pub struct Eval {
     #[command(flatten)]
@@ -139,7 +134,6 @@ pub struct Eval {
     pub files: Vec<PathBuf>,
     /// The split to score
     #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"])]
-    #[arg(value_parser = one_of(&SPLITS))]
     pub split: Split,
     #[command(flatten)]
     pub reading: Reading,
@@ -201,7 +195,8 @@ pub struct Compare {
     #[arg(required = true, value_name = "RUN")]
     pub runs: Vec<PathBuf>,
     /// The split to score; keep test for the final choice
-    #[arg(long, default_value = "validation", value_parser = one_of(&SPLITS[1..]))]
+    #[arg(long, default_value = "validation")]
+    #[arg(value_parser = PossibleValuesParser::new(["validation", "test"]).try_map(|name| Split::from_str(&name, false)))]
     pub split: Split,
     /// Print JSON
     #[arg(long)]
@@ -244,11 +239,14 @@ pub enum Format {
 }
 
 /// `settings`, with each `--set` applied.
-pub fn overridden(mut settings: Settings, overrides: &[(String, String)]) -> Settings {
+pub fn overridden(
+    mut settings: Settings,
+    overrides: &[(String, String)],
+) -> crate::Result<Settings> {
     for (key, value) in overrides {
-        settings.set(key, value);
+        settings.set(key, value)?;
     }
-    settings
+    Ok(settings)
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -267,14 +265,4 @@ fn number(
             .filter(|&value: &f64| value.is_finite() && is_allowed(value))
             .ok_or(format!("it must be {expected}"))
     }
-}
-
-/// A parser for the library's enums, which know nothing of clap.
-fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&'static str, T)],
-) -> impl TypedValueParser<Value = T> {
-    let named = |name: String| {
-        choices.iter().find(|(known, _)| *known == name).expect("clap has checked the name").1
-    };
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).map(named)
 }

@@ -1,9 +1,8 @@
 //! `bigram eval` and `bigram compare`.
 
-use bigram::baseline::Baselines;
-use bigram::display::{counted, grouped, percent, printable};
-use bigram::eval::unknown_warning;
-use bigram::{Checkpoint, Run, Settings};
+use crate::baseline::Baselines;
+use crate::display::{counted, grouped, percent, printable};
+use crate::{Checkpoint, Run, Settings, Source};
 
 use super::arguments::{Compare, Eval, overridden};
 use super::progress::Progress;
@@ -15,20 +14,22 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
         reading.set.is_empty() || !files.is_empty(),
         "--set says how to read FILES, and none are given"
     );
-    let run = Run::open(&weights.run)?;
+    let model = Run::open(&weights.run)?.language_model(weights.checkpoint)?;
     let (evaluation, text) = if files.is_empty() {
-        (run.evaluate(weights.checkpoint, split)?, format!("the {split} split"))
+        (model.evaluate(split)?, format!("the {split} split"))
     } else {
-        let (data, progress) =
-            (run.reading_config(&overridden(Settings::default(), &reading.set))?, Progress::new());
-        let evaluation = run.evaluate_files(weights.checkpoint, &files, &data, &|reading| {
+        let (reading, progress) = (overridden(Settings::default(), &reading.set)?, Progress::new());
+        let evaluation = model.evaluate_on(Source::files(&files), &reading, &|reading| {
             progress.reading(reading);
             Ok(())
         })?;
         let names = files.iter().map(|file| shown(file)).collect::<Vec<_>>().join(", ");
-        (evaluation, format!("{names} (read as {})", data.encoding.name()))
+        (
+            evaluation,
+            format!("{names} (read as {})", model.reading_config(&reading)?.encoding.0.name()),
+        )
     };
-    if let Some(warning) = unknown_warning(evaluation.unknown_rate, "scored") {
+    if let Some(warning) = model.setup().unknown_warning(evaluation.unknown_rate, "scored") {
         print_warning(&warning);
     }
     if json {
@@ -60,7 +61,7 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
 }
 
 pub fn compare(arguments: Compare) -> anyhow::Result<()> {
-    let entries = bigram::compare::compare(&arguments.runs, arguments.split)?;
+    let entries = crate::compare::compare(&arguments.runs, arguments.split)?;
     if arguments.json {
         return print_json(&entries);
     }

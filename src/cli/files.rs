@@ -2,22 +2,23 @@
 
 use std::path::Path;
 
-use bigram::Run;
-use bigram::display::size;
-use bigram::export::{Arpa, Dense};
-use bigram::report::SIGNATURE;
-use bigram::write::{Overwrite, write_file};
+use crate::Run;
+use crate::display::size;
+use crate::export::{Arpa, Dense};
+use crate::report::SIGNATURE;
+use crate::run_files::{FILES, REPORT};
+use crate::write::{Overwrite, write_file};
 
 use super::arguments::{Export, Format, Report};
 use super::terminal::{print, shown};
 
 pub fn report(arguments: Report) -> anyhow::Result<()> {
     let run = Run::open(&arguments.run)?;
-    let own = run.report_path();
+    let own = run.path().join(REPORT);
     // The run's own report is only a view of it, so a fresh one may take its place.
     let is_refresh = arguments.out.is_none()
         && std::fs::read(&own).is_ok_and(|page| page.starts_with(SIGNATURE.as_bytes()));
-    let page = bigram::report::report(&run)?;
+    let page = crate::report::report(&run)?;
     write(&run, &arguments.out.unwrap_or(own), arguments.force || is_refresh, |file| {
         file.write_all(page.as_bytes())
     })
@@ -26,13 +27,14 @@ pub fn report(arguments: Report) -> anyhow::Result<()> {
 pub fn export(arguments: Export) -> anyhow::Result<()> {
     let Export { weights, format, out, force } = arguments;
     let run = Run::open(&weights.run)?;
+    let model = run.language_model(weights.checkpoint)?;
     match format {
         Format::Arpa => {
-            let arpa = Arpa::new(&run, weights.checkpoint)?;
+            let arpa = Arpa::new(&model)?;
             write(&run, &out, force, |file| arpa.write(file))
         }
         Format::Safetensors => {
-            let dense = Dense::new(&run, weights.checkpoint)?;
+            let dense = Dense::new(&model)?;
             write(&run, &out, force, |file| dense.write(file))
         }
     }
@@ -44,7 +46,16 @@ fn write(
     force: bool,
     fill: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>,
 ) -> anyhow::Result<()> {
-    anyhow::ensure!(!run.owns(path), "{} is part of the run: choose another --out", path.display());
+    anyhow::ensure!(
+        !is_part_of(run, path),
+        "{} is part of the run: choose another --out",
+        path.display()
+    );
     write_file(path, if force { Overwrite::Always } else { Overwrite::Never }, fill)?;
     Ok(print(&format!("Wrote {} ({})", shown(path), size(path.metadata()?.len())))?)
+}
+
+fn is_part_of(run: &Run, path: &Path) -> bool {
+    let own_files = FILES.iter().filter_map(|file| run.path().join(file).canonicalize().ok());
+    path.canonicalize().is_ok_and(|path| Vec::from_iter(own_files).contains(&path))
 }

@@ -1,9 +1,10 @@
-//! Arguments, progress and printing. Only this module knows clap and indicatif.
+//! Arguments, progress and printing. Only this module prints, or knows a flag.
 
 mod arguments;
 mod evaluate;
 mod files;
 mod progress;
+mod remedy;
 mod sample;
 mod score;
 mod signals;
@@ -12,19 +13,33 @@ mod terminal;
 mod train;
 
 use std::backtrace::Backtrace;
+use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 
-pub use arguments::Arguments;
-use arguments::Command;
-pub use terminal::{heed_no_color, is_closed_pipe, print_error};
+use arguments::{Arguments, Command};
+use terminal::{heed_no_color, is_closed_pipe, print_error};
+
+/// The whole program: parses `arguments`, runs the command, prints any error and gives the exit code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = Vec::from_iter(arguments);
+    heed_no_color();
+    terminal::remember_program(arguments.first());
+    match run(Arguments::parse_from(arguments).command) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => 0,
+        Err(error) => {
+            print_error(&error);
+            1
+        }
+    }
+}
 
 /// Runs a command. A panic is reported only if it gets this far: the library turns those of its
 /// dependencies, on damaged input, into errors.
-pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(command: Command) -> anyhow::Result<u8> {
     static PANIC: Mutex<String> = Mutex::new(String::new());
     let latest_panic = || PANIC.lock().unwrap_or_else(PoisonError::into_inner);
     std::panic::set_hook(Box::new(move |panic| {
@@ -34,7 +49,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         .unwrap_or_else(|_| anyhow::bail!("this is a bug in bigram, which {}", latest_panic()))
 }
 
-fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+fn dispatch(command: Command) -> anyhow::Result<u8> {
     signals::report_full_quota()?;
     match command {
         Command::Train(arguments) => return train::train(arguments),
@@ -51,5 +66,5 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
             std::io::stdout().write_all(&script)?;
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

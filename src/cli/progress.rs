@@ -1,6 +1,6 @@
 //! One progress bar on standard error. It draws only on a terminal.
 
-use bigram::corpus::Reading;
+use crate::corpus::Reading;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::terminal::print_warning;
@@ -24,6 +24,13 @@ impl Progress {
                     );
                 }
                 self.0.set_position(done);
+            }
+            Reading::Working(purpose) => {
+                if self.0.message() != purpose {
+                    self.0.set_style(bar_style("{msg} {spinner}"));
+                    self.0.set_message(purpose);
+                }
+                self.0.tick();
             }
             Reading::Notice(notice) => self.aside(|| print_warning(notice)),
         }

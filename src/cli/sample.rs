@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use bigram::config::Document;
-use bigram::display::printable;
-use bigram::{Run, Sampler, Sampling};
+use crate::config::Document;
+use crate::display::printable;
+use crate::{Run, Sampler, Sampling};
 
 use super::arguments::Sample;
 use super::terminal::print_warning;

@@ -3,94 +3,110 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
-use bigram::config::DataConfig;
-use bigram::display::{percent, visible};
-use bigram::eval::unknown_warning;
-use bigram::score::{LineScore, Scorer};
-use bigram::{Error, Run, Settings};
 use console::Style;
+use serde::Serialize;
 
-use super::arguments::{Score, overridden};
-use super::terminal::{perplexity, print, print_aside, print_json, print_warning, table, titles};
+use super::arguments::{self, overridden};
+use super::terminal::{Columns, perplexity, print_aside, print_json, print_warning, titles};
+use crate::config::{DataConfig, Document, Encoding};
+use crate::corpus::{self, CorpusFile, Part};
+use crate::display::{percent, visible};
+use crate::language_model::{Explanation, Score, TokenScore};
+use crate::{Error, LanguageModel, Run, Settings};
 
-pub fn score(arguments: Score) -> anyhow::Result<()> {
-    let run = Run::open(&arguments.weights.run)?;
+/// The length of the bar of a token that costs ln V.
+const BAR: f64 = 12.0;
+
+pub fn score(arguments: arguments::Score) -> anyhow::Result<()> {
+    let model = Run::open(&arguments.weights.run)?.language_model(arguments.weights.checkpoint)?;
     // A file is read as the run's corpus was. What is typed or piped is UTF-8, unless --set says
     // not.
     let mut settings = Settings::default();
     if arguments.lines.as_deref().is_none_or(|path| path == "-") {
-        settings.set("data.encoding", "utf-8");
+        settings.data.encoding = Some(Encoding::UTF_8);
     }
-    let data = run.reading_config(&overridden(settings, &arguments.reading.set))?;
-    let scorer = Scorer::new(&run, arguments.weights.checkpoint)?;
+    let data = model.reading_config(&overridden(settings, &arguments.reading.set)?)?;
 
-    let score = match (&arguments.lines, &arguments.text) {
-        (Some(path), _) => return score_lines(&scorer, path, &data, arguments.json),
-        (_, Some(text)) => scorer.score(
-            text.as_bytes(),
-            "the text".as_ref(),
-            &DataConfig { encoding: encoding_rs::UTF_8, ..data },
-        )?,
+    let explanation = match (&arguments.lines, &arguments.text) {
+        (Some(path), _) => return score_lines(&model, path, &data, arguments.json),
+        (_, Some(text)) => {
+            if Path::new(text).is_file() {
+                print_warning(&format!(
+                    "this scores the name {text}, and not that file. For the file, put --lines \
+                     before its name, or pipe it in"
+                ));
+            }
+            let data = DataConfig { encoding: Encoding::UTF_8, ..data };
+            model.explain_stream(text.as_bytes(), "the text".as_ref(), &data)?
+        }
         _ => {
             if io::stdin().is_terminal() {
                 print_aside("Type the text to score, then Ctrl-D on a line of its own.");
             }
-            scorer.score(io::stdin().lock(), "standard input".as_ref(), &data)?
+            model.explain_stream(io::stdin().lock(), "standard input".as_ref(), &data)?
         }
     };
-    warn_of_unknown(score.unknown, score.tokens.len() as u64);
-    if arguments.json { print_json(&score) } else { Ok(print(&in_words(&score, &run))?) }
+    warn_of_unknown(&model, explanation.score.unknown, explanation.score.pairs);
+    if arguments.json { print_json(&explanation) } else { Ok(print_tokens(&explanation, &model)?) }
 }
 
-fn warn_of_unknown(unknown: u64, pairs: u64) {
-    if let Some(warning) = unknown_warning(unknown as f64 / pairs as f64, "scored") {
+pub fn warn_of_unknown(model: &LanguageModel, unknown: u64, pairs: u64) {
+    if let Some(warning) = model.setup().unknown_warning(unknown as f64 / pairs as f64, "scored") {
         print_warning(&warning);
     }
 }
 
-fn in_words(score: &bigram::score::Score, run: &Run) -> String {
-    const BAR: f64 = 12.0;
-    let tokenizer = run.tokenizer();
-    let uniform = (tokenizer.vocabulary().size as f64).ln();
-    let label = |id| console::truncate_str(&tokenizer.label(id), 32, "…").into_owned();
-    let mut rows = vec![titles(&["token", "p", "-ln p", "surprise", "expected instead"])];
-    rows.extend(score.given.iter().map(|given| vec![label(given.id), "given".to_owned()]));
-    for scored in &score.tokens {
-        // Surprise is measured against knowing nothing.
-        let surprise = scored.loss / uniform;
-        let colour = match surprise {
-            ..0.5 => Style::new().green(),
-            ..1.0 => Style::new().yellow(),
-            _ => Style::new().red(),
-        };
-        let bar = "█".repeat((surprise.min(1.5) * BAR).round() as usize);
-        let cells = [
-            label(scored.token.id),
-            percent(scored.probability),
-            format!("{:.3}", scored.loss),
-            bar,
-        ];
-        let mut row = cells.map(|cell| colour.apply_to(cell).to_string()).to_vec();
-        if scored.expected.id != scored.token.id {
-            row.push(format!(
-                "{} ({})",
-                label(scored.expected.id),
-                percent(scored.expected_probability)
-            ));
-        }
-        rows.push(row);
-    }
+fn print_tokens(explanation: &Explanation, model: &LanguageModel) -> io::Result<()> {
+    let (score, given) = (&explanation.score, explanation.given());
+    let rows = || {
+        let given = given.iter().map(|given| vec![label(model, given.id), "given".to_owned()]);
+        let titles = titles(&["token", "p", "-ln p", "surprise", "expected instead"]);
+        [titles]
+            .into_iter()
+            .chain(given)
+            .chain(explanation.tokens().map(|token| row(model, &token)))
+    };
+    // No more than this many rows are measured. Any wider one after them sticks out.
+    let columns = Columns::fitting("<>><<", rows().take(10_000));
+    let mut output = BufWriter::new(io::stdout().lock());
+    rows().try_for_each(|row| writeln!(output, "{}", columns.line(&row)))?;
 
-    let condition =
-        if score.given.is_some() { "given its first token" } else { "from its start to its end" };
-    format!(
-        "{}\n\nmean loss    {:.4}\nperplexity   {}\nprobability  {} for the whole sequence, \
-         {condition}",
-        table("<>><<", &rows),
-        score.loss,
-        perplexity(score.loss),
-        probability(score.log_probability),
-    )
+    writeln!(output)?;
+    if let Some(loss) = score.loss {
+        let condition =
+            if given.is_some() { "given its first token" } else { "from its start to its end" };
+        let probability = probability(score.log_probability);
+        writeln!(output, "mean loss      {loss:.4}\nperplexity     {}", perplexity(loss))?;
+        writeln!(output, "probability    {probability} for the whole sequence, {condition}")?;
+    }
+    output.flush()
+}
+
+fn row(model: &LanguageModel, scored: &TokenScore) -> Vec<String> {
+    // Surprise is measured against knowing nothing.
+    let surprise = scored.loss / model.setup().uniform_loss();
+    let colour = match surprise {
+        ..0.5 => Style::new().green(),
+        ..1.0 => Style::new().yellow(),
+        _ => Style::new().red(),
+    };
+    let bar = "█".repeat((surprise.min(1.5) * BAR).round() as usize);
+    let cells = [
+        label(model, scored.token.id),
+        percent(scored.probability),
+        format!("{:.3}", scored.loss),
+        bar,
+    ];
+    let mut row = cells.map(|cell| colour.apply_to(cell).to_string()).to_vec();
+    if scored.expected.id != scored.token.id {
+        let expected = label(model, scored.expected.id);
+        row.push(format!("{expected} ({})", percent(scored.expected_probability)));
+    }
+    row
+}
+
+fn label(model: &LanguageModel, id: u32) -> String {
+    console::truncate_str(&model.tokenizer().label(id), 32, "…").into_owned()
 }
 
 /// Spelled from its logarithm, because a paragraph's probability is too small for an f64.
@@ -102,7 +118,20 @@ fn probability(ln: f64) -> String {
     format!("{:.2}e{}", 10_f64.powf(log10 - log10.floor()), log10.floor())
 }
 
-fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> anyhow::Result<()> {
+#[derive(Serialize)]
+struct LineScore<'a> {
+    line: u64,
+    #[serde(flatten)]
+    score: Score,
+    text: &'a str,
+}
+
+fn score_lines(
+    model: &LanguageModel,
+    path: &Path,
+    data: &DataConfig,
+    json: bool,
+) -> anyhow::Result<()> {
     let mut output = BufWriter::new(io::stdout().lock());
     if !json {
         writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext")?;
@@ -110,21 +139,21 @@ fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> a
     // A program at the other end of a pipe may wait for each answer before it sends the next line.
     let answers_at_once = !path.is_file();
     let (mut unknown, mut pairs) = (0, 0);
-    let mut write = |score: LineScore| {
+    let mut write = |row: LineScore| {
+        let score = &row.score;
         (unknown, pairs) = (unknown + score.unknown, pairs + score.pairs);
         if json {
-            serde_json::to_writer(&mut output, &score)?;
+            serde_json::to_writer(&mut output, &row)?;
             writeln!(output)?;
         } else {
             let (loss, perplexity) = score
                 .loss
                 .map_or(("-".into(), "-".into()), |loss| (format!("{loss:.4}"), perplexity(loss)));
-            let words: Vec<_> =
-                score.text.split(' ').map(|word| visible(word.as_bytes())).collect();
+            let words: Vec<_> = row.text.split(' ').map(|word| visible(word.as_bytes())).collect();
             writeln!(
                 output,
                 "{}\t{}\t{loss}\t{perplexity}\t{}\t{}",
-                score.line,
+                row.line,
                 score.pairs,
                 score.unknown,
                 words.join(" ")
@@ -132,14 +161,18 @@ fn score_lines(scorer: &Scorer, path: &Path, data: &DataConfig, json: bool) -> a
         }
         if answers_at_once { output.flush() } else { Ok(()) }
     };
-    scorer.score_lines(path, data, |score| {
-        write(score).map_err(|cause| Error::Io {
-            action: "write to",
-            path: "standard output".into(),
-            cause,
-        })
-    })?;
+    let mut score_line = |part: Part| {
+        let Part::Document { text, line } = part else { return Ok(()) };
+        write(LineScore { line, score: model.score_document(text)?, text })
+            .map_err(Error::io("write to", "standard output".as_ref()))
+    };
+    let data = DataConfig { document: Document::Line, ..data.clone() };
+    if path == "-" {
+        corpus::read_stream(io::stdin().lock(), "standard input".as_ref(), &data, &mut score_line)?;
+    } else {
+        corpus::read_file(&CorpusFile::at(path.into())?, &data, &|_| Ok(()), &mut score_line)?;
+    }
     output.flush()?;
-    warn_of_unknown(unknown, pairs);
+    warn_of_unknown(model, unknown, pairs);
     Ok(())
 }

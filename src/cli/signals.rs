@@ -1,7 +1,6 @@
 //! Ctrl-C and SIGTERM: the first asks training to save and stop, the second ends the program.
 
 use std::io;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -23,8 +22,8 @@ impl Signals {
         Ok(Self(code))
     }
 
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(self.0.load(Ordering::Relaxed) as u8)
+    pub fn exit_code(&self) -> u8 {
+        self.0.load(Ordering::Relaxed) as u8
     }
 }
 

@@ -1,9 +1,10 @@
 //! What `bigram train` says at the end.
 
-use bigram::Split;
-use bigram::display::grouped;
-use bigram::run::History;
-use bigram::train::{Ending, Outcome};
+use crate::Split;
+use crate::display::grouped;
+use crate::run::Outcome;
+use crate::train::Ending;
+use crate::train::History;
 use serde_json::{Value, json};
 use textplots::{Chart, Plot, Shape};
 
@@ -16,7 +17,7 @@ const CURVE_SIZE: (u32, u32) = (100, 28);
 pub fn in_words(outcome: &Outcome) -> String {
     let (path, step, config) =
         (outcome.run.path(), grouped(outcome.step), &outcome.run.config().train);
-    let resume = command("train --resume --out", path);
+    let resume = command("train --resume", path);
     let has_trained = outcome.step > outcome.first_step;
     let ending = match outcome.ending {
         Ending::Paused | Ending::Interrupted => {
@@ -46,7 +47,7 @@ pub fn in_words(outcome: &Outcome) -> String {
         }
     };
 
-    let (best, latest) = (outcome.history.best(), outcome.history.latest());
+    let (best, latest) = (outcome.best, outcome.history.latest());
     let dataset = outcome.run.dataset();
     let floor = dataset[Split::Train].pairs.floor();
     let no_test_split =
@@ -70,7 +71,7 @@ pub fn in_words(outcome: &Outcome) -> String {
 }
 
 pub fn as_json(outcome: &Outcome) -> Value {
-    let (run, best) = (&outcome.run, outcome.history.best());
+    let (run, best) = (&outcome.run, outcome.best);
     let pairs = |split: Split| run.dataset()[split].pairs.total();
     json!({
         "run": run.path().to_string_lossy(),
@@ -86,8 +87,8 @@ pub fn as_json(outcome: &Outcome) -> Value {
             "test": pairs(Split::Test),
         },
         "baselines": outcome.baselines(),
-        "files": run.corpus_files().iter().map(Vec::len).sum::<usize>(),
-        "skipped_records": run.skipped_records(),
+        "files": run.setup().provenance.files.iter().map(Vec::len).sum::<usize>(),
+        "skipped_records": run.setup().provenance.skipped_records,
     })
 }
 

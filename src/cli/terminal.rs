@@ -1,10 +1,19 @@
 //! Printing that never panics, and never lets a file name or a token steer the terminal.
 
-use std::io::{self, ErrorKind, Write};
+use std::ffi::OsString;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
-use bigram::display::printable;
+use crate::display::printable;
 use console::{Alignment, measure_text_width, pad_str, style};
+
+static PROGRAM: OnceLock<OsString> = OnceLock::new();
+
+/// Keeps the name that the program was called by, for the commands that it suggests.
+pub fn remember_program(name: Option<&OsString>) {
+    name.into_iter().for_each(|name| _ = PROGRAM.set(name.clone()));
+}
 
 /// `NO_COLOR` wins over everything, as it does in clap's own output. `console` lets
 /// `CLICOLOR_FORCE` win.
@@ -21,7 +30,9 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(print(&serde_json::to_string_pretty(value)?)?)
+    let mut output = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer_pretty(&mut output, value).map_err(io::Error::from)?;
+    Ok(writeln!(output).and_then(|()| output.flush())?)
 }
 
 /// Writes lines to standard error. If that fails there is nowhere left to say so.
@@ -41,13 +52,14 @@ pub fn print_error(error: &anyhow::Error) {
     // The library names the file in its own errors. A bare one comes from our printing.
     let about = if error.is::<io::Error>() { "cannot write to standard output: " } else { "" };
     let label = style("error:").red().bold().for_stderr();
-    print_aside(&format!("{label} {about}{}", printable(&error.to_string())));
+    let remedy = error.downcast_ref().map_or("", super::remedy::remedy);
+    print_aside(&format!("{label} {about}{}{remedy}", printable(&error.to_string())));
 }
 
 /// Whether the reader of our output has gone, as `head` does. That is no failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let cause = match error.downcast_ref() {
-        Some(bigram::Error::Io { cause, .. }) => Some(cause),
+        Some(crate::Error::Io { cause, .. }) => Some(cause),
         _ => error.downcast_ref::<io::Error>(),
     };
     cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
@@ -68,7 +80,7 @@ pub fn command(words: &str, run: &Path) -> String {
             .all(|c| c.is_alphanumeric() || "_-./:".contains(c) || c == std::path::MAIN_SEPARATOR);
         if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
-    let program = std::env::args_os().next().unwrap_or("bigram".into());
+    let program = PROGRAM.get().map_or("bigram".as_ref(), OsString::as_os_str);
     let run = if run.to_string_lossy().starts_with('-') {
         Path::new(".").join(run)
     } else {
@@ -79,27 +91,30 @@ pub fn command(words: &str, run: &Path) -> String {
 
 /// Rows in columns. `alignments` has a `<` or a `>` for each column.
 pub fn table(alignments: &str, rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| measure_text_width(cell))
-            .max()
-            .unwrap_or(0)
-    };
-    let columns: Vec<_> = (alignments.chars().enumerate())
-        .map(|(column, side)| {
-            (width(column), if side == '<' { Alignment::Left } else { Alignment::Right })
-        })
-        .collect();
-    let line = |row: &Vec<String>| {
-        let cells: Vec<_> = row
-            .iter()
-            .zip(&columns)
-            .map(|(cell, &(width, side))| pad_str(cell, width, side, None))
-            .collect();
-        cells.join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let columns = Columns::fitting(alignments, rows);
+    Vec::from_iter(rows.iter().map(|row| columns.line(row))).join("\n")
+}
+
+/// The width and the alignment of each column, so that a long table can be printed as it is made.
+pub struct Columns(Vec<(usize, Alignment)>);
+
+impl Columns {
+    pub fn fitting(alignments: &str, rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> Self {
+        let side = |side| if side == '<' { Alignment::Left } else { Alignment::Right };
+        let mut columns = Vec::from_iter(alignments.chars().map(|mark| (0, side(mark))));
+        for row in rows {
+            for ((width, _), cell) in columns.iter_mut().zip(row.as_ref()) {
+                *width = measure_text_width(cell).max(*width);
+            }
+        }
+        Self(columns)
+    }
+
+    pub fn line(&self, row: &[String]) -> String {
+        let cells =
+            row.iter().zip(&self.0).map(|(cell, &(width, side))| pad_str(cell, width, side, None));
+        Vec::from_iter(cells).join("  ").trim_end().to_owned()
+    }
 }
 
 /// A row of column titles.

@@ -1,13 +1,13 @@
 //! `bigram train`: turns the loop's events into lines and a bar.
 
-use std::process::ExitCode;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use bigram::display::{counted, grouped, printable, size};
-use bigram::run::Metrics;
-use bigram::train::{Ending, Event, Options};
-use bigram::{Error, Run, Settings, Split};
+use crate::display::{counted, grouped, printable, size};
+use crate::train::Metrics;
+use crate::train::{Ending, Event, Options, Setup};
+use crate::{Error, Settings, Split, Trainer};
 use console::style;
 
 use super::arguments::{Train, overridden};
@@ -18,11 +18,11 @@ use super::terminal::{
     perplexity, print, print_aside, print_error, print_json, print_warning, shown,
 };
 
-pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
+pub fn train(arguments: Train) -> anyhow::Result<u8> {
     let mut settings = overridden(
         arguments.config.map(Settings::load).transpose()?.unwrap_or_default(),
         &arguments.set,
-    );
+    )?;
     if !arguments.files.is_empty() {
         settings.set_files(&arguments.files)?;
     }
@@ -52,11 +52,11 @@ pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
             options.interrupt.store(true, Ordering::Relaxed);
         }
     };
-    let trained = bigram::train(&settings, &options, &|event| match event {
+    let trained = crate::train(&settings, &options, &|event| match event {
         Event::Reading(reading) => progress.reading(reading),
-        Event::Started { run, step } => {
-            say_or_stop(opening(&settings, run, options.resume.then_some(step)));
-            progress.begin_steps(step, run.config().train.steps);
+        Event::Started { trainer, folder } => {
+            say_or_stop(opening(&settings, trainer, folder, options.resume));
+            progress.begin_steps(trainer.steps_taken(), trainer.setup().config.train.steps);
         }
         Event::Stepped(step) => progress.set_step(step),
         Event::Evaluated { metrics, is_best } => say_or_stop(evaluation_line(metrics, is_best)),
@@ -84,8 +84,10 @@ pub fn train(arguments: Train) -> anyhow::Result<ExitCode> {
 }
 
 /// What is about to be trained, and on what.
-fn opening(settings: &Settings, run: &Run, resumed_at: Option<u64>) -> String {
-    let (config, dataset, vocabulary) = (run.config(), run.dataset(), run.tokenizer().vocabulary());
+fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed: bool) -> String {
+    let setup @ Setup { config, dataset, .. } = &**trainer.setup();
+    let (vocabulary, resumed_at) =
+        (setup.tokenizer.vocabulary(), is_resumed.then_some(trainer.steps_taken()));
     let no_config = if resumed_at.is_some() { "the run's own" } else { "none: the defaults" };
     let pairs =
         Split::ALL.map(|split| format!("{} {split}", grouped(dataset[split].pairs.total())));
@@ -94,19 +96,16 @@ fn opening(settings: &Settings, run: &Run, resumed_at: Option<u64>) -> String {
     } else {
         "ready-made".to_owned()
     };
-    let weights = bigram::model::shapes(config.model, &dataset[Split::Train].pairs)
-        .into_iter()
-        .map(|(_, shape)| shape.iter().product::<usize>() as u64);
     let source = config
         .tokenizer
         .source
         .as_ref()
-        .filter(|_| vocabulary.kind == bigram::config::TokenizerKind::Pretrained);
+        .filter(|_| vocabulary.kind == crate::config::TokenizerKind::Pretrained);
     let resumed =
         resumed_at.map_or(String::new(), |step| format!(", resumed at step {}", grouped(step)));
     let facts = [
         ("config", printable(&settings.origin().unwrap_or(no_config.into()))),
-        ("corpus", corpus(run)),
+        ("corpus", corpus(setup)),
         ("pairs", format!("{} ({method})", pairs.join(", "))),
         (
             "tokenizer",
@@ -116,17 +115,20 @@ fn opening(settings: &Settings, run: &Run, resumed_at: Option<u64>) -> String {
                 grouped(vocabulary.size as u64)
             ),
         ),
-        ("model", format!("{}, {}", config.model, counted(weights.sum(), "weight"))),
-        ("run", shown(run.path()) + &resumed),
+        (
+            "model",
+            format!("{}, {}", config.model, counted(trainer.weight_count() as u64, "weight")),
+        ),
+        ("run", shown(folder) + &resumed),
     ];
     let mut lines = facts
         .map(|(name, fact)| format!("{} {fact}", style(format!("{name:<10}")).dim()))
         .join("\n");
     lines += &format!(
         "\n\nln V = {:.4}: the loss of a model that knows nothing yet.",
-        (vocabulary.size as f64).ln()
+        setup.uniform_loss()
     );
-    if resumed_at.is_none_or(|step| step < config.train.steps) {
+    if trainer.ending().is_none() {
         lines += &format!(
             "\n\n{}",
             style(format!(
@@ -139,20 +141,20 @@ fn opening(settings: &Settings, run: &Run, resumed_at: Option<u64>) -> String {
     lines
 }
 
-fn corpus(run: &Run) -> String {
+fn corpus(setup: &Setup) -> String {
     const NAMED: usize = 3;
-    let files: Vec<_> = run.corpus_files().iter().flatten().collect();
+    let files: Vec<_> = setup.provenance.files.iter().flatten().collect();
     let mut names =
         files.iter().take(NAMED).map(|file| shown(&file.path)).collect::<Vec<_>>().join(", ");
     if files.len() > NAMED {
         names = format!("{} ({names}, ...)", counted(files.len() as u64, "file"));
     }
-    let texts = || run.dataset().0.iter().map(|split| &split.text);
+    let texts = || setup.dataset.0.iter().map(|split| &split.text);
     let kind = match texts().map(|text| text.documents).sum() {
         0 => "of running text".to_owned(),
         documents => format!("in {}", counted(documents, "document")),
     };
-    let skipped = match run.skipped_records() {
+    let skipped = match setup.provenance.skipped_records {
         0 => String::new(),
         skipped => format!("; skipped {}", counted(skipped, "null or empty record")),
     };

@@ -1,6 +1,22 @@
 //! The training defaults. They were chosen on validation text: see `docs/benchmarks.md`.
 
-use super::{BatchSize, ModelConfig, ModelKind, OptimizerKind, Penalties, TokenizerKind};
+use super::{BatchSize, ModelConfig, ModelKind, OptimizerKind, TokenizerKind};
+
+/// The settings whose defaults follow from other settings.
+pub(super) const TUNED_KEYS: [&str; 12] = [
+    "tokenizer.vocab_size",
+    "train.steps",
+    "train.eval_every",
+    "train.learning_rate",
+    "train.factor_learning_rate",
+    "train.hold",
+    "train.momentum",
+    "train.beta2",
+    "train.discount",
+    "train.pair_penalty",
+    "train.bias_penalty",
+    "train.factor_penalty",
+];
 
 pub(super) struct Tuned {
     pub steps: u64,
@@ -10,7 +26,10 @@ pub(super) struct Tuned {
     pub hold: f64,
     pub momentum: f64,
     pub beta2: f64,
-    pub penalties: Penalties,
+    pub discount: f64,
+    pub pair_penalty: f64,
+    pub bias_penalty: f64,
+    pub factor_penalty: f64,
 }
 
 /// A full batch has no noise to average away, so Adam can have a high rate and a short memory.
@@ -21,24 +40,29 @@ const SPARSE: Tuned = Tuned {
     hold: 0.3,
     momentum: 0.7,
     beta2: 0.85,
-    penalties: Penalties {
-        discount: 0.5,
-        pair_penalty: 0.035,
-        bias_penalty: 0.07,
-        factor_penalty: 0.0,
-    },
+    discount: 0.5,
+    pair_penalty: 0.035,
+    bias_penalty: 0.07,
+    factor_penalty: 0.0,
+};
+
+const TABLE: Tuned = Tuned {
+    steps: 150,
+    learning_rate: 0.3,
+    discount: 0.0,
+    pair_penalty: 0.0,
+    bias_penalty: 0.0,
+    ..SPARSE
 };
 
 /// The factors explain much of what pair weights would, so those are held tighter.
 const LOW_RANK: Tuned = Tuned {
     steps: 50,
     momentum: 0.6,
-    penalties: Penalties {
-        discount: 0.6,
-        pair_penalty: 0.08,
-        bias_penalty: 0.12,
-        factor_penalty: 1.8,
-    },
+    discount: 0.6,
+    pair_penalty: 0.08,
+    bias_penalty: 0.12,
+    factor_penalty: 1.8,
     ..SPARSE
 };
 
@@ -48,19 +72,17 @@ const LOW_RANK_LETTERS: Tuned = Tuned {
     learning_rate: 0.75,
     factor_rate_share: 0.125,
     momentum: 0.9,
-    penalties: Penalties {
-        discount: 0.4,
-        pair_penalty: 0.04,
-        bias_penalty: 0.12,
-        factor_penalty: 1.0,
-    },
+    discount: 0.4,
+    pair_penalty: 0.04,
+    bias_penalty: 0.12,
+    factor_penalty: 1.0,
     ..SPARSE
 };
 
 impl Tuned {
     pub fn new(
         tokens: TokenizerKind,
-        model: ModelConfig,
+        model: &ModelConfig,
         optimizer: OptimizerKind,
         batch: BatchSize,
     ) -> Self {
@@ -68,9 +90,7 @@ impl Tuned {
         // steps cheap.
         let are_letters = matches!(tokens, TokenizerKind::Char | TokenizerKind::Byte);
         let full_batch = match (model.kind, model.rank) {
-            (ModelKind::Table, _) => {
-                Self { steps: 150, learning_rate: 0.3, penalties: Penalties::default(), ..SPARSE }
-            }
+            (ModelKind::Table, _) => TABLE,
             (ModelKind::Sparse, 0) if are_letters => Self { steps: 200, ..SPARSE },
             (ModelKind::Sparse, 0) => SPARSE,
             (ModelKind::Sparse, _) if are_letters => LOW_RANK_LETTERS,

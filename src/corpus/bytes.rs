@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::CorpusFile;
+use super::files::Content;
 use crate::config::built_in_corpus;
 use crate::error::{Error, Result};
 
@@ -26,10 +28,15 @@ pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
 }
 
 /// Opens a file. `bytes_read` follows how much of it has been read from the disk.
-pub(super) fn open<'a>(path: &Path, bytes_read: &'a Cell<u64>) -> Result<Box<dyn Read + 'a>> {
-    let source: Box<dyn Read> = match built_in_corpus(path) {
-        Some(bytes) => Box::new(bytes),
-        None => Box::new(File::open(path).map_err(Error::io("read", path))?),
+pub(super) fn open<'a>(
+    file: &'a CorpusFile,
+    bytes_read: &'a Cell<u64>,
+) -> Result<Box<dyn Read + 'a>> {
+    let path = &file.path;
+    let source: Box<dyn Read> = match (&file.content, built_in_corpus(path)) {
+        (Content::Text(text), _) => Box::new(text.as_bytes()),
+        (_, Some(bytes)) => Box::new(bytes),
+        _ => Box::new(File::open(path).map_err(Error::io("read", path))?),
     };
     let on_disk = Counting { source, count: bytes_read };
     Ok(match extensions(path).1 {
@@ -56,7 +63,7 @@ pub(super) fn unreadable(path: &Path, cause: std::io::Error) -> Error {
 }
 
 struct Counting<'a> {
-    source: Box<dyn Read>,
+    source: Box<dyn Read + 'a>,
     count: &'a Cell<u64>,
 }
 

@@ -17,7 +17,7 @@ pub(super) fn decode(
     data: &DataConfig,
     emit: &mut dyn FnMut(&str) -> Result<()>,
 ) -> Result<()> {
-    let mut decoder = data.encoding.new_decoder();
+    let mut decoder = data.encoding.0.new_decoder();
     let (mut bytes, mut text) = (vec![0; CHUNK_BYTES], String::new());
     let (mut offset, mut line) = (0, 1);
     let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -29,12 +30,50 @@ pub struct CorpusFile {
     pub fingerprint: String,
     #[serde(skip)]
     modified: Option<SystemTime>,
+    #[serde(skip)]
+    pub(super) content: Content,
+}
+
+/// Where a [`CorpusFile`] is read from.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Content {
+    #[default]
+    AtPath,
+    Text(Arc<String>),
+    Documents(Arc<Vec<String>>),
 }
 
 impl CorpusFile {
+    /// The file at `path`, not yet fingerprinted.
+    pub(crate) fn at(path: PathBuf) -> Result<Self> {
+        let (bytes, modified) = stamp(&path)?;
+        Ok(Self { path, bytes, fingerprint: String::new(), modified, content: Content::AtPath })
+    }
+
+    /// Text in memory, in a file's place.
+    pub(super) fn in_memory(content: Content) -> Self {
+        let texts = match &content {
+            Content::Text(text) => std::slice::from_ref(&**text),
+            Content::Documents(texts) => texts,
+            Content::AtPath => &[],
+        };
+        let mut hasher = Xxh3::new();
+        texts.iter().for_each(|text| hasher.update(text.as_bytes()));
+        let bytes = texts.iter().map(|text| text.len() as u64).sum();
+        let fingerprint = hex(hasher.digest128());
+        Self { path: "the text in memory".into(), bytes, fingerprint, modified: None, content }
+    }
+
+    /// What is known of it once its text is let go.
+    pub(super) fn forgotten(&self) -> Self {
+        Self { content: Content::AtPath, ..self.clone() }
+    }
+
     /// The passes over a corpus must all see the same text.
     pub(super) fn check_unchanged(&self) -> Result<()> {
-        if stamp(&self.path)? == (self.bytes, self.modified) {
+        if !matches!(self.content, Content::AtPath)
+            || stamp(&self.path)? == (self.bytes, self.modified)
+        {
             return Ok(());
         }
         Err(Error::input(
@@ -53,8 +92,7 @@ pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFi
     let mut files = Vec::new();
     for path in paths {
         for path in if path.is_dir() { walk(path)? } else { vec![path.clone()] } {
-            let (bytes, modified) = stamp(&path)?;
-            files.push(CorpusFile { path, bytes, fingerprint: String::new(), modified });
+            files.push(CorpusFile::at(path)?);
         }
     }
     let (mut done, total) = (0, files.iter().map(|file| file.bytes).sum());
@@ -65,12 +103,12 @@ pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFi
             // This thread takes the first file of each group, and reports its progress.
             let own = jobs.next();
             jobs.for_each(|(result, file)| {
-                scope.spawn(|_| *result = fingerprint(&file.path, &|_| Ok(())))
+                scope.spawn(|_| *result = fingerprint(file, &|_| Ok(())))
             });
             let progress = |read| {
                 listener(Reading::Progress { purpose: "fingerprinting", done: done + read, total })
             };
-            own.into_iter().for_each(|(result, file)| *result = fingerprint(&file.path, &progress));
+            own.into_iter().for_each(|(result, file)| *result = fingerprint(file, &progress));
         });
         for (file, fingerprint) in group.iter_mut().zip(fingerprints) {
             file.fingerprint = fingerprint?;
@@ -80,11 +118,11 @@ pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFi
     Ok(files)
 }
 
-fn fingerprint(path: &Path, progress: &dyn Fn(u64) -> Result<()>) -> Result<String> {
+fn fingerprint(file: &CorpusFile, progress: &dyn Fn(u64) -> Result<()>) -> Result<String> {
     let (bytes_read, mut buffer, mut hasher) = (Cell::new(0), vec![0; CHUNK_BYTES], Xxh3::new());
-    let mut source = bytes::open(path, &bytes_read)?;
+    let mut source = bytes::open(file, &bytes_read)?;
     while let length @ 1.. =
-        source.read(&mut buffer).map_err(|cause| bytes::unreadable(path, cause))?
+        source.read(&mut buffer).map_err(|cause| bytes::unreadable(&file.path, cause))?
     {
         hasher.update(&buffer[..length]);
         progress(bytes_read.get())?;

@@ -6,10 +6,13 @@ use std::path::Path;
 
 use super::bytes::{self, extensions, unreadable};
 use super::decode::decode;
+use super::files::Content;
 use super::lines::{Lines, record_too_long};
 use super::normalize::{Normalizer, normalized};
-use super::{CorpusFile, LONGEST_RECORD, jsonl, parquet};
-use crate::config::{DataConfig, Document};
+#[cfg(feature = "parquet")]
+use super::parquet;
+use super::{CorpusFile, LONGEST_RECORD, jsonl};
+use crate::config::{DataConfig, Document, Encoding};
 use crate::error::{Error, Result};
 
 /// What reading a file gives.
@@ -45,19 +48,19 @@ fn format_of(path: &Path) -> Format {
 
 pub(super) fn holds_documents(file: &CorpusFile, data: &DataConfig) -> bool {
     data.document == Document::Line
+        || matches!(file.content, Content::Documents(_))
         || matches!(format_of(&file.path), Format::Jsonl | Format::Parquet)
 }
 
 /// Reads one file, and returns how many null or empty records it skipped. `progress` is told how
 /// many of the bytes on disk have been read.
 pub(crate) fn read_file(
-    path: &Path,
+    file: &CorpusFile,
     data: &DataConfig,
     progress: &dyn Fn(u64) -> Result<()>,
     emit: Emit,
 ) -> Result<u64> {
-    let bytes_read = Cell::new(0);
-    let mut source = bytes::open(path, &bytes_read)?;
+    let (path, bytes_read) = (&file.path, Cell::new(0));
     let report = || progress(bytes_read.get());
 
     let mut skipped = 0;
@@ -70,6 +73,16 @@ pub(crate) fn read_file(
                 Ok(())
             }
         };
+    if let Content::Documents(texts) = &file.content {
+        for (number, text) in (1..).zip(texts.iter()) {
+            bytes_read.update(|read| read + text.len() as u64);
+            report().and_then(|()| emit_record(Some(text), number))?;
+        }
+        return Ok(skipped);
+    }
+    let mut source = bytes::open(file, &bytes_read)?;
+    let in_utf8 = DataConfig { encoding: Encoding::UTF_8, ..data.clone() };
+    let data = if matches!(file.content, Content::Text(_)) { &in_utf8 } else { data };
     match format_of(path) {
         Format::Unreadable => {
             return Err(Error::input(
@@ -80,10 +93,16 @@ pub(crate) fn read_file(
         }
         Format::Plain => read_plain(source, path, data, &report, emit)?,
         Format::Jsonl => jsonl::read_field(source, path, data, &report, &mut emit_record)?,
+        #[cfg(not(feature = "parquet"))]
+        Format::Parquet => {
+            return Err(Error::input(path, "reading Parquet needs the cargo feature `parquet`"));
+        }
+        #[cfg(feature = "parquet")]
         Format::Parquet if extensions(path).1.is_none() => {
             let file = std::fs::File::open(path).map_err(Error::io("read", path))?;
             parquet::read_column(file, path, &data.field, progress, &mut emit_record)?;
         }
+        #[cfg(feature = "parquet")]
         Format::Parquet => {
             // Parquet is read from its end, which a compressed stream cannot do.
             let mut file = tempfile::tempfile().map_err(Error::io("unpack", path))?;
@@ -126,5 +145,26 @@ fn read_plain(
     match data.document {
         Document::File => emit(Part::End),
         Document::Line => emit_text("\n"),
+    }
+}
+
+/// Drops the last line end of running text that is to be one document: the boundary stands for it.
+#[derive(Default)]
+pub(crate) struct LastLineEnd {
+    is_held: bool,
+}
+
+impl LastLineEnd {
+    pub fn pass(&mut self, part: Part, emit: Emit) -> Result<()> {
+        match part {
+            Part::Running("") => Ok(()),
+            Part::Running(text) => {
+                if std::mem::replace(&mut self.is_held, text.ends_with('\n')) {
+                    emit(Part::Running("\n"))?;
+                }
+                emit(Part::Running(text.strip_suffix('\n').unwrap_or(text)))
+            }
+            _ => emit(part),
+        }
     }
 }

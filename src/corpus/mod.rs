@@ -16,21 +16,23 @@ mod formats;
 mod jsonl;
 mod lines;
 mod normalize;
+#[cfg(feature = "parquet")]
 mod parquet;
+mod source;
 mod split;
 mod word_limit;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use chunks::{CHUNK_BYTES, Chunk, Packer};
 pub use files::CorpusFile;
 pub(crate) use files::{exists, list};
-pub(crate) use formats::{Part, read_file, read_stream};
+pub(crate) use formats::{LastLineEnd, Part, read_file, read_stream};
 pub(crate) use normalize::normalized;
+pub use source::{Provenance, Source};
 pub(crate) use split::Piece;
 use split::{Dealer, Length};
 
@@ -38,13 +40,14 @@ use crate::config::{DataConfig, SplitMethod, TokenizerKind};
 use crate::error::{Error, Result};
 
 /// The longest line or record that can be a document.
-pub const LONGEST_RECORD: usize = 64 << 20;
+pub(crate) const LONGEST_RECORD: usize = 64 << 20;
 
 /// The longest word, for the `word` tokenizer, and the longest run of combining marks, for any.
-pub const LONGEST_TOKEN: usize = 1 << 20;
+pub(crate) const LONGEST_TOKEN: usize = 1 << 20;
 
 /// One of the three parts of a corpus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
     /// The text that the tokenizer and the model learn from.
@@ -68,6 +71,7 @@ impl std::fmt::Display for Split {
 
 /// News from a pass over the files.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Reading<'a> {
     /// How far the pass has come, in bytes on disk.
     Progress {
@@ -78,6 +82,8 @@ pub enum Reading<'a> {
         /// Bytes in all.
         total: u64,
     },
+    /// Work whose length is not known goes on. This comes several times a second.
+    Working(&'static str),
     /// Something that the user should know, though the work goes on.
     Notice(&'a str),
 }
@@ -86,7 +92,7 @@ pub enum Reading<'a> {
 pub type Listener<'a> = &'a dyn Fn(Reading) -> Result<()>;
 
 /// The files of a run, and the way to read them.
-pub struct Corpus<'a> {
+pub(crate) struct Corpus<'a> {
     data: DataConfig,
     /// The files of `data.files`, `data.validation_files` and `data.test_files`.
     files: [Vec<CorpusFile>; 3],
@@ -96,13 +102,21 @@ pub struct Corpus<'a> {
     length: OnceCell<Length>,
     skipped_records: Cell<u64>,
     tokens_are_words: bool,
+    /// Whether a plain text is one document, as it is for a run with a boundary.
+    pub plain_is_document: bool,
 }
 
 impl<'a> Corpus<'a> {
-    /// Finds and fingerprints the files that `data` names.
-    pub fn open(data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
+    /// Finds and fingerprints the text of `source`, and the held-out files that `data` names.
+    pub fn open(source: Source, data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
         let is_ready_made = data.is_ready_made();
-        let corpus = Self::new(data, data.paths(), is_ready_made, listener)?;
+        let [validation, test] =
+            [&data.validation_files, &data.test_files].map(|paths| Source::files(paths.clone()));
+        let mut corpus = Self::new(data, [source, validation, test], is_ready_made, listener)?;
+        if corpus.files[0].is_empty() {
+            return Err(Error::NoCorpus);
+        }
+        corpus.plain_is_document = corpus.has_documents() && data.rules >= 2;
         corpus.warn_of_leaks()?;
         let (documents, running): (Vec<_>, Vec<_>) =
             corpus.files[0].iter().partition(|file| formats::holds_documents(file, data));
@@ -113,9 +127,9 @@ impl<'a> Corpus<'a> {
             ))?;
         }
         if data.split == SplitMethod::Grouped && !running.is_empty() && !is_ready_made {
-            let problem = "data.split = \"grouped\" deals documents, but this corpus has running \
+            let problem = "= \"grouped\" deals documents, but this corpus has running \
                            text: set data.document = \"line\", or choose another data.split";
-            return Err(Error::Setting(problem.into()));
+            return Err(Error::setting("data.split", problem));
         }
         Ok(corpus)
     }
@@ -140,23 +154,20 @@ impl<'a> Corpus<'a> {
         Ok(())
     }
 
-    /// Files that are test text from end to end, to be read as `data` says.
-    pub fn held_out(paths: &[PathBuf], data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
-        Self::new(data, [&[], &[], paths], true, listener)
+    /// Text that is test text from end to end, to be read as `data` says.
+    pub fn held_out(source: Source, data: &DataConfig, listener: Listener<'a>) -> Result<Self> {
+        Self::new(data, [Source::default(), Source::default(), source], true, listener)
     }
 
     fn new(
         data: &DataConfig,
-        paths: [&[PathBuf]; 3],
+        sources: [Source; 3],
         is_ready_made: bool,
         listener: Listener<'a>,
     ) -> Result<Self> {
         let mut files: [Vec<CorpusFile>; 3] = Default::default();
-        for (files, paths) in files.iter_mut().zip(paths) {
-            *files = files::without_copies(list(paths, listener)?, listener)?;
-            if let (Some(folder), true) = (paths.first(), files.is_empty()) {
-                return Err(Error::input(folder, "this folder holds no files to read"));
-            }
+        for (files, source) in files.iter_mut().zip(sources) {
+            *files = source.into_files(listener)?;
         }
         let (length, skipped_records) = Default::default();
         Ok(Self {
@@ -167,6 +178,7 @@ impl<'a> Corpus<'a> {
             length,
             skipped_records,
             tokens_are_words: false,
+            plain_is_document: false,
         })
     }
 
@@ -175,9 +187,11 @@ impl<'a> Corpus<'a> {
         self.tokens_are_words = tokens == TokenizerKind::Word;
     }
 
-    /// The files that `data.files`, `data.validation_files` and `data.test_files` came to.
-    pub fn files(&self) -> &[Vec<CorpusFile>; 3] {
-        &self.files
+    /// What the latest pass read.
+    pub fn provenance(&self) -> Provenance {
+        let files =
+            self.files.each_ref().map(|files| files.iter().map(CorpusFile::forgotten).collect());
+        Provenance { files, skipped_records: self.skipped_records.get() }
     }
 
     /// Whether the training text has documents, and so needs a boundary token.
@@ -185,12 +199,12 @@ impl<'a> Corpus<'a> {
         self.files[0].iter().any(|file| formats::holds_documents(file, &self.data))
     }
 
-    /// The null or empty records that the latest pass skipped.
-    pub fn skipped_records(&self) -> u64 {
-        self.skipped_records.get()
+    /// Tells the listener that work goes on, and so lets it stop the work.
+    pub fn pulse(&self, purpose: &'static str) -> Result<()> {
+        (self.listener)(Reading::Working(purpose))
     }
 
-    pub(crate) fn notify(&self, notice: &str) -> Result<()> {
+    pub fn notify(&self, notice: &str) -> Result<()> {
         (self.listener)(Reading::Notice(notice))
     }
 
@@ -249,10 +263,14 @@ impl<'a> Corpus<'a> {
         for (index, file) in files() {
             let progress =
                 |read| (self.listener)(Reading::Progress { purpose, done: before + read, total });
-            let mut word = word_limit::OpenWord::default();
-            skipped += read_file(&file.path, &self.data, &progress, &mut |part| {
+            let (mut word, mut last_line_end) =
+                (word_limit::OpenWord::default(), LastLineEnd::default());
+            skipped += read_file(file, &self.data, &progress, &mut |part| {
                 if self.tokens_are_words {
                     word.extend(part, &file.path)?;
+                }
+                if self.plain_is_document {
+                    return last_line_end.pass(part, &mut |part| emit(index, part));
                 }
                 emit(index, part)
             })?;

@@ -7,7 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::normalize::Normalizer;
 use super::split::{Dealer, Length};
 use super::*;
-use crate::testing::{config, seeded, settings};
+use crate::testing::{config, corpus, seeded, settings};
 
 /// Each split's unbroken stretches of text.
 type Dealt = [Vec<String>; 3];
@@ -59,8 +59,11 @@ fn running(text: &str, size: usize) -> Vec<Part<'_>> {
 fn read(path: &Path, overrides: &[&str]) -> Result<Dealt> {
     let data = settings(path, overrides).resolve()?.data;
     let mut dealt = Dealt::default();
-    Corpus::open(&data, &|_| Ok(()))?
-        .read("", &Split::ALL, &mut |piece| collect(&mut dealt, piece))?;
+    Corpus::open(Source::files(&data.files), &data, &|_| Ok(()))?.read(
+        "",
+        &Split::ALL,
+        &mut |piece| collect(&mut dealt, piece),
+    )?;
     Ok(dealt)
 }
 
@@ -206,7 +209,7 @@ fn a_file_that_changes_between_passes_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("growing.txt");
     fs::write(&path, "so far").unwrap();
-    let corpus = Corpus::open(&settings(&path, &[]).resolve().unwrap().data, &|_| Ok(())).unwrap();
+    let corpus = corpus(&settings(&path, &[]).resolve().unwrap().data);
     fs::write(&path, "so far, so good").unwrap();
     let message = corpus.read("", &Split::ALL, &mut |_| Ok(())).unwrap_err().to_string();
     assert!(message.contains("growing.txt") && message.contains("changed"), "{message}");

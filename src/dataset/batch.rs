@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use candle_core::{Device, Tensor};
 use rand::RngCore;
 
 use super::PairCounts;
@@ -37,15 +38,15 @@ impl Batch {
     }
 
     /// The shares as a dense matrix, with a row for each of `inputs` and a column for each target.
-    pub fn dense_rows(&self, inputs: Range<usize>) -> Vec<f32> {
+    pub fn dense_rows(&self, inputs: Range<usize>, device: &Device) -> candle_core::Result<Tensor> {
         let width = self.pairs.vocab_size();
         let mut dense = vec![0.0; inputs.len() * width];
-        for (row, input) in dense.chunks_mut(width).zip(inputs) {
+        for (row, input) in dense.chunks_mut(width).zip(inputs.clone()) {
             self.pairs
                 .row(input)
                 .for_each(|pair| row[self.pairs.targets()[pair] as usize] = self.shares[pair]);
         }
-        dense
+        Tensor::from_vec(dense, (inputs.len(), width), device)
     }
 }
 
@@ -53,7 +54,7 @@ impl Batch {
 /// nothing.
 pub struct Batches {
     full: Batch,
-    sampler: Option<Sampler>,
+    sampler: Option<PairSampler>,
 }
 
 impl Batches {
@@ -61,7 +62,7 @@ impl Batches {
     pub fn new(pairs: &Arc<PairCounts>, size: BatchSize, seed: u64) -> Self {
         let sampler = match size {
             BatchSize::Full => None,
-            BatchSize::Pairs(draws) => Some(Sampler::new(pairs, draws, seed)),
+            BatchSize::Pairs(draws) => Some(PairSampler::new(pairs, draws, seed)),
         };
         Self { full: Batch::new(pairs, pairs.counts()), sampler }
     }
@@ -76,7 +77,7 @@ impl Batches {
 }
 
 /// Draws positions in the training text, with replacement, and finds the pair at each.
-pub(super) struct Sampler {
+pub(super) struct PairSampler {
     /// Pair k owns the positions from `ends[k - 1]` up to `ends[k]`.
     ends: Vec<u64>,
     /// For each value of a random number's top bits, the first pair that it can lead to.
@@ -85,7 +86,7 @@ pub(super) struct Sampler {
     seed: u64,
 }
 
-impl Sampler {
+impl PairSampler {
     pub fn new(pairs: &PairCounts, draws: u64, seed: u64) -> Self {
         let ends = pairs.counts().iter().scan(0, |end, count| {
             *end += count;

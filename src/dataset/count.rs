@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::tokenizer::Tokenizer;
 
 /// Counts the pairs of all three splits. The result does not depend on the number of threads.
-pub fn count(corpus: &Corpus, tokenizer: &Tokenizer) -> Result<Dataset> {
+pub(crate) fn count(corpus: &Corpus, tokenizer: &Tokenizer) -> Result<Dataset> {
     count_in_chunks(corpus, tokenizer, CHUNK_BYTES)
 }
 
@@ -24,15 +24,20 @@ pub(super) fn count_in_chunks(
     let tallies = Split::ALL.map(|_| Tally::new(tokenizer.vocabulary().size));
     let mut texts = Split::ALL.map(|_| Measure::default());
     let safe_cut = |text: &str| tokenizer.safe_cut(text);
+    let plain_is_document = corpus.plain_is_document;
     let new_worker = || Worker {
         tokenizer,
+        plain_is_document,
         counters: tallies.each_ref().map(Tally::counter),
         lossless: [true; 3],
         edges: Vec::new(),
         ids: Vec::new(),
     };
     let packer = Packer::new(chunk_bytes, &safe_cut);
-    let measure = |piece: Piece| texts[piece.split as usize].add(piece);
+    let measure = |piece: Piece| {
+        texts[piece.split as usize]
+            .add(Piece { is_document: piece.is_document || plain_is_document, ..piece })
+    };
     let mut workers = corpus.in_parallel(
         "counting pairs",
         &Split::ALL,
@@ -69,8 +74,9 @@ struct Measure {
 
 impl Measure {
     fn add(&mut self, piece: Piece) {
-        self.bytes += piece.text.len() as u64 + u64::from(piece.is_document);
-        self.documents += u64::from(piece.is_document);
+        let opens_document = piece.is_document && !piece.continues;
+        self.bytes += piece.text.len() as u64 + u64::from(opens_document);
+        self.documents += u64::from(opens_document);
         if piece.split != Split::Train {
             if !piece.continues {
                 // Bytes that UTF-8 never has.
@@ -91,6 +97,7 @@ struct Edge {
 
 struct Worker<'a> {
     tokenizer: &'a Tokenizer,
+    plain_is_document: bool,
     counters: [Counter<'a>; 3],
     lossless: [bool; 3],
     edges: Vec<Edge>,
@@ -101,7 +108,8 @@ impl Worker<'_> {
     fn count(&mut self, chunk: &Chunk) -> Result<()> {
         let ids = &mut self.ids;
         for (span, text) in chunk.texts() {
-            let boundary = self.tokenizer.vocabulary().boundary.filter(|_| span.is_document);
+            let is_document = span.is_document || self.plain_is_document;
+            let boundary = self.tokenizer.vocabulary().boundary.filter(|_| is_document);
             ids.clear();
             ids.extend(boundary.filter(|_| !span.is_continued));
             let opening = ids.len();

@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use batch::{Batch, Batches};
-pub use count::count;
+pub(crate) use batch::{Batch, Batches};
+pub(crate) use count::count;
 pub use pairs::PairCounts;
 
 use crate::corpus::Split;
@@ -29,6 +29,7 @@ pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
 
 /// What is known of a split's text once the text is gone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TextSummary {
     /// Its length in UTF-8, with one byte for the end of each document.
     pub bytes: u64,
@@ -42,6 +43,7 @@ pub struct TextSummary {
 
 /// One split, counted.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CountedText {
     /// How often each pair occurs.
     pub pairs: Arc<PairCounts>,
@@ -51,7 +53,7 @@ pub struct CountedText {
 
 /// The three splits, counted.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Dataset(pub [CountedText; 3]);
+pub struct Dataset(pub(crate) [CountedText; 3]);
 
 impl std::ops::Index<Split> for Dataset {
     type Output = CountedText;

@@ -20,7 +20,7 @@ pub struct PairCounts {
 impl PairCounts {
     /// Collects `(input, target, count)`. Gives `None` unless they are in order, distinct, within
     /// the vocabulary and above zero.
-    pub fn from_sorted(
+    pub(crate) fn from_sorted(
         vocab_size: usize,
         entries: impl IntoIterator<Item = (u32, u32, u64)>,
     ) -> Option<Self> {
@@ -86,17 +86,38 @@ impl PairCounts {
     }
 
     /// The numbers of the pairs that have this input.
-    pub fn row(&self, input: usize) -> Range<usize> {
+    pub(crate) fn row(&self, input: usize) -> Range<usize> {
         self.rows(input..input + 1)
     }
 
     /// The numbers of the pairs that have one of these inputs.
-    pub fn rows(&self, inputs: Range<usize>) -> Range<usize> {
+    pub(crate) fn rows(&self, inputs: Range<usize>) -> Range<usize> {
         self.row_starts[inputs.start]..self.row_starts[inputs.end]
     }
 
+    /// Cuts `inputs` into ranges of whole rows, each with at least `size` pairs but for the last.
+    pub(crate) fn row_ranges(
+        &self,
+        inputs: Range<usize>,
+        size: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let mut start = inputs.start;
+        std::iter::from_fn(move || {
+            let ends = self.row_starts.get(start + 1..inputs.end)?;
+            let too_few = ends.partition_point(|&end| end - self.row_starts[start] < size);
+            let first = start;
+            start += too_few + 1;
+            Some(first..start)
+        })
+    }
+
+    /// The tokens that occur as inputs.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = u32> {
+        (0..self.vocab_size() as u32).filter(|&input| !self.row(input as usize).is_empty())
+    }
+
     /// The number of a pair, if it occurs.
-    pub fn find(&self, input: u32, target: u32) -> Option<usize> {
+    pub(crate) fn find(&self, input: u32, target: u32) -> Option<usize> {
         let row = self.row(input as usize);
         self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
     }
@@ -124,12 +145,12 @@ impl PairCounts {
     }
 
     /// The share of the targets that are `token`.
-    pub fn target_share(&self, token: Option<u32>) -> f64 {
+    pub(crate) fn target_share(&self, token: Option<u32>) -> f64 {
         token.map_or(0.0, |token| self.target_totals()[token as usize] as f64 / self.total as f64)
     }
 
     /// The mean of `-log_probability(input, target, number of the pair)`, repeats included.
-    pub fn mean_loss(&self, log_probability: impl Fn(u32, u32, usize) -> f64 + Sync) -> f64 {
+    pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32, usize) -> f64 + Sync) -> f64 {
         let row_loss = |input: usize| -> f64 {
             let loss = |pair: usize| -log_probability(input as u32, self.targets[pair], pair);
             self.row(input).map(|pair| loss(pair) * self.counts[pair] as f64).sum()

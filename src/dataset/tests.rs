@@ -2,12 +2,12 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 
-use super::batch::Sampler;
+use super::batch::PairSampler;
 use super::count::count_in_chunks;
 use super::tally::Tally;
 use super::*;
 use crate::config::BatchSize;
-use crate::corpus::Corpus;
+use crate::corpus::{Corpus, Source};
 use crate::testing::{assert_near, seeded, settings};
 use crate::tokenizer::Tokenizer;
 use crate::tokenizer::tests::{
@@ -84,7 +84,7 @@ proptest! {
             (0..).zip(counts).map(|(target, count)| (0, target, count)),
         )
         .unwrap();
-        let sampler = Sampler::new(&pairs, 1, 0);
+        let sampler = PairSampler::new(&pairs, 1, 0);
         for random in randoms.into_iter().chain([0, u64::MAX]) {
             prop_assert_eq!(sampler.look_up(random), sampler.search(random));
         }
@@ -114,7 +114,7 @@ proptest! {
             std::fs::write(folder.path().join(format!("{index}.{extension}")), content).unwrap();
         }
         let data = settings(folder.path(), &[]).resolve().unwrap().data;
-        let corpus = Corpus::held_out(&data.files, &data, &|_| Ok(())).unwrap();
+        let corpus = Corpus::held_out(Source::files(&data.files), &data, &|_| Ok(())).unwrap();
 
         for tokenizer in BUILT_IN.iter().chain(&*PRETRAINED) {
             let boundary = Vec::from_iter(tokenizer.vocabulary().boundary.filter(|_| as_documents));
@@ -150,7 +150,7 @@ fn text_with_no_safe_cut_is_cut_rarely_and_costs_a_token_each_time() {
     std::fs::write(&path, " the".repeat(1_200_000).trim_start()).unwrap();
     let data = settings(&path, &[]).resolve().unwrap().data;
     let counted = count(
-        &Corpus::held_out(&data.files, &data, &|_| Ok(())).unwrap(),
+        &Corpus::held_out(Source::files(&data.files), &data, &|_| Ok(())).unwrap(),
         &adopted(&sentencepiece_style(), false),
     )
     .unwrap();

@@ -5,11 +5,12 @@
 
 use std::f64::consts::LN_10;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use crate::config::ModelKind;
 use crate::error::{Error, Result};
+use crate::language_model::LanguageModel;
 use crate::model::Predictor;
-use crate::run::{Checkpoint, Run};
 
 const START: &str = "<s>";
 const END: &str = "</s>";
@@ -19,31 +20,31 @@ const IMPOSSIBLE: &str = "-99";
 
 /// An ARPA file with the model's own probabilities.
 pub struct Arpa {
-    predictor: Predictor,
+    predictor: Arc<Predictor>,
     /// Each token's spelling as a target. As an input, the boundary is `<s>`.
     words: Vec<String>,
 }
 
 impl Arpa {
     /// Refuses a model with a rank.
-    pub fn new(run: &Run, checkpoint: Checkpoint) -> Result<Self> {
-        let model = run.config().model;
+    pub fn new(trained: &LanguageModel) -> Result<Self> {
+        let model = &trained.setup().config.model;
         if model.kind == ModelKind::Sparse && model.rank > 0 {
-            return Err(Error::Refused(format!(
+            return Err(Error::TooLarge(format!(
                 "this model has rank {}, so every unseen pair has a probability of its own, \
                  which ARPA's back-off \
-                 cannot hold: use --format safetensors, or train with model.rank = 0",
+                 cannot hold: export safetensors, or train with model.rank = 0",
                 model.rank
             )));
         }
-        let vocabulary = run.tokenizer().vocabulary();
+        let vocabulary = trained.tokenizer().vocabulary();
         let word = |id| match Some(id) {
             token if token == vocabulary.boundary => END.to_owned(),
             token if token == vocabulary.unknown => UNKNOWN.to_owned(),
-            _ => spelled(&run.tokenizer().token(id)),
+            _ => spelled(&trained.tokenizer().token(id)),
         };
         Ok(Self {
-            predictor: run.predictor(checkpoint)?.1,
+            predictor: trained.predictor.clone(),
             words: (0..vocabulary.size as u32).map(word).collect(),
         })
     }

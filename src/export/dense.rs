@@ -1,37 +1,38 @@
 //! The whole model as one V x V tensor of log-probabilities, in a safetensors file.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use safetensors::Dtype;
 
 use crate::display::{grouped, size};
 use crate::error::{Error, Result};
+use crate::language_model::LanguageModel;
 use crate::model::Predictor;
-use crate::run::{Checkpoint, Run, write_header};
+use crate::run::write_header;
 
 /// 4.3 GB.
 const LARGEST_VOCABULARY: usize = 32_768;
 const ROWS_AT_ONCE: usize = 64;
 
 /// One f32 tensor, `log_probs`, whose `[i, j]` is ln p(j | i).
-pub struct Dense(Predictor);
+pub struct Dense(Arc<Predictor>);
 
 impl Dense {
     /// Refuses a vocabulary whose square is too large.
-    pub fn new(run: &Run, checkpoint: Checkpoint) -> Result<Self> {
-        let vocab_size = run.tokenizer().vocabulary().size as u64;
+    pub fn new(model: &LanguageModel) -> Result<Self> {
+        let vocab_size = model.vocabulary().size as u64;
         if vocab_size > LARGEST_VOCABULARY as u64 {
-            return Err(Error::Refused(format!(
-                "a dense tensor for V = {} would be {}, and the limit is V = {}: use --format \
-                 arpa for a model \
-                 without rank, or read the run's own best.safetensors",
+            return Err(Error::TooLarge(format!(
+                "a dense tensor for V = {} would be {}, and the limit is V = {}: export arpa, or \
+                 read the run's own best.safetensors",
                 grouped(vocab_size),
                 size(4 * vocab_size * vocab_size),
                 grouped(LARGEST_VOCABULARY as u64),
             )));
         }
-        Ok(Self(run.predictor(checkpoint)?.1))
+        Ok(Self(model.predictor.clone()))
     }
 
     /// Writes the file.

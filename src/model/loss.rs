@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 use candle_nn::ops::log_softmax;
 
+use super::{Parameter, Tensors, Variables};
 use crate::dataset::Batch;
 
 /// Autograd keeps many temporaries the size of the logits, so logits come in tiles of this size.
@@ -22,14 +23,6 @@ pub fn cross_entropy(logits: &Tensor, shares: &Tensor) -> Result<Tensor> {
     (log_probabilities * shares)?.sum_all()?.neg()
 }
 
-/// The part of the batch's loss that falls on `inputs`, whose logits these are.
-pub(super) fn tile_loss(logits: &Tensor, batch: &Batch, inputs: Range<usize>) -> Result<Tensor> {
-    cross_entropy(
-        logits,
-        &Tensor::from_vec(batch.dense_rows(inputs), logits.shape(), logits.device())?,
-    )
-}
-
 /// Ranges of inputs that cover the batch. Small vocabularies need only one.
 pub(super) fn tiles(batch: &Batch) -> Vec<Range<usize>> {
     let vocab_size = batch.pairs.vocab_size();
@@ -38,4 +31,26 @@ pub(super) fn tiles(batch: &Batch) -> Vec<Range<usize>> {
     tiles
         .filter(|inputs| batch.input_shares[inputs.clone()].iter().any(|&share| share > 0.0))
         .collect()
+}
+
+/// The backward pass of one term of the loss. Adds its gradients to `sums`, and gives its value.
+pub(super) fn backward(term: &Tensor, weights: &Variables, sums: &mut Tensors) -> Result<f64> {
+    let mut gradients = term.backward()?;
+    for (&name, weight) in weights {
+        let Some(gradient) = gradients.remove(weight) else { continue };
+        let sum = sums.remove(name).map_or(Ok(gradient.clone()), |sum| sum + gradient)?;
+        sums.insert(name, sum.detach());
+    }
+    term.to_dtype(DType::F64)?.to_scalar()
+}
+
+/// The same for each tensor's penalty.
+pub(super) fn backward_penalties(
+    parameters: &[Parameter],
+    weights: &Variables,
+    sums: &mut Tensors,
+) -> Result<()> {
+    parameters.iter().try_for_each(|Parameter { name, penalty, .. }| {
+        backward(&penalty.on(&weights[name])?, weights, sums).map(drop)
+    })
 }

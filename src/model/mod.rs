@@ -1,29 +1,35 @@
 //! Weights to logits, logits to a loss, and the loss to gradients.
 //!
-//! Read [`loss`] and [`table`] first: together they are the textbook model. [`sparse`] scales it to
-//! any vocabulary. Those three use ordinary candle operations and autograd, on any device. The
-//! kernels compute the sparse model's gradients faster on a CPU, and a [`Predictor`] is a trained
-//! model of any kind, frozen for evaluation.
+//! Read `loss.rs` and `table.rs` first: together they are `examples/textbook.rs`, on counts.
+//! `sparse.rs` scales that to any vocabulary. Those use ordinary candle operations and autograd, on
+//! any device, and `kernels/` computes the same gradients faster on a CPU. A [`Predictor`] is a
+//! trained model of any kind, frozen for evaluation.
 
 pub(crate) mod kernels;
-pub mod loss;
+mod loss;
+mod parameter;
 mod predictor;
-pub mod sparse;
-pub mod table;
-mod weights;
+mod sparse;
+mod table;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use candle_core::{Device, Tensor, Var};
 
+pub use parameter::Parameter;
 pub use predictor::Predictor;
-pub use weights::{
-    BIAS, INPUT_FACTORS, OUTPUT_FACTORS, PAIR_WEIGHTS, TABLE, check_size, shapes, starting_weights,
-};
 
-use crate::config::{DeviceKind, Penalties, TrainConfig};
-use crate::dataset::Batch;
+use crate::config::{Config, DeviceKind, ModelConfig, ModelKind};
+use crate::dataset::{Batch, PairCounts};
+use crate::display::{grouped, size};
 use crate::error::{Error, Result};
+
+const LARGEST_TABLE: usize = 16_384;
+/// The limit on V x rank.
+const MOST_FACTORS: usize = 50_000_000;
+/// A weight, its gradient and Adam's two running means, in f32.
+const BYTES_IN_TRAINING: u64 = 16;
 
 /// Weights, gradients or optimizer state, by name. The order is fixed, so files repeat exactly.
 pub type Tensors = BTreeMap<&'static str, Tensor>;
@@ -35,59 +41,57 @@ pub type Variables = BTreeMap<&'static str, Var>;
 pub struct Gradients {
     /// The batch's mean cross-entropy, without penalties.
     pub loss: f64,
-    /// For each weight, the slope of that loss plus the penalties.
+    /// For each weight, the gradient of that loss plus the penalties.
     pub tensors: Tensors,
 }
 
-/// A model in training.
-pub struct Model {
-    variables: Variables,
-    penalties: Penalties,
-    uses_kernels: bool,
+/// One kind of model, for one set of training pairs. It holds no weights.
+pub trait Model: Send + Sync {
+    /// Its tensors.
+    fn parameters(&self) -> &[Parameter];
+
+    /// Weights that make a row's logits equal, so that the first loss is ln V.
+    fn starting_weights(&self, seed: u64) -> Result<Tensors> {
+        parameter::starting_weights(self.parameters(), seed)
+    }
+
+    /// The forward and the backward pass. The next call may overwrite the result.
+    fn gradients(&mut self, weights: &Variables, batch: &Batch) -> Result<Gradients>;
+
+    /// A copy of `weights` that gives probabilities.
+    fn freeze(&self, weights: &Tensors) -> Result<Predictor>;
 }
 
-impl Model {
-    /// A model with these weights, on the device that `config` names.
-    pub fn new(weights: &Tensors, config: &TrainConfig) -> Result<Self> {
-        let device = device(config.device)?;
-        let variable = |(&name, tensor): (_, &Tensor)| {
-            Ok((name, Var::from_tensor(&tensor.to_device(&device)?)?))
-        };
-        Ok(Self {
-            variables: weights.iter().map(variable).collect::<Result<_>>()?,
-            penalties: config.penalties,
-            uses_kernels: config.kernels && device.is_cpu(),
-        })
+/// The model that `config` describes.
+pub fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Model> {
+    match config.model.kind {
+        ModelKind::Table => Box::new(table::Table::new(config, pairs)),
+        ModelKind::Sparse => Box::new(sparse::Sparse::new(config, pairs)),
     }
+}
 
-    /// The weights, for an optimizer to update in place.
-    pub fn variables(&self) -> &Variables {
-        &self.variables
-    }
-
-    /// The weights as they are now. These tensors share storage with the model, and change with it.
-    pub fn weights(&self) -> Tensors {
-        self.variables
-            .iter()
-            .map(|(&name, variable)| (name, variable.as_detached_tensor()))
-            .collect()
-    }
-
-    /// A copy of the weights that later steps leave alone.
-    pub fn snapshot(&self) -> Result<Tensors> {
-        self.weights().into_iter().map(|(name, tensor)| Ok((name, tensor.copy()?))).collect()
-    }
-
-    /// The loss on `batch`, and its gradients.
-    pub fn gradients(&self, batch: &Batch) -> Result<Gradients> {
-        Ok(match self.variables.get(TABLE) {
-            Some(weights) => table::gradients(weights, batch)?,
-            None if self.uses_kernels => {
-                kernels::sparse_gradients(&self.weights(), batch, self.penalties)?
-            }
-            None => sparse::gradients(&self.variables, batch, self.penalties)?,
-        })
-    }
+/// Refuses a model that is past its limit, before any of it is allocated.
+pub fn check_size(config: &ModelConfig, vocab_size: usize) -> Result<()> {
+    let (tokens, rank) = (vocab_size as u64, config.rank as u64);
+    let problem = match config.kind {
+        ModelKind::Table if vocab_size > LARGEST_TABLE => format!(
+            "a table for V = {} needs {} in training, and the limit is V = {}: set model.kind = \
+             \"sparse\"",
+            grouped(tokens),
+            size(tokens * tokens * BYTES_IN_TRAINING),
+            grouped(LARGEST_TABLE as u64),
+        ),
+        ModelKind::Sparse if vocab_size * config.rank > MOST_FACTORS => format!(
+            "rank {rank} for V = {} needs {} in training, and the limit is V x rank = {}: set \
+             model.rank to {} or less",
+            grouped(tokens),
+            size(2 * tokens * rank * BYTES_IN_TRAINING),
+            grouped(MOST_FACTORS as u64),
+            MOST_FACTORS / vocab_size,
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::TooLarge(problem))
 }
 
 /// Opens a device, or says why this build or this machine cannot.
@@ -102,9 +106,24 @@ pub fn device(kind: DeviceKind) -> Result<Device> {
             Err(reason) => format!("no GPU could be opened ({reason}): check the driver"),
         },
     };
-    Err(Error::Setting(format!(
-        "train.device is \"cuda\", but {problem}, or set train.device = \"cpu\""
-    )))
+    Err(Error::setting("train.device", format!("is \"cuda\", but {problem}, or set it to \"cpu\"")))
+}
+
+/// Copies of `weights` on `device`, to train.
+pub fn variables(weights: &Tensors, device: &Device) -> Result<Variables> {
+    let variable =
+        |(&name, tensor): (_, &Tensor)| Ok((name, Var::from_tensor(&tensor.to_device(device)?)?));
+    weights.iter().map(variable).collect()
+}
+
+/// The tensors of `variables`. They share its storage, and so change with it.
+pub fn tensors(variables: &Variables) -> Tensors {
+    variables.iter().map(|(&name, variable)| (name, variable.as_detached_tensor())).collect()
+}
+
+/// A tensor's values, from any device.
+fn to_vec(tensor: &Tensor) -> candle_core::Result<Vec<f32>> {
+    tensor.flatten_all()?.to_vec1()
 }
 
 #[cfg(test)]

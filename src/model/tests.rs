@@ -5,6 +5,8 @@ use proptest::prelude::*;
 use rand::Rng;
 
 use super::loss::cross_entropy;
+use super::parameter::*;
+use super::table::TABLE;
 use super::*;
 use crate::config::{BatchSize, Config};
 use crate::dataset::{Batches, PairCounts};
@@ -30,9 +32,9 @@ fn counted(vocab_size: usize, ids: &[u32]) -> Arc<PairCounts> {
 }
 
 /// Weights in -1..1. One in twenty of those in `outliers`, if it is named, is up to 120 times that.
-fn random_weights(config: &Config, pairs: &PairCounts, outliers: &str, seed: u64) -> Tensors {
+fn random_weights(config: &Config, pairs: &Arc<PairCounts>, outliers: &str, seed: u64) -> Tensors {
     let mut generator = generator(seed, Stream::Weights, 0);
-    let tensor = |(name, shape): (&'static str, Vec<usize>)| {
+    let tensor = |Parameter { name, shape, .. }| {
         let mut value = || {
             generator.random_range(-1.0..1.0_f32)
                 * if name == outliers && generator.random_ratio(1, 20) { 120.0 } else { 1.0 }
@@ -40,14 +42,18 @@ fn random_weights(config: &Config, pairs: &PairCounts, outliers: &str, seed: u64
         let values: Vec<f32> = (0..shape.iter().product()).map(|_| value()).collect();
         (name, Tensor::from_vec(values, shape, &Device::Cpu).unwrap())
     };
-    shapes(config.model, pairs).into_iter().map(tensor).collect()
+    new(config, pairs).parameters().iter().cloned().map(tensor).collect()
 }
 
 fn gradients(config: &Config, weights: &Tensors, batch: &Batch, kernels: bool) -> Gradients {
-    Model::new(weights, &TrainConfig { kernels, ..config.train.clone() })
-        .unwrap()
-        .gradients(batch)
-        .unwrap()
+    let mut config = config.clone();
+    config.train.kernels = kernels;
+    let variables = variables(weights, &device(config.train.device).unwrap()).unwrap();
+    new(&config, &batch.pairs).gradients(&variables, batch).unwrap()
+}
+
+fn frozen(config: &Config, weights: &Tensors, pairs: &Arc<PairCounts>) -> Predictor {
+    new(config, pairs).freeze(weights).unwrap()
 }
 
 #[track_caller]
@@ -55,8 +61,9 @@ fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
     assert_near(fast.loss, plain.loss, tolerance * plain.loss.max(1.0));
     assert!(fast.tensors.keys().eq(plain.tensors.keys()));
     for (name, plain) in &plain.tensors {
-        let largest =
-            values(plain).into_iter().fold(1e-2, |largest: f32, slope| largest.max(slope.abs()));
+        let largest = values(plain)
+            .into_iter()
+            .fold(1e-2, |largest: f32, gradient| largest.max(gradient.abs()));
         for (fast, plain) in values(&fast.tensors[name]).into_iter().zip(values(plain)) {
             assert!(
                 f64::from((fast - plain).abs() / largest) <= tolerance,
@@ -97,9 +104,10 @@ fn token_by_token(
     let (inputs, targets) = crate::dataset::shift(ids);
     let logits = table.unwrap().index_select(&Tensor::new(inputs, &device)?, 0)?;
     let loss = candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, &device)?)?;
-    let slopes = loss.backward()?;
-    let narrow =
-        |variable: &Var| slopes.get(variable).unwrap().to_dtype(candle_core::DType::F32).unwrap();
+    let gradients = loss.backward()?;
+    let narrow = |variable: &Var| {
+        gradients.get(variable).unwrap().to_dtype(candle_core::DType::F32).unwrap()
+    };
     Ok(Gradients {
         loss: loss.to_scalar()?,
         tensors: variables.iter().map(|(&name, variable)| (name, narrow(variable))).collect(),
@@ -121,7 +129,7 @@ fn logits_2_1_0_give_the_losses_in_the_manual() {
 fn probabilities_of_a_half_nine_tenths_and_a_tenth_give_a_mean_loss_of_1_034() {
     let table = Tensor::new(&[[0.5_f32, 0.5], [0.1, 0.9]], &Device::Cpu).unwrap().log().unwrap();
     let (weights, pairs) = (Tensors::from([(TABLE, table)]), counted(2, &[0, 1, 1, 0]));
-    assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), 1.034, 5e-4);
+    assert_near(frozen(&config(&[KINDS[0]]), &weights, &pairs).loss(&pairs), 1.034, 5e-4);
     assert_near(
         gradients(&config(&[KINDS[0]]), &weights, &Batch::new(&pairs, pairs.counts()), true).loss,
         1.034,
@@ -135,28 +143,40 @@ fn every_model_starts_at_ln_v_and_doubling_a_dataset_leaves_its_mean_loss_alone(
     let (once, twice) = (counted(41, &ids), PairCounts::from_sequences(41, &[&ids, &ids]).unwrap());
     for config in KINDS.map(|kind| config(&[kind])) {
         assert_near(
-            Predictor::new(&starting_weights(config.model, &once, 3).unwrap(), &once)
-                .unwrap()
-                .loss(&once),
+            frozen(&config, &new(&config, &once).starting_weights(3).unwrap(), &once).loss(&once),
             41_f64.ln(),
             1e-6,
         );
-        let predictor = Predictor::new(&random_weights(&config, &once, "", 1), &once).unwrap();
+        let predictor = frozen(&config, &random_weights(&config, &once, "", 1), &once);
         assert_near(predictor.loss(&twice), predictor.loss(&once), 1e-12);
     }
 }
 
 #[test]
-fn a_snapshot_does_not_follow_the_model() {
-    let (config, pairs) = (config(&[]), counted(3, &[0, 1, 2]));
-    let model =
-        Model::new(&starting_weights(config.model, &pairs, 0).unwrap(), &config.train).unwrap();
-    let snapshot = model.snapshot().unwrap();
-    model.variables()[BIAS].set(&snapshot[BIAS].ones_like().unwrap()).unwrap();
-    assert_eq!(
-        (values(&snapshot[BIAS]), values(&model.weights()[BIAS])),
-        (vec![0.0; 3], vec![1.0; 3])
-    );
+fn a_table_of_several_tiles_has_the_gradient_that_is_worked_out_by_hand() {
+    let (size, penalty) = (1203, 3.0);
+    let (config, ids) = (config(&[KINDS[0], "train.pair_penalty=3"]), ids(size, 20_000, 0));
+    let pairs = counted(size, &ids);
+    let (weights, batch) =
+        (random_weights(&config, &pairs, "", 2), Batch::new(&pairs, pairs.counts()));
+    assert!(loss::tiles(&batch).len() > 1);
+
+    // Each token adds its row's softmax, less 1 at its target.
+    let table = Vec::from_iter(values(&weights[TABLE]).into_iter().map(f64::from));
+    let (mut loss, mut sums) =
+        (0.0, Vec::from_iter(table.iter().map(|weight| 2.0 * penalty * weight)));
+    for pair in ids.windows(2) {
+        let (row, target) = (pair[0] as usize * size, pair[1] as usize);
+        let normalizer: f64 = table[row..][..size].iter().map(|logit| logit.exp()).sum();
+        (row..row + size).for_each(|cell| sums[cell] += table[cell].exp() / normalizer);
+        sums[row + target] -= 1.0;
+        loss += normalizer.ln() - table[row + target];
+    }
+    let (found, tokens) = (gradients(&config, &weights, &batch, true), pairs.total() as f64);
+    assert_near(found.loss, loss / tokens, 1e-3);
+    for (found, sum) in values(&found.tensors[TABLE]).into_iter().zip(sums) {
+        assert_near(f64::from(found) * tokens, sum, 1e-3);
+    }
 }
 
 #[test]
@@ -177,7 +197,7 @@ fn a_correction_that_cancels_the_whole_background_loses_no_digits() {
             1e-5,
         );
     }
-    assert_near(Predictor::new(&weights, &pairs).unwrap().loss(&pairs), expected.loss, 1e-9);
+    assert_near(frozen(&config, &weights, &pairs).loss(&pairs), expected.loss, 1e-9);
 }
 
 #[test]
@@ -196,14 +216,14 @@ fn large_models_agree_across_tiles_tasks_and_thread_counts() {
         let (one, five) = (on_threads(1), on_threads(5));
         assert!(one.tensors.values().map(values).eq(five.tensors.values().map(values)));
         assert_same(&one, &gradients(&config, &weights, &batch, false), 1e-4);
-        assert_near(one.loss, Predictor::new(&weights, &pairs).unwrap().loss(&pairs), 1e-4);
+        assert_near(one.loss, frozen(&config, &weights, &pairs).loss(&pairs), 1e-4);
     }
 }
 
 #[test]
 fn a_model_past_its_limit_is_refused_with_its_size_and_the_remedy() {
     let refusal = |setting, vocab_size| {
-        check_size(config(&[setting]).model, vocab_size).err().map(|error| error.to_string())
+        check_size(&config(&[setting]).model, vocab_size).err().map(|error| error.to_string())
     };
     assert_eq!([refusal(KINDS[0], 16_384), refusal("model.rank=100", 500_000)], [None, None]);
     assert!(
@@ -242,7 +262,7 @@ proptest! {
                 );
             }
             assert_near(
-                Predictor::new(&weights, &pairs).unwrap().loss(&pairs),
+                frozen(&config, &weights, &pairs).loss(&pairs),
                 expected.loss,
                 1e-5,
             );
@@ -286,7 +306,7 @@ proptest! {
         let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
         for config in KINDS.map(|kind| config(&[kind])) {
             let predictor =
-                Predictor::new(&random_weights(&config, &pairs, outliers, seed), &pairs).unwrap();
+                frozen(&config, &random_weights(&config, &pairs, outliers, seed), &pairs);
             for input in 0..vocab_size as u32 {
                 assert_near(predictor.row(input).into_iter().map(f64::exp).sum(), 1.0, 1e-12);
                 assert_near(

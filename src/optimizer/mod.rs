@@ -7,11 +7,11 @@ mod schedule;
 
 use candle_core::{DType, Tensor, Var};
 
-pub use schedule::rate_factor;
+use schedule::rate_factor;
 
 use crate::config::{OptimizerKind, TrainConfig};
 use crate::error::Result;
-use crate::model::{INPUT_FACTORS, OUTPUT_FACTORS, Tensors, Variables};
+use crate::model::{Parameter, Tensors, Variables};
 
 /// Far below the usual 1e-8: in a large corpus, a rare pair's whole gradient is smaller than that.
 const EPSILON: f64 = 1e-14;
@@ -35,21 +35,15 @@ struct AdamStep {
 }
 
 impl Optimizer {
-    /// An optimizer for `variables`, with the `saved` state of an earlier one or else from zero.
-    pub fn new(
-        config: &TrainConfig,
-        variables: &Variables,
-        saved: Option<Tensors>,
-    ) -> Result<Self> {
+    /// An optimizer for `variables`, with the `saved` state of an earlier one. If that is empty, it
+    /// starts from zero.
+    pub fn new(config: &TrainConfig, variables: &Variables, saved: Tensors) -> Result<Self> {
         let mut state = Tensors::new();
         for (&name, variable) in variables {
-            let means = match &saved {
-                Some(saved) => saved[name].to_device(variable.device())?,
-                None => Tensor::zeros(
-                    Self::state_shape(config.optimizer, variable.dims()),
-                    DType::F32,
-                    variable.device(),
-                )?,
+            let shape = Self::state_shape(config.optimizer, variable.dims());
+            let means = match saved.get(name) {
+                Some(means) => means.to_device(variable.device())?.reshape(shape)?,
+                None => Tensor::zeros(shape, DType::F32, variable.device())?,
             };
             state.insert(name, means);
         }
@@ -68,13 +62,18 @@ impl Optimizer {
     }
 
     /// Moves `variables` against `gradients`. `step` is the number of steps already taken.
-    pub fn step(&mut self, step: u64, variables: &Variables, gradients: &Tensors) -> Result<()> {
+    pub fn step(
+        &mut self,
+        step: u64,
+        parameters: &[Parameter],
+        variables: &Variables,
+        gradients: &Tensors,
+    ) -> Result<()> {
         let config = &self.config;
-        for (name, state) in &mut self.state {
+        for Parameter { name, learning_rate, .. } in parameters {
             let (weights, gradient) = (&variables[name], &gradients[name]);
-            let is_factor = [INPUT_FACTORS, OUTPUT_FACTORS].contains(name);
-            let rate = rate_factor(config, step)
-                * if is_factor { config.factor_learning_rate } else { config.learning_rate };
+            let state = self.state.get_mut(name).expect("each variable has its state");
+            let rate = rate_factor(config, step) * learning_rate;
             let correction = |beta: f64| 1.0 / (1.0 - beta.powf((step + 1) as f64));
             let (beta1, beta2) = (config.momentum, config.beta2);
             let numbers = AdamStep {
@@ -88,7 +87,7 @@ impl Optimizer {
                 OptimizerKind::Sgd => {
                     *state = sgd(weights, gradient, state, rate, config.momentum)?
                 }
-                OptimizerKind::Adam if config.kernels && weights.device().is_cpu() => {
+                OptimizerKind::Adam if config.uses_kernels() => {
                     kernel::adam(weights, gradient, state, numbers)?
                 }
                 OptimizerKind::Adam => *state = adam(weights, gradient, state, numbers)?,

@@ -2,9 +2,10 @@ use candle_core::{Device, Tensor, Var};
 use candle_nn::{AdamW, Optimizer as _, ParamsAdamW, SGD};
 
 use super::*;
-use crate::model::BIAS;
+use crate::dataset::PairCounts;
 use crate::testing::{assert_near, config};
 
+const BIAS: &str = "bias";
 /// Ragged, and long enough for several tasks.
 const LENGTH: usize = 70_001;
 
@@ -23,13 +24,15 @@ fn ours(overrides: &[&str], steps: u64) -> Vec<f32> {
     let config =
         config(&[&["train.schedule=constant", "train.learning_rate=0.05"], overrides].concat())
             .train;
-    let (variables, mut state) = (Variables::from([(BIAS, start())]), None);
+    let (variables, mut state) = (Variables::from([(BIAS, start())]), Tensors::new());
+    let pairs = PairCounts::from_sequences(2, &[[0, 1]]).unwrap();
+    let bias = &Parameter::bias_and_pair_weights(&config, &pairs)[..1];
     for step in 0..steps {
         // A new optimizer for each step: the state is all that there is to carry.
         let mut optimizer = Optimizer::new(&config, &variables, state).unwrap();
         let gradient = loss(&variables[BIAS]).backward().unwrap().remove(&variables[BIAS]).unwrap();
-        optimizer.step(step, &variables, &Tensors::from([(BIAS, gradient)])).unwrap();
-        state = Some(optimizer.state().clone());
+        optimizer.step(step, bias, &variables, &Tensors::from([(BIAS, gradient)])).unwrap();
+        state = optimizer.state().clone();
     }
     variables[BIAS].to_vec1().unwrap()
 }
@@ -59,7 +62,7 @@ fn sgd_follows_candles_and_momentum_carries_the_last_step_on() {
     let mut theirs = SGD::new(vec![weights.clone()], 0.05).unwrap();
     (0..5).for_each(|_| theirs.backward_step(&loss(&weights)).unwrap());
     assert_follows(ours(&["train.optimizer=sgd", "train.momentum=0"], 5), &weights);
-    // The first weight starts at 0 with slope -6, and moves to 0.3, where the slope is -5.4.
+    // The first weight starts at 0 with gradient -6, and moves to 0.3, where the gradient is -5.4.
     assert_near(
         ours(&["train.optimizer=sgd", "train.momentum=0.5"], 2)[0].into(),
         0.3 + 0.05 * (3.0 + 5.4),

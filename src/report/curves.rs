@@ -5,7 +5,7 @@ use std::ops::Range;
 use plotters::prelude::*;
 
 use crate::baseline::Baselines;
-use crate::run::{History, Metrics};
+use crate::train::{History, Metrics};
 
 const SIZE: (u32, u32) = (480, 340);
 const MOST_POINTS: usize = 1000;
@@ -22,6 +22,8 @@ type Drawn = Result<String, DrawingAreaErrorKind<std::io::Error>>;
 
 pub(super) struct Curves<'a> {
     pub history: &'a History,
+    /// The best checkpoint's step and validation loss.
+    pub best: (u64, f64),
     pub baselines: Baselines,
     pub floor: f64,
 }
@@ -34,7 +36,10 @@ impl Curves<'_> {
             .evaluations()
             .iter()
             .flat_map(|metrics| [metrics.train_loss, metrics.validation_loss]);
-        self.draw(span(losses.chain(self.levels().map(|(_, loss, _)| loss))), true)
+        self.draw(
+            span(losses.chain([self.best.1]).chain(self.levels().map(|(_, loss, _)| loss))),
+            true,
+        )
     }
 
     /// The end of the validation curve against Kneser-Ney, which the whole view cannot tell apart.
@@ -42,10 +47,7 @@ impl Curves<'_> {
         let evaluations = self.history.evaluations();
         let late =
             evaluations[evaluations.len() / 4..].iter().map(|metrics| metrics.validation_loss);
-        self.draw(
-            span(late.chain([self.history.best().validation_loss, self.baselines.kneser_ney])),
-            false,
-        )
+        self.draw(span(late.chain([self.best.1, self.baselines.kneser_ney])), false)
     }
 
     fn levels(&self) -> [(&'static str, f64, RGBColor); 4] {
@@ -63,7 +65,8 @@ impl Curves<'_> {
         let mut svg = String::new();
         let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         area.fill(&WHITE)?;
-        let (best, last_step) = (self.history.best(), self.history.latest().step.max(1) as f64);
+        let (best_step, best_loss) = self.best;
+        let last_step = self.history.latest().step.max(best_step).max(1) as f64;
         let mut chart = ChartBuilder::on(&area)
             .margin(14)
             .x_label_area_size(38)
@@ -114,10 +117,10 @@ impl Curves<'_> {
             );
             chart.draw_series(line)?.label(format!("{name} {loss:.3}")).legend(key(colour));
         }
-        let mark = Circle::new((best.step as f64, best.validation_loss), 5, BLACK.stroke_width(2));
+        let mark = Circle::new((best_step as f64, best_loss), 5, BLACK.stroke_width(2));
         chart
             .draw_series([mark])?
-            .label(format!("best, step {}", best.step))
+            .label(format!("best, step {best_step}"))
             .legend(|(x, y)| Circle::new((x + 9, y), 5, BLACK.stroke_width(2)));
 
         if is_whole {

@@ -10,29 +10,31 @@ use crate::config::ModelKind;
 use crate::corpus::Split;
 use crate::display::{grouped, percent, printable};
 use crate::error::{Error, Result};
-use crate::eval::Evaluation;
-use crate::run::{Checkpoint, Run};
-use crate::sample::{Sampler, Sampling};
+use crate::language_model::Sampling;
+use crate::run::Run;
+use crate::train::Checkpoint;
 use curves::Curves;
 
 /// What every report starts with, and so how an earlier one is told from a user's own page.
-pub const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
+pub(crate) const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
 
 /// The page for the best checkpoint of `run`.
 pub fn report(run: &Run) -> Result<String> {
-    let (history, (step, predictor)) = (run.history()?, run.predictor(Checkpoint::Best)?);
+    let (history, model) = (run.history()?, run.language_model(Checkpoint::Best)?);
+    let predictor = &*model.predictor;
     let (dataset, tokenizer, config) = (run.dataset(), run.tokenizer(), run.config());
     let validation = &dataset[Split::Validation];
-    let evaluation = Evaluation::new(&predictor, step, validation, tokenizer.vocabulary());
+    let evaluation = model.evaluate(Split::Validation)?;
     let floor = dataset[Split::Train].pairs.floor();
-    let curves = Curves { history: &history, baselines: evaluation.baselines, floor };
-    let failed = |reason: &dyn std::fmt::Display| {
-        Error::Refused(format!("the report cannot be drawn: {reason}"))
+    let curves = Curves {
+        history: &history,
+        best: (evaluation.step, evaluation.loss),
+        baselines: evaluation.baselines,
+        floor,
     };
 
     let has_documents = tokenizer.vocabulary().boundary.is_some();
-    let mut sampler =
-        Sampler::new(run, Checkpoint::Best, Sampling { tokens: 120, ..Sampling::default() })?;
+    let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
     let samples = (0..if has_documents { 8 } else { 3 })
         .map(|index| Ok(printable(&sampler.sample("", index)?)))
         .collect::<Result<Vec<_>>>()?;
@@ -49,11 +51,11 @@ pub fn report(run: &Run) -> Result<String> {
         floor,
         belief => (-evaluation.loss).exp(),
         evaluation => Serde(&evaluation),
-        whole_curve => curves.whole().map_err(|reason| failed(&reason))?,
-        close_up => curves.close_up().map_err(|reason| failed(&reason))?,
-        heat_map => Serde(tables::heat_map(&predictor, tokenizer)),
-        successors => Serde(tables::successors(&predictor, tokenizer)),
-        costliest => Serde(tables::costliest(&predictor, tokenizer, &validation.pairs)),
+        whole_curve => curves.whole().map_err(|reason| Error::Report(reason.into()))?,
+        close_up => curves.close_up().map_err(|reason| Error::Report(reason.into()))?,
+        heat_map => Serde(tables::heat_map(predictor, tokenizer)),
+        successors => Serde(tables::successors(predictor, tokenizer)),
+        costliest => Serde(tables::costliest(predictor, tokenizer, &validation.pairs)),
         samples,
         settings => printable(&config.to_toml()),
     };
@@ -65,5 +67,5 @@ pub fn report(run: &Run) -> Result<String> {
     // The name's extension is what turns escaping on.
     environment
         .render_named_str("page.html", include_str!("page.html"), page)
-        .map_err(|reason| failed(&reason))
+        .map_err(|reason| Error::Report(reason.into()))
 }

@@ -76,6 +76,7 @@ pub(super) fn costliest(
     tokenizer: &Tokenizer,
     pairs: &PairCounts,
 ) -> Vec<Cost> {
+    predictor.prepare(pairs.inputs());
     let with_cost = |pair @ (input, target, count)| {
         (-predictor.log_probability(input, target) * count as f64, pair)
     };

@@ -5,27 +5,18 @@ use std::collections::BTreeMap;
 use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 
+use super::Run;
 use super::container::{self, Contents};
-use super::{Checkpoint, History, Metrics, Run};
-use crate::corpus::Split;
 use crate::error::{Error, Result};
-use crate::model::{self, Tensors};
+use crate::model::{Parameter, Tensors};
 use crate::optimizer::Optimizer;
 use crate::run_files::{BEST, LAST, METRICS};
+use crate::train::{Checkpoint, History, Metrics, State};
 use crate::write;
 
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 const BEST_PREFIX: &str = "best.";
 const HISTORY: &str = "metrics";
-
-/// All that training needs to go on exactly as if it had never stopped.
-pub(crate) struct State {
-    pub step: u64,
-    pub weights: Tensors,
-    pub optimizer: Tensors,
-    pub history: History,
-    pub best_weights: Tensors,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -40,16 +31,16 @@ struct Header {
 
 impl Run {
     /// Saves `state`. `best_is_saved` skips `best.safetensors`, which has not changed.
-    pub(crate) fn save(&self, state: &State, best_is_saved: bool) -> Result<()> {
+    pub(super) fn save(&self, state: &State, best_is_saved: bool) -> Result<()> {
         let rows =
             state.history.evaluations().iter().flat_map(|metrics| {
                 [metrics.step as f64, metrics.train_loss, metrics.validation_loss]
             });
         let history = Tensor::from_iter(rows, &Device::Cpu)?.reshape(((), 3))?;
         let mut tensors = BTreeMap::from([(HISTORY.to_owned(), history)]);
-        tensors.extend(
-            prefixed("", &state.weights).chain(prefixed(OPTIMIZER_PREFIX, &state.optimizer)),
-        );
+        tensors.extend(prefixed("", &state.weights));
+        // Before the first step, the optimizer's state is all zeros.
+        tensors.extend(prefixed(OPTIMIZER_PREFIX, &state.optimizer).filter(|_| state.step > 0));
         if state.history.best().step != state.step {
             tensors.extend(prefixed(BEST_PREFIX, &state.best_weights));
         }
@@ -60,11 +51,11 @@ impl Run {
         self.save_metrics(&state.history)
     }
 
-    pub(crate) fn save_best(&self, history: &History, weights: &Tensors) -> Result<()> {
+    fn save_best(&self, history: &History, weights: &Tensors) -> Result<()> {
         self.write_checkpoint(BEST, history.best().step, history, prefixed("", weights).collect())
     }
 
-    pub(crate) fn save_metrics(&self, history: &History) -> Result<()> {
+    fn save_metrics(&self, history: &History) -> Result<()> {
         write::replace(&self.path.join(METRICS), |file| {
             file.write_all(history.to_jsonl().as_bytes())
         })
@@ -72,9 +63,13 @@ impl Run {
 
     /// Brings the copies into line with `state`, as after a kill in the middle of a save. Returns
     /// the names of those that it had to write again.
-    pub(crate) fn restore_copies(&self, state: &State) -> Result<Vec<&'static str>> {
+    pub(super) fn restore_copies(
+        &self,
+        state: &State,
+        saved_best_step: Option<u64>,
+    ) -> Result<Vec<&'static str>> {
         let mut restored = Vec::new();
-        if !self.read_weights_from(BEST).is_ok_and(|(step, _)| step == state.history.best().step) {
+        if saved_best_step != Some(state.history.best().step) {
             self.save_best(&state.history, &state.best_weights)?;
             restored.push(BEST);
         }
@@ -85,6 +80,19 @@ impl Run {
             restored.push(METRICS);
         }
         Ok(restored)
+    }
+
+    /// The step of `best.safetensors`, if that file is sound.
+    pub(super) fn saved_best_step(&self) -> Option<u64> {
+        Some(self.read_checkpoint(BEST).ok()?.0)
+    }
+
+    /// Whether the last checkpoint is at a step that training does not evaluate.
+    pub(super) fn is_between_evaluations(&self) -> bool {
+        let config = &self.config().train;
+        container::peek::<Header>(&self.path.join(LAST)).is_some_and(|last| {
+            last.step < config.steps && !last.step.is_multiple_of(config.eval_every)
+        })
     }
 
     pub(super) fn read_weights(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
@@ -110,7 +118,7 @@ impl Run {
         Ok((step, self.take_tensors(&mut contents, "")?))
     }
 
-    pub(crate) fn read_state(&self) -> Result<State> {
+    pub(super) fn read_state(&self) -> Result<State> {
         let (step, mut contents) = self.read_checkpoint(LAST)?;
         let rows = contents
             .take(HISTORY, DType::F64, |shape| matches!(shape, [(1..), 3]))?
@@ -126,7 +134,10 @@ impl Run {
         }
 
         let weights = self.take_tensors(&mut contents, "")?;
-        let optimizer = self.take_tensors(&mut contents, OPTIMIZER_PREFIX)?;
+        let optimizer = match step {
+            0 => Tensors::new(),
+            _ => self.take_tensors(&mut contents, OPTIMIZER_PREFIX)?,
+        };
         let best_weights = if history.best().step == step {
             weights.clone()
         } else {
@@ -150,7 +161,7 @@ impl Run {
             &self.path.join(file),
             &Header {
                 file: file.to_owned(),
-                run: self.record.identity.clone(),
+                run: self.record.identity().to_owned(),
                 step,
                 best_step: history.best().step,
             },
@@ -164,23 +175,22 @@ impl Run {
             return Err(Error::damaged(&path, "is missing"));
         }
         match container::read::<Header>(&path)? {
-            (header, _) if header.run != self.record.identity => {
+            (header, ..) if header.run != self.record.identity() => {
                 Err(Error::damaged(&path, "belongs to another run than counts.safetensors does"))
             }
-            (header, _) if header.file != file => {
+            (header, ..) if header.file != file => {
                 Err(Error::damaged(&path, format!("is a renamed {}", header.file)))
             }
-            (header, contents) => Ok((header.step, contents)),
+            (header, _, contents) => Ok((header.step, contents)),
         }
     }
 
     /// One tensor for each of the model's, under its name with `prefix`.
     fn take_tensors(&self, contents: &mut Contents, prefix: &str) -> Result<Tensors> {
         let mut tensors = Tensors::new();
-        for (name, mut shape) in model::shapes(self.config.model, &self.dataset[Split::Train].pairs)
-        {
+        for Parameter { name, mut shape, .. } in self.setup.model().parameters().iter().cloned() {
             if prefix == OPTIMIZER_PREFIX {
-                shape = Optimizer::state_shape(self.config.train.optimizer, &shape);
+                shape = Optimizer::state_shape(self.config().train.optimizer, &shape);
             }
             tensors.insert(
                 name,

@@ -1,44 +1,31 @@
-//! A run's `config.toml`: an ordinary config, under a comment with a format version and a checksum.
+//! A run's `config.toml`, which must agree with its record but for a higher `train.steps`.
 
 use std::path::Path;
 
-use super::FORMAT;
-use super::record::{Record, checksum};
-use crate::config::{Config, Difference, Settings};
+use super::record::Record;
+use crate::config::{Config, Settings, read_text};
 use crate::error::{Error, Result};
 use crate::write;
 
-/// The checksum is of the values, so an editor that changes line ends or spacing does no harm.
-fn heading(settings: &Settings) -> String {
-    let values = serde_json::to_vec(settings.written()).expect("a config's values are JSON too");
-    format!("# bigram run format {FORMAT}, checksum {}", checksum(&values))
-}
-
-pub(super) fn write(path: &Path, config: &Config) -> Result<()> {
-    let heading = heading(&config.into());
-    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not \
-                  the original.";
-    write::replace(path, |file| write!(file, "{heading}\n{advice}\n\n{}", config.to_toml()))
+pub(super) fn write(path: &Path, config: &Config, asked: &Settings) -> Result<()> {
+    write::replace(path, |file| file.write_all(config.to_saved(asked).as_bytes()))
 }
 
 pub(super) fn read(path: &Path, record: &Record) -> Result<Config> {
-    let text = crate::config::read_text(path)?;
-    let settings = Settings::from_toml(&text, path)?;
-    let differences = record.resolved.differences(&settings);
-    if let Some(Difference { key, was, is }) =
-        differences.into_iter().find(|difference| difference.key != "train.steps")
+    let ((config, is_intact), original) =
+        (Config::from_saved(&read_text(path)?, path)?, record.config()?);
+    if let Some(key) =
+        original.differing_keys(&config).into_iter().find(|&key| key != "train.steps")
     {
-        let problem = format!(
-            "{key} is {is} here, but counts.safetensors says that the run has {was}: restore \
-             this file"
-        );
-        return Err(Error::input(path, problem));
+        let (is, was) = (config.spelled(key), original.spelled(key));
+        let problem =
+            format!("has {key} = {is}, but counts.safetensors says that the run has {was}");
+        return Err(Error::damaged(path, problem));
     }
-    if !text.starts_with(&heading(&settings)) {
-        let problem = "its format version or checksum does not match, so it was edited or \
-                       damaged: restore this file. \
-                       To make a run longer, pass --resume --set train.steps=N";
-        return Err(Error::input(path, problem));
+    if !is_intact {
+        let problem = "does not match its checksum, so it was edited or damaged (to make a run \
+                       longer, resume it with a higher train.steps)";
+        return Err(Error::damaged(path, problem));
     }
-    settings.resolve()
+    Ok(config)
 }

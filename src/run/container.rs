@@ -12,9 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::FORMAT;
 use crate::display::hex;
 use crate::error::{Error, Result};
+use crate::model::kernels::storage::values;
+use crate::run_files::FORMAT;
 use crate::write;
 
 /// One key, because safetensors orders several by hash and the bytes would differ from run to run.
@@ -36,8 +37,13 @@ pub(super) fn write(
 ) -> Result<()> {
     write::replace(path, |file| {
         let body = serde_json::to_value(body)?;
-        let checksum =
-            checksum(&body, tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+        let mut checksum = Checksum::of_body(&body);
+        for (name, tensor) in tensors {
+            with_bytes(tensor, |bytes| {
+                checksum.add(name, View::dtype(tensor), tensor.dims(), bytes)
+            })?;
+        }
+        let checksum = checksum.finish();
         let envelope = serde_json::to_string(&Envelope { format: FORMAT, checksum, body })?;
         // Wider types first, so that every tensor is aligned for a reader that maps the file.
         let mut tensors: Vec<_> = tensors.iter().collect();
@@ -46,8 +52,21 @@ pub(super) fn write(
             .iter()
             .map(|(name, tensor)| (name.as_str(), View::dtype(tensor), tensor.dims()));
         write_header(file, Some(HashMap::from([(KEY.to_owned(), envelope)])), shapes)?;
-        tensors.iter().try_for_each(|(_, tensor)| file.write_all(&View::data(tensor)))
+        tensors
+            .iter()
+            .try_for_each(|(_, tensor)| with_bytes(tensor, |bytes| file.write_all(bytes))?)
     })
+}
+
+/// Lends out a tensor's bytes. candle's own way copies them twice.
+fn with_bytes<R>(tensor: &Tensor, read: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
+    let result = match Tensor::dtype(tensor) {
+        DType::F32 => values::<f32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
+        DType::U32 => values::<u32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
+        DType::I64 => values::<i64>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
+        _ => Ok(read(&View::data(tensor))),
+    };
+    result.map_err(io::Error::other)
 }
 
 /// Starts a safetensors file. The tensors' bytes must follow, in this order.
@@ -71,21 +90,24 @@ pub(crate) fn write_header<'a>(
 }
 
 /// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
-fn checksum<'a>(
-    body: &serde_json::Value,
-    tensors: impl Iterator<Item = (&'a str, impl View)>,
-) -> String {
-    let mut body = body.clone();
-    body.sort_all_objects();
-    let mut hasher = Xxh3::new();
-    hasher.update(body.to_string().as_bytes());
-    for (name, tensor) in tensors {
-        hasher.update(
-            serde_json::json!([name, tensor.dtype(), tensor.shape()]).to_string().as_bytes(),
-        );
-        hasher.update(&tensor.data());
+struct Checksum(Xxh3);
+
+impl Checksum {
+    fn of_body(body: &serde_json::Value) -> Self {
+        let (mut body, mut hasher) = (body.clone(), Xxh3::new());
+        body.sort_all_objects();
+        hasher.update(body.to_string().as_bytes());
+        Self(hasher)
     }
-    hex(hasher.digest128())
+
+    fn add(&mut self, name: &str, dtype: Dtype, shape: &[usize], bytes: &[u8]) {
+        self.0.update(serde_json::json!([name, dtype, shape]).to_string().as_bytes());
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> String {
+        hex(self.0.digest128())
+    }
 }
 
 /// The body of a file, without reading its tensors, and so without any check. Only for hints.
@@ -104,7 +126,8 @@ pub(super) struct Contents {
     tensors: HashMap<String, Tensor>,
 }
 
-pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, Contents)> {
+/// A file's body, its format version and its tensors.
+pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, u64, Contents)> {
     let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
     let damaged = |reason: &dyn std::fmt::Display| {
         Error::damaged(path, format!("is cut off or damaged ({reason})"))
@@ -115,18 +138,17 @@ pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, Content
         Error::damaged(path, "has no format version, so it is damaged or not from bigram")
     })?;
     let envelope: Envelope = serde_json::from_str(envelope).map_err(|reason| damaged(&reason))?;
-    if envelope.format != FORMAT {
-        let problem = format!(
-            "it has format version {}, and this release reads version {FORMAT}: use a newer bigram",
-            envelope.format
-        );
-        return Err(Error::input(path, problem));
+    if !(1..=FORMAT).contains(&envelope.format) {
+        return Err(Error::NewerFormat { path: path.to_owned(), format: envelope.format });
     }
 
     let file = SafeTensors::deserialize(&bytes).map_err(|reason| damaged(&reason))?;
     let views: BTreeMap<_, _> = file.iter().collect();
-    if checksum(&envelope.body, views.iter().map(|(&name, view)| (name, view))) != envelope.checksum
-    {
+    let mut checksum = Checksum::of_body(&envelope.body);
+    views
+        .iter()
+        .for_each(|(name, view)| checksum.add(name, view.dtype(), view.shape(), view.data()));
+    if checksum.finish() != envelope.checksum {
         return Err(damaged(&"its checksum does not match"));
     }
     let body = serde_json::from_value(envelope.body)
@@ -135,7 +157,7 @@ pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, Content
         .into_iter()
         .map(|(name, view)| Ok((name.to_owned(), view.load(&Device::Cpu)?)))
         .collect::<Result<_>>()?;
-    Ok((body, Contents { path: path.to_owned(), tensors }))
+    Ok((body, envelope.format, Contents { path: path.to_owned(), tensors }))
 }
 
 impl Contents {

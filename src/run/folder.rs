@@ -4,8 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::config_file;
 use super::record::Record;
-use super::{config_file, container};
 use crate::error::{Error, Result};
 use crate::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
 use crate::write::{TEMPORARY, temporary_in};
@@ -15,7 +15,7 @@ const CHECKPOINTS: &str = "checkpoints";
 
 /// The sole right to write to a folder. The system takes it back when the process ends, however it
 /// ends.
-pub(crate) struct Folder {
+pub(super) struct Folder {
     path: PathBuf,
     _lock: File,
     /// Whether this is a new run, which leaves nothing behind unless it reaches a checkpoint.
@@ -29,12 +29,7 @@ impl Folder {
     /// Claims `path` for a new run. It may hold what a run left that was killed before its first
     /// save.
     pub fn for_new_run(path: &Path) -> Result<Self> {
-        let taken = || {
-            Error::Refused(format!(
-                "{} holds a run already: continue it with --resume, or choose another --out",
-                path.display()
-            ))
-        };
+        let taken = || Error::RunExists(path.to_owned());
         // With a marker, the lock comes first: a run in progress deserves the more exact refusal.
         if !path.join(MARKER).exists() && holds_run(path) {
             return Err(taken());
@@ -88,10 +83,7 @@ impl Folder {
             .open(&marker)
             .map_err(Error::io("write to", path))?;
         lock.try_lock().map_err(|refusal| match refusal {
-            TryLockError::WouldBlock => Error::Refused(format!(
-                "{} is locked: another process is training there. Wait for it, or stop it",
-                path.display()
-            )),
+            TryLockError::WouldBlock => Error::Locked(path.to_owned()),
             TryLockError::Error(cause) => Error::io("lock", &marker)(cause),
         })?;
         for entry in fs::read_dir(path).map_err(Error::io("read", path))?.flatten() {
@@ -152,10 +144,7 @@ fn refuse_foreign_files(folder: &Path) -> Result<()> {
         _ => true,
     };
     match FILES.iter().find(|file| folder.join(file).exists() && !is_left_over(file)) {
-        Some(file) => Err(Error::Refused(format!(
-            "{} has a {file} that a run would replace: choose another --out",
-            folder.display()
-        ))),
+        Some(file) => Err(Error::ForeignFile(folder.join(file))),
         None => Ok(()),
     }
 }
@@ -165,31 +154,24 @@ fn holds_run(path: &Path) -> bool {
 }
 
 pub(super) fn expect_run(path: &Path) -> Result<()> {
-    let problem = match path.metadata() {
-        Err(cause) => return Err(Error::io("open the run", path)(cause)),
-        _ if holds_run(path) => return Ok(()),
-        _ if path.join(MARKER).exists() => {
-            "has neither last.safetensors nor best.safetensors yet. If its training was stopped, \
-             start it again with that --out and without --resume"
-        }
-        _ => "is not a run: give the folder that `bigram train` wrote, such as checkpoints/small",
-    };
-    Err(Error::Refused(format!("{} {problem}", path.display())))
+    match path.metadata() {
+        Err(cause) => Err(Error::io("open the run", path)(cause)),
+        _ if holds_run(path) => Ok(()),
+        _ if path.join(MARKER).exists() => Err(Error::Unsaved(path.to_owned())),
+        _ => Err(Error::NotARun(path.to_owned())),
+    }
+}
+
+/// Whether `path` is a run's folder, be the run damaged or killed before its first save.
+pub(super) fn is_run(path: &Path) -> bool {
+    holds_run(path) || path.join(MARKER).exists()
 }
 
 /// The highest-numbered run that was given `name`.
-pub(crate) fn newest_run(name: &str) -> Result<PathBuf> {
+pub(super) fn newest_run(name: &str) -> Result<PathBuf> {
     // A run that is damaged or was killed early is not passed over for an older one.
-    let newest = numbered(name)
-        .into_iter()
-        .map(|(_, path)| path)
-        .find(|path| holds_run(path) || path.join(MARKER).exists());
-    newest.ok_or_else(|| {
-        let remedy = "name its folder with --out, or start without --resume";
-        Error::Refused(format!(
-            "there is no run of {name} under {CHECKPOINTS}/ to resume: {remedy}"
-        ))
-    })
+    let newest = numbered(name).into_iter().map(|(_, path)| path).find(|path| is_run(path));
+    newest.ok_or_else(|| Error::NothingToResume(Some(name.to_owned())))
 }
 
 /// The folders `NAME` and `NAME-N`, with their numbers, highest first.
@@ -206,7 +188,7 @@ fn numbered(name: &str) -> Vec<(u32, PathBuf)> {
         .filter_map(|entry| Some((number(entry.file_name().to_str()?)?, entry.path())))
         .collect();
     // `small-2` may be the second run of small.toml, or the first of small-2.toml.
-    let own_name = |path: &Path| container::peek::<Record>(&path.join(COUNTS))?.settings.name();
+    let own_name = |path: &Path| Record::peek_name(&path.join(COUNTS));
     folders.retain(|(_, path)| own_name(path).is_none_or(|own| own == name));
     folders.sort_by(|a, b| b.cmp(a));
     folders

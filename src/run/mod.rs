@@ -7,46 +7,33 @@
 mod checkpoint;
 mod config_file;
 mod container;
-mod evaluate;
 mod folder;
-mod history;
 mod record;
+mod resume;
+mod training;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub(crate) use checkpoint::State;
 pub(crate) use container::write_header;
-pub(crate) use folder::{Folder, newest_run};
-pub use history::{History, Metrics};
+use folder::Folder;
 use record::Record;
+pub use training::{Outcome, train, train_on};
 
 use crate::config::{Config, Settings};
-use crate::corpus::{Corpus, CorpusFile, Split};
+use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::model::Predictor;
-use crate::run_files::{CONFIG, COUNTS, FILES, REPORT, TOKENIZER};
+use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
+use crate::run_files::{CONFIG, COUNTS, TOKENIZER};
 use crate::tokenizer::Tokenizer;
+use crate::train::{Checkpoint, History, Setup};
 use crate::write;
 
-/// The version of the run folder's format that this release writes.
-pub const FORMAT: u64 = 1;
-
-/// Which of a run's two sets of weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Checkpoint {
-    /// Those with the lowest validation loss.
-    Best,
-    /// The latest.
-    Last,
-}
-
-/// A run: its settings, tokenizer and pair counts, and the way to its checkpoints.
+/// A saved run: its settings, tokenizer and pair counts, and the way to its checkpoints.
 pub struct Run {
     path: PathBuf,
-    config: Config,
-    tokenizer: Tokenizer,
-    dataset: Dataset,
+    setup: Arc<Setup>,
     record: Record,
 }
 
@@ -57,32 +44,45 @@ impl Run {
         folder::expect_run(path)?;
         let (record, dataset) = Record::read(&path.join(COUNTS))?;
         let config = config_file::read(&path.join(CONFIG), &record)?;
-        let tokenizer = record.read_tokenizer(&path.join(TOKENIZER))?;
-        Ok(Self { path: path.to_owned(), config, tokenizer, dataset, record })
+        let tokenizer = Arc::new(record.read_tokenizer(&path.join(TOKENIZER))?);
+        let setup = Arc::new(Setup { config, tokenizer, dataset, provenance: record.provenance() });
+        Ok(Self { path: path.to_owned(), setup, record })
     }
 
     /// Writes the files of a new run, but for its checkpoints.
-    pub(crate) fn create(
-        folder: &mut Folder,
-        settings: &Settings,
-        config: Config,
-        corpus: &Corpus,
-        tokenizer: Tokenizer,
-        dataset: Dataset,
-    ) -> Result<Self> {
+    fn create(folder: &mut Folder, settings: &Settings, setup: Setup) -> Result<Self> {
         folder.clear()?;
-        let (path, record) =
-            (folder.path(), Record::new(settings, &config, corpus, &tokenizer, &dataset));
-        record.write(&path.join(COUNTS), &dataset)?;
-        write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.json().as_bytes()))?;
-        config_file::write(&path.join(CONFIG), &config)?;
-        Ok(Self { path: path.to_owned(), config, tokenizer, dataset, record })
+        let (path, record) = (folder.path(), Record::new(&settings.written, &setup));
+        record.write(&path.join(COUNTS), &setup.dataset)?;
+        let tokenizer = setup.tokenizer.json();
+        write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.as_bytes()))?;
+        config_file::write(&path.join(CONFIG), &setup.config, settings)?;
+        Ok(Self { path: path.to_owned(), setup: Arc::new(setup), record })
     }
 
-    /// Makes the run longer.
-    pub(crate) fn raise_steps(&mut self, steps: u64) -> Result<()> {
-        self.config.train.steps = steps;
-        config_file::write(&self.path.join(CONFIG), &self.config)
+    /// The model at `checkpoint`. Until the run has finished, its best is the better of the best
+    /// that it has evaluated and its last.
+    pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
+        let load = |checkpoint| {
+            let (step, weights) = self.read_weights(checkpoint)?;
+            LanguageModel::new(&self.setup, step, &weights)
+        };
+        let stored = load(checkpoint)?;
+        if checkpoint == Checkpoint::Last || !self.is_between_evaluations() {
+            return Ok(stored);
+        }
+        let last = load(Checkpoint::Last)?;
+        Ok(if last.validation_loss() < stored.validation_loss() { last } else { stored })
+    }
+
+    /// Scores one of its splits.
+    pub fn evaluate(&self, checkpoint: Checkpoint, split: Split) -> Result<Evaluation> {
+        self.language_model(checkpoint)?.evaluate(split)
+    }
+
+    /// Every evaluation up to the last save.
+    pub fn history(&self) -> Result<History> {
+        Ok(self.read_state()?.history)
     }
 
     /// Its folder.
@@ -90,58 +90,33 @@ impl Run {
         &self.path
     }
 
-    /// Whether `path` is one of the files that make up the run.
-    pub fn owns(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|path| {
-            FILES
-                .iter()
-                .any(|file| self.path.join(file).canonicalize().is_ok_and(|own| own == path))
-        })
-    }
-
-    /// Where its report goes by default.
-    pub fn report_path(&self) -> PathBuf {
-        self.path.join(REPORT)
+    /// What it is trained on, and how.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
     }
 
     /// Its settings.
     pub fn config(&self) -> &Config {
-        &self.config
+        &self.setup.config
     }
 
     /// Its tokenizer.
     pub fn tokenizer(&self) -> &Tokenizer {
-        &self.tokenizer
+        &self.setup.tokenizer
     }
 
     /// Its splits' pair counts.
     pub fn dataset(&self) -> &Dataset {
-        &self.dataset
-    }
-
-    /// The files that `data.files`, `data.validation_files` and `data.test_files` came to.
-    pub fn corpus_files(&self) -> &[Vec<CorpusFile>; 3] {
-        &self.record.files
-    }
-
-    /// How many null or empty records the corpus had.
-    pub fn skipped_records(&self) -> u64 {
-        self.record.skipped_records
-    }
-
-    /// The settings that it was started with, as they were asked for.
-    pub(crate) fn original_settings(&self) -> &Settings {
-        &self.record.settings
-    }
-
-    /// A checkpoint's step, and its model.
-    pub fn predictor(&self, checkpoint: Checkpoint) -> Result<(u64, Predictor)> {
-        let (step, weights) = self.read_weights(checkpoint)?;
-        Ok((step, Predictor::new(&weights, &self.dataset[Split::Train].pairs)?))
-    }
-
-    /// Every evaluation up to the last save.
-    pub fn history(&self) -> Result<History> {
-        Ok(self.read_state()?.history)
+        &self.setup.dataset
     }
 }
+
+impl Sampler {
+    /// A sampler for one checkpoint of a saved run.
+    pub fn new(run: &Run, checkpoint: Checkpoint, sampling: Sampling) -> Result<Self> {
+        run.language_model(checkpoint)?.sampler(sampling)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,7 @@
 
 use super::Tokenizer;
 use crate::config::TokenizerKind;
+use crate::corpus::CHUNK_BYTES;
 
 /// How much text on each side of a cut is encoded to try it.
 const CONTEXT_BYTES: usize = 512;
@@ -26,13 +27,24 @@ impl Tokenizer {
         }
     }
 
+    /// `text` in pieces of a few chunks each, as far as there are safe cuts.
+    pub(crate) fn safe_pieces<'t>(&self, mut text: &'t str) -> impl Iterator<Item = &'t str> {
+        std::iter::from_fn(move || {
+            let mut ends = (2 * CHUNK_BYTES..text.len()).step_by(CHUNK_BYTES);
+            let cut = ends.find_map(|end| self.safe_cut(&text[..text.floor_char_boundary(end)]));
+            let piece;
+            (piece, text) = text.split_at(cut.unwrap_or(text.len()));
+            (!piece.is_empty()).then_some(piece)
+        })
+    }
+
     /// Subword tokenizers split text by patterns of their own. Most split at the end of a word, so
     /// such places are tried first. One is safe if the text around it gives the same IDs cut and
     /// whole.
     fn tried_cut(&self, text: &str) -> Option<usize> {
         let end = text.floor_char_boundary(text.len().checked_sub(CONTEXT_BYTES)?);
         // One chunk's worth is enough: anything earlier was searched when it was the end.
-        let start = text.floor_char_boundary(end.saturating_sub(crate::corpus::CHUNK_BYTES));
+        let start = text.floor_char_boundary(end.saturating_sub(CHUNK_BYTES));
         let places =
             || text[start..end].char_indices().rev().zip(text[start..end].chars().rev().skip(1));
         let before_space = places()

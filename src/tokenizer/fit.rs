@@ -1,5 +1,8 @@
 //! Makes a tokenizer from the training split, and from nothing else.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
 use rayon::slice::ParallelSliceMut;
 use tokenizers_trainer::models::bpe::{BPE, BpeTrainer};
 use tokenizers_trainer::pre_tokenizers::byte_level::ByteLevel;
@@ -24,25 +27,29 @@ const PURPOSE: &str = "fitting the tokenizer";
 
 impl Tokenizer {
     /// Fits a tokenizer on the training split of `corpus`, or loads a pretrained one.
-    pub fn fit(config: &TokenizerConfig, corpus: &Corpus) -> Result<Self> {
+    pub(crate) fn fit(config: &TokenizerConfig, corpus: &Corpus) -> Result<Self> {
         warn_of_unused_settings(config, corpus)?;
         let (kind, has_boundary) = (config.kind, corpus.has_documents());
         let room =
             config.vocab_size.map_or(usize::MAX, |size| size as usize) - usize::from(has_boundary);
         let (mut tokens, merges) = match kind {
             TokenizerKind::Pretrained => {
-                return pretrained::load(
-                    config.source.as_deref().unwrap_or_default(),
-                    has_boundary,
-                );
+                let source = config.source.clone().unwrap_or_default();
+                let load = move || pretrained::load(&source, has_boundary);
+                return stoppable(corpus, "loading the tokenizer", load)?;
             }
             TokenizerKind::Char => (characters(corpus)?, Vec::new()),
             TokenizerKind::Byte => (json::byte_tokens(), Vec::new()),
             TokenizerKind::Word => {
                 (frequent_words(corpus, config.min_count, room - 1)?, Vec::new())
             }
-            TokenizerKind::Bpe => train_bpe(&even_sample(corpus, room)?, config.min_count, room)
-                .map_err(|reason| Error::Tokenizer(format!("BPE training failed: {reason}")))?,
+            TokenizerKind::Bpe => {
+                let (sample, min_count) = (even_sample(corpus, room)?, config.min_count);
+                let trained = stoppable(corpus, "learning merges", move || {
+                    train_bpe(&sample, min_count, room)
+                })?;
+                trained.map_err(Error::tokenizer("learn its merges"))?
+            }
         };
         let has_unknown = matches!(kind, TokenizerKind::Char | TokenizerKind::Word);
         let mut add = |token: &str| {
@@ -147,6 +154,26 @@ fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
     corpus.read(PURPOSE, &[Split::Train], &mut |piece| packer.push(piece, &mut keep))?;
     keep(packer.take())?;
     Ok(kept.iter().flat_map(|chunk| chunk.texts().map(|(_, text)| text.to_owned())).collect())
+}
+
+/// Runs `work`, which has no way to be stopped, on a thread that is left behind if need be.
+fn stoppable<T: Send + 'static>(
+    corpus: &Corpus,
+    purpose: &'static str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    let worker = std::thread::spawn(move || _ = sender.send(work()));
+    loop {
+        corpus.pulse(purpose)?;
+        match receiver.recv_timeout(Duration::from_millis(50)) {
+            Ok(result) => return Ok(result),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                std::panic::resume_unwind(worker.join().expect_err("it ended with no result"))
+            }
+        }
+    }
 }
 
 type Merges = Vec<(String, String)>;

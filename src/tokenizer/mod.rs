@@ -6,6 +6,7 @@
 mod cuts;
 mod direct;
 mod fit;
+#[cfg(feature = "hub")]
 mod hub;
 mod json;
 mod pretrained;
@@ -21,6 +22,7 @@ use direct::Direct;
 
 /// What a tokenizer.json does not say about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Vocabulary {
     /// What a token is.
     pub kind: TokenizerKind,
@@ -34,6 +36,16 @@ pub struct Vocabulary {
     pub always_lossless: bool,
 }
 
+impl Vocabulary {
+    /// Fails on the first ID that is not below V.
+    pub(crate) fn check(&self, ids: &[u32]) -> Result<()> {
+        match ids.iter().find(|&&id| id as usize >= self.size) {
+            Some(&id) => Err(Error::TokenId { id: id.into(), vocab_size: self.size }),
+            None => Ok(()),
+        }
+    }
+}
+
 /// A fitted or pretrained tokenizer.
 pub struct Tokenizer {
     json: String,
@@ -43,17 +55,15 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    /// Loads the text of a tokenizer.json that [`Tokenizer::fit`] made.
-    pub fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
+    /// Loads the text of a tokenizer.json that `Tokenizer::fit` made.
+    pub(crate) fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
         let library = match vocabulary.kind {
             TokenizerKind::Pretrained if !vocabulary.always_lossless => {
                 tokenizers::from_str(&pretrained::with_unspellable_specials(&json)?)
             }
             _ => tokenizers::from_str(&json),
         };
-        let library = library.map_err(|reason| {
-            Error::Tokenizer(format!("the tokenizers library cannot load it: {reason}"))
-        })?;
+        let library = library.map_err(Error::tokenizer("be loaded"))?;
         let direct = Direct::new(&library, &vocabulary);
         Ok(Self { json, vocabulary, library, direct })
     }
@@ -77,6 +87,11 @@ impl Tokenizer {
 
     /// Appends the IDs of `text` to `ids`.
     pub fn encode_into(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
+        // The library takes up to 50 times a text's size in memory, so it gets a piece at a time.
+        self.safe_pieces(text).try_for_each(|piece| self.encode_whole(piece, ids))
+    }
+
+    fn encode_whole(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
         match &self.direct {
             Some(direct) => direct.encode_into(text, ids),
             None => self.encode_with_library(text, ids)?,
@@ -90,15 +105,20 @@ impl Tokenizer {
             .without_padding()
             .without_truncation();
         let mut tokens = Vec::with_capacity(text.len() / 3);
-        self.library.encode_into(text, &as_plain_text, &mut tokens).map_err(failed("encode"))?;
+        self.library
+            .encode_into(text, &as_plain_text, &mut tokens)
+            .map_err(Error::tokenizer("encode this text"))?;
         ids.extend(tokens.into_iter().map(u32::from));
         Ok(())
     }
 
     /// The text of `ids`. Bytes that do not make a whole character become U+FFFD.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        let text =
-            self.library.decode(ids, &DecodeOptions::keep_specials()).map_err(failed("decode"))?;
+        self.vocabulary.check(ids)?;
+        let text = self
+            .library
+            .decode(ids, &DecodeOptions::keep_specials())
+            .map_err(Error::tokenizer("decode these IDs"))?;
         Ok(self.respelled(text))
     }
 
@@ -145,10 +165,6 @@ impl Tokenizer {
             _ => text,
         }
     }
-}
-
-fn failed(action: &'static str) -> impl Fn(tokenizers::Error) -> Error {
-    move |reason| Error::Tokenizer(format!("the tokenizer cannot {action} this text: {reason}"))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Tokenizer, Vocabulary, hub};
+use super::{Tokenizer, Vocabulary};
 use crate::config::{TokenizerKind, read_text};
 use crate::error::{Error, Result};
 
@@ -23,11 +23,20 @@ pub(super) fn load(source: &str, needs_boundary: bool) -> Result<Tokenizer> {
     let path = match Path::new(source) {
         folder if folder.is_absolute() && folder.is_dir() => folder.join("tokenizer.json"),
         file if file.is_absolute() => file.to_owned(),
-        _ => hub::fetch(source)?,
+        #[cfg(feature = "hub")]
+        _ => super::hub::fetch(source)?,
+        #[cfg(not(feature = "hub"))]
+        _ => {
+            let problem = "fetching it from the Hub needs the cargo feature `hub`".into();
+            return Err(Error::Hub { name: source.into(), problem });
+        }
     };
     let adopted = adopt(&read_text(&path)?, needs_boundary);
-    adopted.map_err(|reason| {
-        Error::input(&path, format!("tokenizer.source is not a usable tokenizer.json: {reason}"))
+    adopted.map_err(|error| match error {
+        Error::Tokenizer { cause, .. } => {
+            Error::input(&path, format!("tokenizer.source is not a usable tokenizer.json: {cause}"))
+        }
+        other => other,
     })
 }
 
@@ -45,7 +54,7 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     let highest = added_tokens(&file).filter_map(|token| token["id"].as_u64()).chain(highest).max();
     let highest = highest
         .filter(|&id| id < HIGHEST_ID)
-        .ok_or(Error::Tokenizer("it has no vocabulary, or an ID past 100,000,000".into()))?;
+        .ok_or(unusable("it has no vocabulary, or an ID past 100,000,000"))?;
     let id_of = |token: &str| {
         let added =
             added_tokens(&file).find(|added| added["content"] == token && added["special"] == true);
@@ -80,9 +89,7 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     };
     let tokenizer = Tokenizer::from_json(file.to_string(), vocabulary)?;
     if tokenizer.library.get_vocab(true).any(|(_, id)| id as usize >= vocabulary.size) {
-        return Err(Error::Tokenizer(
-            "the IDs of its added tokens disagree with its vocabulary".into(),
-        ));
+        return Err(unusable("the IDs of its added tokens disagree with its vocabulary"));
     }
     Ok(tokenizer)
 }
@@ -130,9 +137,13 @@ pub(super) fn with_unspellable_specials(text: &str) -> Result<String> {
 fn parse(text: &str) -> Result<Value> {
     match serde_json::from_str::<Value>(text) {
         Ok(file) if file["model"].is_object() => Ok(file),
-        Ok(_) => Err(Error::Tokenizer("it has no \"model\"".into())),
-        Err(reason) => Err(Error::Tokenizer(format!("it is not JSON ({reason})"))),
+        Ok(_) => Err(unusable("it has no \"model\"")),
+        Err(reason) => Err(unusable(&format!("it is not JSON ({reason})"))),
     }
+}
+
+fn unusable(reason: &str) -> Error {
+    Error::tokenizer("be loaded")(reason)
 }
 
 fn added_tokens(file: &Value) -> impl Iterator<Item = &Value> {

@@ -4,15 +4,14 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::corpus::Corpus;
-use crate::testing::{config, seeded, settings};
+use crate::testing::{config, corpus, seeded, settings};
 
 /// Letters, digits, marks, several kinds of white space, and text that looks like special tokens.
 pub const TEXT: &str = "(the|and| a|'s|<unk>|</s>|<document boundary>|extraordinarilylongword|[a-zA-Z0-9é語😀.,。]|[ \n\t\u{a0}\u{3000}\u{85}]){0,200}";
 
 fn fitted(overrides: &[&str]) -> Tokenizer {
     let config = config(&[overrides, &["data.document=line"]].concat());
-    Tokenizer::fit(&config.tokenizer, &Corpus::open(&config.data, &|_| Ok(())).unwrap()).unwrap()
+    Tokenizer::fit(&config.tokenizer, &corpus(&config.data)).unwrap()
 }
 
 /// `char`, `byte`, `word` and `bpe`, fitted on the built-in prose, with a boundary.
@@ -140,9 +139,7 @@ fn words_are_fitted_on_training_text_alone_and_rare_ones_are_unknown() {
         settings(&path, &["tokenizer.kind=word", "data.validation_files=preset:prose.txt"])
             .resolve()
             .unwrap();
-    let tokenizer =
-        Tokenizer::fit(&config.tokenizer, &Corpus::open(&config.data, &|_| Ok(())).unwrap())
-            .unwrap();
+    let tokenizer = Tokenizer::fit(&config.tokenizer, &corpus(&config.data)).unwrap();
     assert_eq!(tokenizer.encode("a b once the <unk>").unwrap(), [0, 1, 2, 2, 2]);
     assert_eq!((tokenizer.vocabulary.size, tokenizer.vocabulary.boundary), (3, None));
 }

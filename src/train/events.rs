@@ -1,20 +1,68 @@
-//! What training tells its caller. The library never prints.
+//! What a caller tells training, and what training tells its caller. The library never prints.
 
-use crate::baseline::Baselines;
-use crate::corpus::{Reading, Split};
-use crate::run::{History, Metrics, Run};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-/// Something that has just happened.
+use super::{Metrics, Trainer};
+use crate::corpus::Reading;
+
+/// What one step came to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// How many steps have been taken, with this one.
+    pub number: u64,
+    /// The loss on its batch, before the weights moved.
+    pub batch_loss: f64,
+    /// Both splits' losses, if an evaluation was due.
+    pub metrics: Option<Metrics>,
+    /// Whether that evaluation is the best so far.
+    pub is_best: bool,
+}
+
+/// Why the loop ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It took `train.steps` steps.
+    Finished,
+    /// `train.patience` evaluations passed without a new best.
+    OutOfPatience,
+    /// It reached `stop_after`, and can be resumed.
+    Paused,
+    /// It was told to stop, and can be resumed.
+    Interrupted,
+}
+
+/// Where [`train`](crate::train()) keeps a run, and when it pauses. None of this changes its result.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The run's folder. Without one, the next free folder under `checkpoints/`.
+    pub out: Option<PathBuf>,
+    /// Go on with the run in `out`, or else with the newest run of these settings.
+    pub resume: bool,
+    /// Save and stop once this step is reached.
+    pub stop_after: Option<u64>,
+    /// Once this is set, from any thread, training finishes its step, saves and stops.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+/// Hears what [`train`](crate::train()) does.
+pub type Observer<'a> = &'a (dyn Fn(Event) + Sync);
+
+/// Something that has just happened in [`train`](crate::train()).
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Event<'a> {
     /// The corpus is being read.
     Reading(Reading<'a>),
     /// The loop starts.
     Started {
-        /// The run, with its corpus counted.
-        run: &'a Run,
-        /// The step that it starts from.
-        step: u64,
+        /// The trainer, at the step that it starts from.
+        trainer: &'a Trainer,
+        /// The run's folder.
+        folder: &'a Path,
     },
     /// This many steps have been taken.
     Stepped(u64),
@@ -25,39 +73,4 @@ pub enum Event<'a> {
         /// Whether these weights are the new best checkpoint.
         is_best: bool,
     },
-}
-
-/// Why the loop ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// It took `train.steps` steps.
-    Finished,
-    /// `train.patience` evaluations passed without a new best.
-    OutOfPatience,
-    /// It reached `stop_after`, and can be resumed.
-    Paused,
-    /// It was interrupted, and can be resumed.
-    Interrupted,
-}
-
-/// A run as training left it.
-pub struct Outcome {
-    /// The run, ready to evaluate and sample.
-    pub run: Run,
-    /// The step that this call started from.
-    pub first_step: u64,
-    /// The step that was saved.
-    pub step: u64,
-    /// Every evaluation of the run.
-    pub history: History,
-    /// Why training ended.
-    pub ending: Ending,
-}
-
-impl Outcome {
-    /// The counted models' losses on the validation split.
-    pub fn baselines(&self) -> Baselines {
-        let dataset = self.run.dataset();
-        Baselines::new(&dataset[Split::Train].pairs, &dataset[Split::Validation].pairs)
-    }
 }

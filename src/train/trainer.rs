@@ -1,199 +1,223 @@
-//! The training loop.
+//! The training loop. It reads no file and writes none.
 
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
-use super::{Ending, Event, Observer, Options, Outcome};
-use crate::corpus::Split;
-use crate::dataset::{Batch, Batches};
+use super::{Ending, History, Metrics, Setup, Step};
+use crate::config::Settings;
+use crate::corpus::{Source, Split};
+use crate::dataset::Batches;
 use crate::error::{Error, Result};
-use crate::model::{Model, Predictor, Tensors, starting_weights};
+use crate::model::{self, Model, Tensors, Variables};
 use crate::optimizer::Optimizer;
-use crate::run::{Folder, History, Metrics, Run, State};
 
-/// A run in training.
-pub(super) struct Trainer {
-    /// Held for its lock.
-    _folder: Folder,
-    run: Run,
-    model: Model,
+/// Which of a run's two sets of weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Checkpoint {
+    /// Those with the lowest validation loss.
+    Best,
+    /// The latest.
+    Last,
+}
+
+/// A model in training, to be driven a step at a time or [to its end](Self::run).
+pub struct Trainer {
+    setup: Arc<Setup>,
+    model: Box<dyn Model>,
+    batches: Batches,
+    weights: Variables,
     optimizer: Optimizer,
     step: u64,
     history: History,
     best_weights: Tensors,
-    /// The steps of the last and the best checkpoint on disk.
-    saved: Option<(u64, u64)>,
-    next_save: Instant,
+}
+
+/// All that a [`Trainer`] needs to go on exactly as if it had never stopped.
+pub struct State {
+    pub(crate) step: u64,
+    pub(crate) weights: Tensors,
+    pub(crate) optimizer: Tensors,
+    pub(crate) history: History,
+    pub(crate) best_weights: Tensors,
 }
 
 impl Trainer {
-    /// Takes steps until the run ends or is told to stop, and saves it.
-    pub fn train(mut self, options: &Options, observe: Observer) -> Result<Outcome> {
-        let (config, first_step) = (self.run.config().train.clone(), self.step);
-        let batches =
-            Batches::new(&self.run.dataset()[Split::Train].pairs, config.batch_size, config.seed);
-        observe(Event::Started { run: &self.run, step: self.step });
-        if self.step == 0 {
-            observe(Event::Evaluated { metrics: self.history.latest(), is_best: true });
+    /// Takes steps until training ends, or until `after_step` breaks.
+    pub fn run(&mut self, mut after_step: impl FnMut(Step) -> ControlFlow<()>) -> Result<Ending> {
+        loop {
+            if let Some(ending) = self.ending() {
+                return Ok(ending);
+            }
+            if after_step(self.step()?).is_break() {
+                return Ok(self.ending().unwrap_or(Ending::Interrupted));
+            }
         }
-
-        let ending = loop {
-            if let Some(ending) = self.ending(options) {
-                break ending;
-            }
-            let began = Instant::now();
-
-            self.take_step(&batches.at(self.step))?;
-            observe(Event::Stepped(self.step));
-
-            if self.step.is_multiple_of(config.eval_every) || self.step == config.steps {
-                let metrics = self.measure()?;
-                self.stop_if_diverged(metrics)?;
-                let is_best = self.history.record(metrics);
-                if is_best {
-                    self.best_weights = self.model.snapshot()?;
-                }
-                observe(Event::Evaluated { metrics, is_best });
-            }
-
-            // Save now if one more step like this one would make the save late.
-            if Instant::now() + began.elapsed() >= self.next_save {
-                self.save()?;
-            }
-        };
-        self.save()?;
-        Ok(Outcome { run: self.run, first_step, step: self.step, history: self.history, ending })
     }
 
-    /// Gradient descent: the loss on a batch, its slope for each weight, and a move downhill.
-    fn take_step(&mut self, batch: &Batch) -> Result<()> {
-        let gradients = self.model.gradients(batch)?;
-        if has_blown_up(gradients.loss, &self.run) {
+    /// Takes one step of gradient descent, and evaluates if that is due.
+    pub fn step(&mut self) -> Result<Step> {
+        let config = &self.setup.config.train;
+        if self.step >= config.steps {
+            return Err(Error::setting("train.steps", "have all been taken"));
+        }
+
+        // Forward, to the logits and the loss, and backward, to each weight's gradient.
+        let gradients = self.model.gradients(&self.weights, &self.batches.at(self.step))?;
+        if self.has_blown_up(gradients.loss) {
             // A small batch can be unlucky. The whole training split decides.
-            self.stop_if_diverged(self.measure()?)?;
+            self.evaluate()?;
         }
-        self.optimizer.step(self.step, self.model.variables(), &gradients.tensors)?;
+        self.optimizer.step(
+            self.step,
+            self.model.parameters(),
+            &self.weights,
+            &gradients.tensors,
+        )?;
         self.step += 1;
-        Ok(())
-    }
 
-    fn ending(&self, options: &Options) -> Option<Ending> {
-        let config = &self.run.config().train;
-        let endings = [
-            (self.step >= config.steps, Ending::Finished),
-            (self.history.is_out_of_patience(config.patience), Ending::OutOfPatience),
-            (options.interrupt.load(Ordering::Relaxed), Ending::Interrupted),
-            (options.stop_after.is_some_and(|last| self.step >= last), Ending::Paused),
-        ];
-        endings.into_iter().find_map(|(has_come, ending)| has_come.then_some(ending))
-    }
-
-    /// Both splits' exact losses.
-    fn measure(&self) -> Result<Metrics> {
-        measure(&self.model, &self.run, self.step)
-    }
-
-    /// If the losses have blown up, saves the best weights so far and fails.
-    fn stop_if_diverged(&self, metrics: Metrics) -> Result<()> {
-        if !has_blown_up(metrics.train_loss, &self.run) && metrics.validation_loss.is_finite() {
-            return Ok(());
+        // Validation chooses the weights that are kept.
+        let is_due = self.step.is_multiple_of(config.eval_every) || self.step == config.steps;
+        let metrics = is_due.then(|| self.evaluate()).transpose()?;
+        let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
+        if is_best {
+            self.best_weights = copied(&model::tensors(&self.weights))?;
         }
-        self.run.save_best(&self.history, &self.best_weights)?;
-        self.run.save_metrics(&self.history)?;
-        let (config, start) = (self.run.config(), self.history.evaluations()[0].train_loss);
+        Ok(Step { number: self.step, batch_loss: gradients.loss, metrics, is_best })
+    }
+
+    /// Both splits' exact losses now. It changes nothing, and fails if training has diverged.
+    pub fn evaluate(&self) -> Result<Metrics> {
+        let predictor = self.model.freeze(&model::tensors(&self.weights))?;
+        let [train_loss, validation_loss] = [Split::Train, Split::Validation]
+            .map(|split| predictor.loss(&self.setup.dataset[split].pairs));
+        if self.has_blown_up(train_loss) || !validation_loss.is_finite() {
+            return Err(self.divergence(train_loss));
+        }
+        Ok(Metrics { step: self.step, train_loss, validation_loss })
+    }
+
+    /// Why training is over, if it is.
+    pub fn ending(&self) -> Option<Ending> {
+        let config = &self.setup.config.train;
+        if self.step >= config.steps {
+            return Some(Ending::Finished);
+        }
+        self.history.is_out_of_patience(config.patience).then_some(Ending::OutOfPatience)
+    }
+
+    /// Knowing nothing costs ln V. A healthy run can overshoot that, but not by this much.
+    fn has_blown_up(&self, training_loss: f64) -> bool {
+        training_loss.is_nan() || training_loss > 3.0 * self.setup.uniform_loss() + 3.0
+    }
+
+    fn divergence(&self, loss: f64) -> Error {
+        let config = &self.setup.config;
         let mut rates = format!("train.learning_rate well below {:?}", config.train.learning_rate);
         if config.model.rank > 0 {
-            rates += &format!(
-                ", or train.factor_learning_rate well below {:?}",
-                config.train.factor_learning_rate
-            );
+            let rate = config.train.factor_learning_rate;
+            rates += &format!(", or train.factor_learning_rate well below {rate:?}");
         }
-        Err(Error::Diverged { step: self.step, loss: metrics.train_loss, start, rates })
+        Error::Diverged { step: self.step, loss, start: self.setup.uniform_loss(), rates }
+    }
+}
+
+impl Trainer {
+    /// Reads and counts `source`, in place of `data.files`, and starts from ln V.
+    pub fn new(settings: &Settings, source: Source) -> Result<Self> {
+        Self::start(Arc::new(Setup::new(settings, source, &|_| Ok(()))?))
     }
 
-    fn save(&mut self) -> Result<()> {
-        let (began, best_step) = (Instant::now(), self.history.best().step);
-        if self.saved.is_some_and(|(last, _)| last == self.step) {
-            return Ok(());
-        }
-        if self.history.latest().step != self.step {
-            // Weights that have diverged must never become the last checkpoint.
-            self.stop_if_diverged(self.measure()?)?;
-        }
-        let state = State {
-            step: self.step,
-            weights: self.model.weights(),
-            optimizer: self.optimizer.state().clone(),
-            history: self.history.clone(),
-            best_weights: self.best_weights.clone(),
-        };
-        self.run.save(&state, self.saved.is_some_and(|(_, best)| best == best_step))?;
-        self.saved = Some((self.step, best_step));
-        self.next_save = began + save_interval(began.elapsed());
-        Ok(())
-    }
-
-    /// Evaluates and saves step 0, so that the folder is a whole run before the first step.
-    pub fn from_start(folder: Folder, run: Run) -> Result<Self> {
-        let config = run.config();
-        let best_weights =
-            starting_weights(config.model, &run.dataset()[Split::Train].pairs, config.train.seed)?;
-        let model = Model::new(&best_weights, &config.train)?;
-        let optimizer = Optimizer::new(&config.train, model.variables(), None)?;
-        let history = History::new(measure(&model, &run, 0)?);
-        let mut trainer = Self {
-            _folder: folder,
-            run,
-            model,
-            optimizer,
-            step: 0,
-            history,
-            best_weights,
-            saved: None,
-            next_save: Instant::now(),
-        };
-        trainer.save()?;
+    /// Starts from ln V, on text that is counted already.
+    pub fn start(setup: Arc<Setup>) -> Result<Self> {
+        let weights = setup.model().starting_weights(setup.config.train.seed)?;
+        let unmeasured = Metrics { step: 0, train_loss: f64::NAN, validation_loss: f64::NAN };
+        let (best_weights, optimizer) = (weights.clone(), Tensors::new());
+        let state =
+            State { step: 0, weights, optimizer, history: History::new(unmeasured), best_weights };
+        let mut trainer = Self::resume(setup, state)?;
+        trainer.history = History::new(trainer.evaluate()?);
         Ok(trainer)
     }
 
-    pub fn from_state(folder: Folder, run: Run, state: State) -> Result<Self> {
+    /// Goes on from the [state](Self::state) of a trainer that had the same setup.
+    pub fn resume(setup: Arc<Setup>, state: State) -> Result<Self> {
         let State { step, weights, optimizer, history, best_weights } = state;
-        let model = Model::new(&weights, &run.config().train)?;
-        let optimizer = Optimizer::new(&run.config().train, model.variables(), Some(optimizer))?;
-        let (saved, next_save) =
-            (Some((step, history.best().step)), Instant::now() + save_interval(Duration::ZERO));
-        Ok(Self {
-            _folder: folder,
-            run,
-            model,
-            optimizer,
-            step,
-            history,
-            best_weights,
-            saved,
-            next_save,
+        let (config, model) = (&setup.config.train, setup.model());
+        let fits = |parameter: &model::Parameter| {
+            weights.get(parameter.name).is_some_and(|tensor| tensor.dims() == parameter.shape)
+        };
+        if !model.parameters().iter().all(fits) {
+            return Err(Error::Changed("this state is of another model or corpus".into()));
+        }
+        let weights = model::variables(&weights, &model::device(config.device)?)?;
+        let optimizer = Optimizer::new(config, &weights, optimizer)?;
+        let batches =
+            Batches::new(&setup.dataset[Split::Train].pairs, config.batch_size, config.seed);
+        Ok(Self { setup, model, batches, weights, optimizer, step, history, best_weights })
+    }
+
+    /// A copy of its state, which later steps leave alone.
+    pub fn state(&self) -> Result<State> {
+        let shared = self.shared_state();
+        Ok(State {
+            weights: copied(&shared.weights)?,
+            optimizer: copied(&shared.optimizer)?,
+            ..shared
         })
+    }
+
+    /// Its state, in tensors that the next step changes.
+    pub(crate) fn shared_state(&self) -> State {
+        State {
+            step: self.step,
+            weights: model::tensors(&self.weights),
+            optimizer: self.optimizer.state().clone(),
+            history: self.history.clone(),
+            best_weights: self.best_weights.clone(),
+        }
+    }
+
+    /// The step and a copy of the weights of `checkpoint`.
+    pub(crate) fn checkpoint(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
+        let step = if checkpoint == Checkpoint::Best { self.best()?.step } else { self.step };
+        if step == self.history.best().step {
+            return Ok((step, self.best_weights.clone()));
+        }
+        Ok((step, copied(&model::tensors(&self.weights))?))
+    }
+
+    /// The losses of the best checkpoint. Between evaluations, the present weights compete too.
+    pub fn best(&self) -> Result<Metrics> {
+        let best = self.history.best();
+        match (self.history.latest().step != self.step).then(|| self.evaluate()) {
+            Some(Ok(now)) if now.validation_loss < best.validation_loss => Ok(now),
+            None | Some(Ok(_) | Err(Error::Diverged { .. })) => Ok(best),
+            Some(Err(error)) => Err(error),
+        }
+    }
+
+    /// What it trains on.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
+    }
+
+    /// How many steps it has taken.
+    pub fn steps_taken(&self) -> u64 {
+        self.step
+    }
+
+    /// Every evaluation so far.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// How many weights the model has.
+    pub fn weight_count(&self) -> usize {
+        self.model.parameters().iter().map(model::Parameter::size).sum()
     }
 }
 
-fn measure(model: &Model, run: &Run, step: u64) -> Result<Metrics> {
-    let [train, validation] =
-        [Split::Train, Split::Validation].map(|split| &run.dataset()[split].pairs);
-    let predictor = Predictor::new(&model.weights(), train)?;
-    Ok(Metrics {
-        step,
-        train_loss: predictor.loss(train),
-        validation_loss: predictor.loss(validation),
-    })
-}
-
-/// Saves are spaced to take a twentieth of the time, within bounds.
-pub(super) fn save_interval(one_save: Duration) -> Duration {
-    (20 * one_save).clamp(Duration::from_secs(1), Duration::from_secs(20))
-}
-
-/// Knowing nothing costs ln V. A healthy run can overshoot that, but not by this much.
-fn has_blown_up(training_loss: f64, run: &Run) -> bool {
-    let limit = 3.0 * (run.tokenizer().vocabulary().size as f64).ln() + 3.0;
-    training_loss.is_nan() || training_loss > limit
+fn copied(tensors: &Tensors) -> Result<Tensors> {
+    tensors.iter().map(|(&name, tensor)| Ok((name, tensor.copy()?))).collect()
 }

@@ -34,7 +34,7 @@ fn signals_lose_nothing() {
         let output = child.wait_with_output().unwrap();
         assert_eq!(output.status.code(), code);
         assert_eq!(
-            String::from_utf8_lossy(&output.stdout).contains("train --resume --out run"),
+            String::from_utf8_lossy(&output.stdout).contains("train --resume run"),
             code.is_some()
         );
         sandbox.ok("eval run");

@@ -2,28 +2,61 @@
 
 use super::*;
 
+/// A sandbox with a copy of the fixture in `run`.
+pub fn with_fixture(name: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let fixture = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+    for entry in fs::read_dir(fixture).unwrap().map(Result::unwrap) {
+        sandbox.write(
+            &format!("run/{}", entry.file_name().display()),
+            fs::read(entry.path()).unwrap(),
+        );
+    }
+    sandbox
+}
+
 #[test]
-fn format_1_runs_evaluate_sample_and_resume() {
+fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_again() {
     // The test loss as saved, and the best validation loss once resumed to the end.
     let expected = [
-        ("table", 3.1201978, 2.90456),
-        ("sparse", 3.0412026, 2.8975),
-        ("low-rank", 3.0088648, 2.846),
+        ("format-1/table", 3.1201978, 2.90456),
+        ("format-1/sparse", 3.0412026, 2.8975),
+        ("format-1/low-rank", 3.0088648, 2.846),
     ];
     for (name, saved_loss, final_loss) in expected {
-        let sandbox = Sandbox::new();
-        let fixture =
-            PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name);
-        for entry in fs::read_dir(fixture).unwrap().map(Result::unwrap) {
-            sandbox.write(
-                &format!("run/{}", entry.file_name().display()),
-                fs::read(entry.path()).unwrap(),
-            );
-        }
+        let sandbox = with_fixture(name);
         assert_near(&sandbox.json("eval run")["loss"], saved_loss, 1e-6);
         assert_eq!(sandbox.ok("sample run --count 3 --tokens 5 --prompt A").lines().count(), 3);
-        let resumed = sandbox.json("train --resume --out run");
-        assert_eq!(resumed["step"], 20);
-        assert_near(&resumed["best_validation_loss"], final_loss, 1e-4);
+        sandbox.ok("report run");
+        let again = sandbox.json("train --config run/config.toml --out again");
+        for run in [again, sandbox.json("train --resume run")] {
+            assert_eq!(run["step"], 20);
+            assert_near(&run["best_validation_loss"], final_loss, 1e-4);
+        }
+
+        for steps in [30, 40] {
+            let extended = sandbox.json(&format!("train --resume run --set train.steps={steps}"));
+            assert!(
+                extended["step"] == steps && number(&extended["best_validation_loss"]) < final_loss
+            );
+            assert_eq!(
+                sandbox.json("eval run --split validation")["loss"],
+                extended["best_validation_loss"]
+            );
+        }
     }
+}
+
+#[test]
+fn a_diverged_run_of_format_1_keeps_the_best_that_its_last_had_not_reached() {
+    let sandbox = with_fixture("format-1/diverged");
+    let before = sandbox.json("eval run --split validation");
+    assert!(number(&before["step"]) > 1.0);
+    sandbox.ok("train --resume run --stop-after 1");
+    assert_near(
+        &sandbox.json("eval run --split validation")["loss"],
+        number(&before["loss"]),
+        1e-4,
+    );
+    assert!(number(&sandbox.json("eval run --checkpoint last")["step"]) >= number(&before["step"]));
 }

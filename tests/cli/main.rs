@@ -4,6 +4,7 @@ mod corpora;
 mod faults;
 mod fixtures;
 mod hub;
+mod library;
 mod tools;
 mod training;
 

@@ -48,10 +48,29 @@ fn running_text_is_scored_given_its_first_token() {
     assert_has(&text, &["given its first token", "␣", "\\n", "u ("]);
     assert_eq!(sandbox.json("score run aΩΩ")["unknown"], 2);
     assert_has(&sandbox.warnings("score run aΩΩ"), &["unknown"]);
-    sandbox.refused("score run q", &["two tokens"]);
+    assert!(sandbox.json("score run q")["loss"].is_null());
+    sandbox.refused("score run", &["nothing to score"]);
     let lines =
         json_lines(&sandbox.write("lines.txt", "q\nqu").ok("score run --lines lines.txt --json"));
     assert!(lines[0]["loss"].is_null() && lines[1]["pairs"] == 1);
+    assert_has(&sandbox.warnings("score run lines.txt"), &["--lines"]);
+}
+
+#[test]
+fn for_a_run_with_a_boundary_a_plain_text_is_one_document_to_every_command() {
+    let sandbox = Sandbox::new();
+    let records = PLACES.lines().map(|text| format!("{}\n", serde_json::json!({ "text": text })));
+    sandbox.write("places.jsonl", String::from_iter(records)).write("two.txt", "Oslo\nLima\n");
+    let trained = sandbox.json("train places.jsonl --out run --set data.validation_files=two.txt");
+    let scored =
+        succeeded(sandbox.command("score run --json").arg("Oslo\nLima\n").output().unwrap());
+    let (scored, evaluated) =
+        (serde_json::from_str::<Value>(&scored).unwrap(), sandbox.json("eval run two.txt"));
+    assert!(
+        trained["pairs"]["validation"] == 10 && evaluated["pairs"] == 10 && scored["pairs"] == 10
+    );
+    assert_near(&scored["loss"], number(&evaluated["loss"]), 1e-12);
+    assert_eq!(trained["best_validation_loss"], evaluated["loss"]);
 }
 
 #[test]

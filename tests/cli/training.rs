@@ -237,3 +237,15 @@ fn the_test_split_has_no_effect_on_training() {
     }
     assert!(sandbox.outcome("a") == sandbox.outcome("b"));
 }
+
+#[test]
+fn resume_takes_the_run_whose_folder_is_given() {
+    let sandbox = Sandbox::new();
+    sandbox.write("places.txt", PLACES).ok("train places.txt --stop-after 5");
+    sandbox.ok("train places.txt --set model.kind=table --stop-after 5");
+    let newest = sandbox.outcome("checkpoints/places-2");
+    let resumed = sandbox.json("train --resume checkpoints/places --stop-after 9");
+    assert!(resumed["run"].as_str().unwrap().ends_with("places") && resumed["step"] == 9);
+    assert!(sandbox.outcome("checkpoints/places-2") == newest);
+    sandbox.refused("train --resume checkpoints/places --out checkpoints/places-2", &["places"]);
+}

@@ -1,143 +1,136 @@
 //! The seen pairs' part of the loss and its gradient: one pass, in blocks that stay in cache.
+//!
+//! With q the background, Z a row's normalizer and n its share of the batch:
+//!
+//! ```text
+//! Z[i]           = sum over all j of q[i, j] + sum over seen j of q[i, j] x (exp(s[i, j]) - 1)
+//! d / d s[i, j]  = n[i] / Z[i] x q[i, j] x exp(s[i, j]) - share[i, j]
+//! d / d ln q     = n[i] / Z[i] x q[i, j] x (exp(s[i, j]) - 1) - share[i, j], for the seen pair
+//! d / d sum of q = n[i] / Z[i], the row's *scale*
+//! ```
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::background::Background;
-use super::gradient::Penalty;
-use super::vector::{MOST_LANES, dot, exp_in_place};
-use super::{SparseWeights, is_precise};
+use super::vector::{MOST_LANES, add_penalty, dot, exp_in_place, wide_sum};
 use crate::dataset::{Batch, PairCounts};
+use crate::model::parameter::Penalty;
 
+/// A block's few arrays then fit a core's first-level cache.
 const BLOCK_PAIRS: usize = 2048;
 
-/// Cuts `inputs` into ranges of whole rows, each with at least `size` pairs but for the last.
-pub(super) fn row_ranges(
-    pairs: &PairCounts,
-    inputs: Range<usize>,
-    size: usize,
-) -> impl Iterator<Item = Range<usize>> {
-    let mut start = inputs.start;
-    std::iter::from_fn(move || {
-        let end = (start + 1..inputs.end)
-            .find(|&end| pairs.rows(start..end).len() >= size)
-            .unwrap_or(inputs.end);
-        (start < end).then(|| std::mem::replace(&mut start, end)..end)
-    })
+/// Some whole rows of pairs.
+pub(super) struct Block<'a> {
+    pairs: &'a PairCounts,
+    pub inputs: Range<usize>,
+    /// The numbers of its pairs.
+    pub range: Range<usize>,
 }
 
-/// What the pairs of some rows come to.
-#[derive(Default)]
-pub(super) struct RowsResult {
-    pub loss: f64,
-    /// For each row, its share of the batch over its normalizer; 0 for those left to the plain way.
-    pub scales: Vec<f64>,
-    /// For each bias, what these pairs add to the background's slope.
-    pub bias_slopes: Vec<f32>,
-    /// With a rank, the same for each pair's `E[i] . U[j]`.
-    pub product_slopes: Vec<f32>,
+impl Block<'_> {
+    /// Each input, and where its pairs stand in the block.
+    #[inline(always)]
+    pub fn rows(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.inputs.clone().map(|input| {
+            let row = self.pairs.row(input);
+            (input, row.start - self.range.start..row.end - self.range.start)
+        })
+    }
+}
+
+/// One task's view of a model without its pair weights.
+pub(super) trait Background {
+    /// Writes ln q of each of the block's pairs. `logits` is padded to whole vectors.
+    fn forward<S: Simd>(&mut self, simd: S, block: &Block, logits: &mut [f32]);
+
+    /// The sum of q over all targets, for an input of the latest block.
+    fn sum(&self, input: usize) -> f64;
+
+    /// Takes the gradient of each pair's ln q, and each row's scale.
+    fn backward<S: Simd>(&mut self, simd: S, block: &Block, gradients: &[f32], scales: &[f64]);
 }
 
 pub(super) struct PairPass<'a> {
-    pub weights: SparseWeights<'a>,
     pub batch: &'a Batch,
-    pub background: &'a Background<'a>,
+    pub pair_weights: &'a [f32],
     pub penalty: Penalty,
 }
 
 impl PairPass<'_> {
-    /// Writes the slopes of the pair weights of `inputs` to `slopes`.
+    /// Writes the gradients of the pair weights of `inputs`, and their rows' scales. Gives their
+    /// loss. A row that is not [precise](is_precise) is left out, with a scale of 0.
     #[inline(always)]
     pub fn run<S: Simd>(
         &self,
         simd: S,
+        background: &mut impl Background,
         inputs: Range<usize>,
-        mut slopes: &mut [f32],
-    ) -> RowsResult {
-        let Self { weights, batch, background, penalty } = self;
-        let pairs = weights.pairs;
-        let mut result =
-            RowsResult { bias_slopes: vec![0.0; weights.bias.len()], ..RowsResult::default() };
+        mut gradients: &mut [f32],
+        mut scales: &mut [f64],
+    ) -> f64 {
+        let (batch, pairs, mut loss) = (self.batch, &*self.batch.pairs, 0.0);
         // exp(logit) of each pair of a block: as if it were unseen, and with its own weight.
         let (mut unseen, mut seen) = (Vec::new(), Vec::new());
 
-        for block in row_ranges(pairs, inputs, BLOCK_PAIRS) {
-            let range = pairs.rows(block.clone());
-            let (targets, shares, own) = (
-                &pairs.targets()[range.clone()],
-                &batch.shares[range.clone()],
-                &weights.pair_weights[range.clone()],
-            );
-            let rows = block.map(|input| {
-                (input, pairs.row(input).start - range.start..pairs.row(input).end - range.start)
-            });
-            let block_slopes =
-                slopes.split_off_mut(..range.len()).expect("there is a slope for each pair");
+        for inputs in pairs.row_ranges(inputs, BLOCK_PAIRS) {
+            let block = Block { pairs, range: pairs.rows(inputs.clone()), inputs };
+            let (shares, own) =
+                (&batch.shares[block.range.clone()], &self.pair_weights[block.range.clone()]);
+            let gradients = take(&mut gradients, own.len());
+            let scales = take(&mut scales, block.inputs.len());
 
-            unseen.resize(range.len().next_multiple_of(MOST_LANES), 0.0);
+            unseen.resize(own.len().next_multiple_of(MOST_LANES), 0.0);
             seen.resize(unseen.len(), 0.0);
-            for (logit, &target) in unseen.iter_mut().zip(targets) {
-                *logit = weights.bias[target as usize] - background.shift;
-            }
-            for (input, row) in rows.clone().filter(|_| weights.rank > 0) {
-                for (logit, &target) in unseen[row.clone()].iter_mut().zip(&targets[row]) {
-                    *logit +=
-                        dot(weights.input_factor(input), weights.output_factor(target as usize));
-                }
-            }
+            background.forward(simd, &block, &mut unseen);
             for ((logit, unseen), own) in seen.iter_mut().zip(&unseen).zip(own) {
                 *logit = unseen + own;
             }
-            result.loss -= f64::from(dot(shares, &seen[..shares.len()]));
+            loss -= f64::from(dot(shares, &seen[..shares.len()]));
             exp_in_place(simd, &mut unseen);
             exp_in_place(simd, &mut seen);
             // From here on, `unseen` holds each pair's correction to the background.
-            let corrections = &mut unseen[..range.len()];
+            let corrections = &mut unseen[..own.len()];
             for (correction, seen) in corrections.iter_mut().zip(&seen) {
                 *correction = seen - *correction;
             }
 
-            for (input, row) in rows {
+            for ((input, row), scale) in block.rows().zip(&mut *scales) {
                 let share = f64::from(batch.input_shares[input]);
-                let normalizer = background.sums[input] + sum(&corrections[row.clone()]);
-                if share == 0.0 || !is_precise(normalizer, background.sums[input]) {
-                    result.scales.push(0.0);
-                    corrections[row].fill(0.0);
+                let sum = if share > 0.0 { background.sum(input) } else { 0.0 };
+                let normalizer = sum + wide_sum(&corrections[row.clone()]);
+                if !is_precise(normalizer, sum) {
+                    *scale = 0.0;
+                    corrections[row.clone()].fill(0.0);
+                    gradients[row].fill(0.0);
                     continue;
                 }
-                result.loss += share * f64::from((normalizer as f32).ln());
-                result.scales.push(share / normalizer);
-                let scale = (share / normalizer) as f32;
-                let outputs =
-                    block_slopes[row.clone()].iter_mut().zip(&mut corrections[row.clone()]);
-                for ((slope, correction), (seen, share)) in
+                loss += share * f64::from((normalizer as f32).ln());
+                *scale = share / normalizer;
+                let scale = *scale as f32;
+                let outputs = gradients[row.clone()].iter_mut().zip(&mut corrections[row.clone()]);
+                for ((gradient, correction), (seen, share)) in
                     outputs.zip(seen[row.clone()].iter().zip(&shares[row]))
                 {
-                    *slope = scale * seen - share;
+                    *gradient = scale * seen - share;
                     *correction = scale * *correction - share;
                 }
             }
 
-            for (&target, slope) in targets.iter().zip(&*corrections) {
-                result.bias_slopes[target as usize] += slope;
-            }
-            if weights.rank > 0 {
-                result.product_slopes.extend(&*corrections);
-            }
-            penalty.add_slopes(own, block_slopes);
+            background.backward(simd, &block, corrections, scales);
+            add_penalty(gradients, self.penalty, own);
         }
-        result
+        loss
     }
 }
 
-#[inline(always)]
-fn sum(values: &[f32]) -> f64 {
-    let (vectors, rest) = values.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for vector in vectors {
-        (0..8).for_each(|lane| sums[lane] += f64::from(vector[lane]));
-    }
-    let whole = if vectors.is_empty() { 0.0 } else { sums.iter().sum() };
-    rest.iter().fold(whole, |sum, &value| sum + f64::from(value))
+/// Whether a normalizer that was reached by correcting `background` kept its digits: at most four
+/// bits cancelled, and neither is near the ends of an f32.
+pub(super) fn is_precise(normalizer: f64, background: f64) -> bool {
+    background > 1e-15 && normalizer > background / 16.0 && normalizer < 1e15
+}
+
+/// Hands out the start of `slice`.
+pub(super) fn take<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
+    slice.split_off_mut(..length).expect("the tasks' parts add up to the whole")
 }

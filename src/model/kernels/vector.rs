@@ -1,24 +1,8 @@
-//! What the kernels share: candle's storage as slices, and `exp` on vectors.
+//! Arithmetic that the kernels share, written so that it compiles to vector instructions.
 
-use candle_core::{Context, CpuStorage, Layout, Result, bail};
 use fearless_simd::prelude::*;
 
-/// A contiguous f32 tensor's values.
-pub(crate) fn values<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
-    let (start, end) = layout.contiguous_offsets().context("kernels need contiguous tensors")?;
-    Ok(&storage.as_slice()?[start..end])
-}
-
-/// The same, to write to.
-pub(crate) fn values_mut<'a>(
-    storage: &'a mut CpuStorage,
-    layout: &Layout,
-) -> Result<&'a mut [f32]> {
-    match (storage, layout.contiguous_offsets()) {
-        (CpuStorage::F32(values), Some((start, end))) => Ok(&mut values[start..end]),
-        _ => bail!("kernels need contiguous f32 tensors"),
-    }
-}
+use crate::model::parameter::Penalty;
 
 /// 2^x, within 2.5e-7 of its value. x is held to -100..100, so nothing is subnormal or infinite.
 #[inline(always)]
@@ -68,6 +52,35 @@ pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
 #[inline(always)]
 pub(super) fn add_scaled(sum: &mut [f32], scale: f32, addend: &[f32]) {
     sum.iter_mut().zip(addend).for_each(|(sum, addend)| *sum += scale * addend);
+}
+
+/// Adds the gradient of `penalty` on `weights`.
+#[inline(always)]
+pub(super) fn add_penalty(gradients: &mut [f32], penalty: Penalty, weights: &[f32]) {
+    let (discount, squares) = (penalty.discount as f32, penalty.squares as f32);
+    if discount == 0.0 {
+        return add_scaled(gradients, 2.0 * squares, weights);
+    }
+    for (gradient, weight) in gradients.iter_mut().zip(weights) {
+        *gradient += weight * (discount / (weight * weight + 1.0).sqrt() + 2.0 * squares);
+    }
+}
+
+/// The sum, in f64.
+#[inline(always)]
+pub(super) fn wide_sum(values: &[f32]) -> f64 {
+    let (vectors, rest) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for vector in vectors {
+        (0..8).for_each(|lane| sums[lane] += f64::from(vector[lane]));
+    }
+    let whole = if vectors.is_empty() { 0.0 } else { sums.iter().sum() };
+    rest.iter().fold(whole, |sum, &value| sum + f64::from(value))
+}
+
+pub(in crate::model) fn log_sum_exp(logits: &[f64]) -> f64 {
+    let highest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    highest + logits.iter().map(|logit| (logit - highest).exp()).sum::<f64>().ln()
 }
 
 /// Every set of vector instructions that this processor has, for tests to try each.

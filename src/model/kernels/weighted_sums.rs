@@ -21,7 +21,7 @@ const BLOCK: usize = 64;
 const GROUP: usize = 4;
 
 /// Points in the space of the factors, each with an offset to its logits.
-pub(crate) struct Points {
+pub(super) struct Points {
     pub rank: usize,
     /// `rank` values for each point.
     pub factors: Vec<f32>,
@@ -29,19 +29,18 @@ pub(crate) struct Points {
 }
 
 /// For each subject, sums over all the others.
-pub(crate) struct Sums {
+pub(super) struct Sums {
     /// Of `weight = exp(subject.offset + other.offset + subject.factors . other.factors)`.
     pub weights: Vec<f64>,
     /// Of `weight * other.factors`: `rank` values for each subject, if they were asked for.
     pub factors: Vec<f32>,
 }
 
-pub(crate) fn weighted_sums(subjects: &Points, others: &Points, with_factors: bool) -> Sums {
+pub(super) fn weighted_sums(subjects: &Points, others: &Packed, with_factors: bool) -> Sums {
     weighted_sums_at(Level::new(), subjects, others, with_factors)
 }
 
-fn weighted_sums_at(level: Level, subjects: &Points, others: &Points, with_factors: bool) -> Sums {
-    let others = Packed::new(others);
+fn weighted_sums_at(level: Level, subjects: &Points, others: &Packed, with_factors: bool) -> Sums {
     let count = subjects.offsets.len();
     let tiles: Vec<Sums> = (0..count.div_ceil(TILE))
         .into_par_iter()
@@ -49,7 +48,7 @@ fn weighted_sums_at(level: Level, subjects: &Points, others: &Points, with_facto
             let subject_range = tile * TILE..count.min((tile + 1) * TILE);
             let mut sums = Sums { weights: Vec::new(), factors: Vec::new() };
             dispatch!(level, simd => {
-                sum_tile(simd, subjects, subject_range, &others, with_factors, &mut sums);
+                sum_tile(simd, subjects, subject_range, others, with_factors, &mut sums);
             });
             sums
         })
@@ -61,7 +60,7 @@ fn weighted_sums_at(level: Level, subjects: &Points, others: &Points, with_facto
 }
 
 /// The others, padded to whole blocks and laid out in the order that each product reads them.
-struct Packed {
+pub(super) struct Packed {
     /// The rank, rounded up to whole groups.
     rank: usize,
     /// In base 2. Padding is so low that its weight is as good as zero.
@@ -73,7 +72,7 @@ struct Packed {
 }
 
 impl Packed {
-    fn new(points: &Points) -> Self {
+    pub fn new(points: &Points) -> Self {
         let (rank, count) =
             (points.rank.next_multiple_of(GROUP), points.offsets.len().next_multiple_of(BLOCK));
         let mut offsets: Vec<f32> = points.offsets.iter().map(|offset| offset * LOG2_E).collect();
@@ -227,7 +226,7 @@ mod tests {
                 offsets: values(count),
             });
             for level in super::super::vector::levels() {
-                let sums = weighted_sums_at(level, &subjects, &others, true);
+                let sums = weighted_sums_at(level, &subjects, &Packed::new(&others), true);
                 for (subject, own) in subjects.factors.chunks(rank).enumerate() {
                     let (mut total, mut factors) = (0.0, vec![0.0; rank]);
                     for (theirs, offset) in others.factors.chunks(rank).zip(&others.offsets) {

@@ -1,15 +1,18 @@
 //! A run under faults. The command's own tests, in `tests/`, add signals and real processes.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use proptest::prelude::*;
 
 use super::*;
+use crate::Error;
+use crate::corpus::Reading;
 use crate::testing::{seeded, settings};
+use crate::train::{Ending, Event, Options};
 use crate::write::faults;
-use crate::{Checkpoint, Run, Split};
 
 const KINDS: [&str; 3] = ["model.kind=table", "model.rank=0", "model.rank=3"];
 
@@ -86,8 +89,7 @@ fn what_a_kill_leaves_before_the_first_checkpoint_is_started_afresh() {
         .for_each(|file| fs::remove_file(out.join(file)).unwrap());
     fs::write(out.join(".bigram-tmp123"), "half a checkpoint").unwrap();
     assert!(
-        run(&settings, &out, true, None)
-            .is_err_and(|error| error.to_string().contains("without --resume"))
+        run(&settings, &out, true, None).is_err_and(|error| matches!(error, Error::Unsaved(_)))
     );
     run(&settings, &out, false, None).unwrap();
     assert!(files(&out) == whole);
@@ -105,7 +107,7 @@ fn an_interrupt_finishes_its_step_and_adds_no_evaluation() {
         (outcome.ending, outcome.step, outcome.history.latest().step),
         (Ending::Interrupted, 5, 4)
     );
-    assert_eq!(outcome.run.predictor(Checkpoint::Last).unwrap().0, 5);
+    assert_eq!(outcome.run.language_model(Checkpoint::Last).unwrap().step(), 5);
 }
 
 #[test]
@@ -115,10 +117,10 @@ fn a_slow_run_saves_between_evaluations_and_can_be_read_but_not_written_meanwhil
     let options = Options { out: Some(out.clone()), stop_after: Some(3), ..Options::default() };
     let (began, saved_step) = (std::time::Instant::now(), std::sync::OnceLock::new());
     let slow = |event: Event| match event {
-        Event::Stepped(1) => std::thread::sleep(trainer::save_interval(began.elapsed())),
+        Event::Stepped(1) => std::thread::sleep(training::save_interval(began.elapsed())),
         Event::Stepped(2) => {
             saved_step
-                .set(Run::open(&out).unwrap().predictor(Checkpoint::Last).unwrap().0)
+                .set(Run::open(&out).unwrap().language_model(Checkpoint::Last).unwrap().step())
                 .unwrap();
             assert!(
                 run(&settings, &out, true, None)
@@ -138,7 +140,7 @@ fn patience_ends_a_run_and_survives_a_resume() {
         "preset:prose.txt",
         &[KINDS[0], "tokenizer.kind=word", "tokenizer.vocab_size=300", "train.eval_every=1"],
     );
-    settings.set("train.patience", "3");
+    settings.train.patience = Some(3);
     let whole = run(&settings, &folder.path().join("whole"), false, None).unwrap();
     assert_eq!((whole.ending, whole.step), (Ending::OutOfPatience, whole.history.best().step + 3));
     let parts = folder.path().join("parts");
@@ -153,9 +155,10 @@ fn diverged_weights_are_never_saved() {
     for (index, kind) in KINDS.into_iter().enumerate() {
         for (rate, stop_after) in [("1e38", None), ("300", None), ("300", Some(1))] {
             let out = folder.path().join(format!("{index}-{rate}-{stop_after:?}"));
-            let error = run(short(kind).set("train.learning_rate", rate), &out, false, stop_after)
-                .err()
-                .unwrap();
+            let error =
+                run(short(kind).set("train.learning_rate", rate).unwrap(), &out, false, stop_after)
+                    .err()
+                    .unwrap();
             assert!(
                 matches!(error, Error::Diverged { step: 1, .. })
                     && error.to_string().contains("train.learning_rate")
@@ -163,7 +166,7 @@ fn diverged_weights_are_never_saved() {
             let saved = Run::open(&out).unwrap();
             assert_eq!(
                 [Checkpoint::Best, Checkpoint::Last]
-                    .map(|checkpoint| saved.predictor(checkpoint).unwrap().0),
+                    .map(|checkpoint| saved.language_model(checkpoint).unwrap().step()),
                 [0, 0]
             );
         }
@@ -175,13 +178,12 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let [own, other] = ["own", "other"].map(|name| folder.path().join(name));
     run(&short(KINDS[1]), &own, false, None).unwrap();
-    run(short(KINDS[1]).set("train.seed", "1").set("tokenizer.kind", "byte"), &other, false, None)
-        .unwrap();
+    run(short(KINDS[1]).set("tokenizer.kind", "byte").unwrap(), &other, false, None).unwrap();
     let (own_files, other_files) = (files(&own), files(&other));
     let refusal = |name: &str, bytes: &[u8]| {
         fs::write(own.join(name), bytes).unwrap();
         let result =
-            Run::open(&own).and_then(|run| run.predictor(Checkpoint::Best).and(run.history()));
+            Run::open(&own).and_then(|run| run.language_model(Checkpoint::Best).and(run.history()));
         fs::write(own.join(name), &own_files[name]).unwrap();
         let message = result.unwrap_err().to_string();
         assert!(message.contains(name), "{message}");
@@ -198,9 +200,9 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     }
     refusal("best.safetensors", &own_files["last.safetensors"]);
     let mut newer = own_files["best.safetensors"].clone();
-    let version = memchr::memmem::find(&newer, br#"format\":1"#).unwrap() + 9;
-    newer[version] = b'2';
-    assert!(refusal("best.safetensors", &newer).contains("format version 2"));
+    let version = memchr::memmem::find(&newer, br#"format\":2"#).unwrap() + 9;
+    newer[version] = b'3';
+    assert!(refusal("best.safetensors", &newer).contains("format version 3"));
 }
 
 #[derive(Clone, Debug)]
@@ -241,16 +243,21 @@ fn a_mutated_run_file_gives_an_error_that_names_it_or_the_right_result() {
     run(&short(KINDS[2]), &out, false, Some(9)).unwrap();
     let mut pristine = files(&out);
     pristine.retain(|_, bytes| !bytes.is_empty());
-    let expected = outcome(&out).unwrap();
+    let (expected, loaded) = (outcome(&out).unwrap(), Cell::new(0));
     proptest!(seeded(400), |(file in 0..pristine.len(), damage in damage())| {
-        pristine.iter().for_each(|(name, bytes)| fs::write(out.join(name), bytes).unwrap());
-        let (name, bytes) = pristine.iter().nth(file).unwrap();
-        fs::write(out.join(name), damaged(bytes, &damage)).unwrap();
-        match outcome(&out) {
-            Ok(found) => prop_assert_eq!(&found, &expected),
-            Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
-        }
-    });
+            pristine.iter().for_each(|(name, bytes)| fs::write(out.join(name), bytes).unwrap());
+            let (name, bytes) = pristine.iter().nth(file).unwrap();
+            fs::write(out.join(name), damaged(bytes, &damage)).unwrap();
+            match outcome(&out) {
+                Ok(found) => {
+    loaded.update(|count| count + 1);
+    prop_assert_eq!(&found, &expected);
+    }
+                Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
+            }
+        });
+    // The metrics are restored, and a comment in the config may say anything.
+    assert!((50..200).contains(&loaded.get()), "{loaded:?} loaded");
 }
 
 #[test]
@@ -258,13 +265,82 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("mutated.toml");
     let text = short(KINDS[2]).resolve().unwrap().to_toml();
+    let (trained, refused) = (Cell::new(0), Cell::new(0));
     proptest!(seeded(1500), |(damage in damage())| {
         fs::write(&path, damaged(text.as_bytes(), &damage)).unwrap();
-        let Ok(settings) = Settings::load(&path) else { return Ok(()) };
         let out = tempfile::tempdir().unwrap();
-        if run(&settings, out.path(), false, Some(1)).is_ok() {
-            let saved = Run::open(out.path()).unwrap();
-            prop_assert_eq!(saved.config(), &settings.resolve().unwrap());
+        match Settings::load(&path).and_then(|settings| run(&settings, out.path(), false, Some(1))) {
+            Ok(outcome) => {
+                trained.update(|count| count + 1);
+                let saved = Run::open(out.path()).unwrap();
+                prop_assert_eq!(saved.config(), outcome.run.config());
+            }
+            Err(_) => refused.update(|count| count + 1),
         }
     });
+    assert!(trained.get() > 50 && refused.get() > 500, "{trained:?} trained, {refused:?} refused");
+}
+
+#[test]
+fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let wild = [
+        "model.rank=8",
+        "train.optimizer=sgd",
+        "train.factor_learning_rate=20",
+        "train.eval_every=1",
+    ];
+    let (settings, out) = (settings("preset:prose.txt", &wild), folder.path().join("run"));
+    let Err(Error::Diverged { step, .. }) = run(&settings, &out, false, None) else {
+        panic!("it converged")
+    };
+
+    let saved = Run::open(&out).unwrap();
+    let (history, best) =
+        (saved.history().unwrap(), saved.evaluate(Checkpoint::Best, Split::Validation).unwrap());
+    assert!(best.step > 0 && history.latest().step == step - 1);
+    assert_eq!((history.best().step, history.best().validation_loss), (best.step, best.loss));
+    let paused = folder.path().join("paused");
+    run(&settings, &paused, false, Some(step - 1)).unwrap();
+    assert!(files(&out) == files(&paused));
+    assert!(
+        matches!(run(&settings, &out, true, None), Err(Error::Diverged { step: again, .. }) if again == step)
+    );
+    assert!(files(&out) == files(&paused));
+}
+
+#[test]
+fn a_run_that_is_paused_between_evaluations_serves_the_better_of_its_best_and_its_last() {
+    let folder = tempfile::tempdir().unwrap();
+    let best_at = |overrides: &[&str], stop_after| {
+        let overrides = [overrides, &[KINDS[0], "train.eval_every=10"]].concat();
+        let out = folder.path().join(format!("{stop_after}"));
+        let outcome =
+            run(&settings("preset:prose.txt", &overrides), &out, false, Some(stop_after)).unwrap();
+        let served = Run::open(out).unwrap().evaluate(Checkpoint::Best, Split::Validation).unwrap();
+        assert_eq!((served.step, served.loss), (outcome.best.step, outcome.best.validation_loss));
+        served.step
+    };
+    assert_eq!(best_at(&[], 7), 7);
+    // These words are overfitted by step 10.
+    assert_eq!(
+        best_at(
+            &["tokenizer.kind=word", "tokenizer.vocab_size=300", "train.learning_rate=0.5"],
+            19
+        ),
+        10
+    );
+}
+
+#[test]
+fn an_interrupt_does_not_wait_for_the_merges() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options { out: Some(folder.path().join("run")), ..Options::default() };
+    let interrupt = |event: Event| {
+        let is_learning = matches!(event, Event::Reading(Reading::Working("learning merges")));
+        assert!(!options.interrupt.fetch_or(is_learning, Ordering::Relaxed), "it went on");
+    };
+    let trained =
+        train(&settings("preset:prose.txt", &["tokenizer.kind=bpe"]), &options, &interrupt);
+    assert!(matches!(trained, Err(Error::Interrupted)) && !folder.path().join("run").exists());
 }

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use rand::Rng;
 
+use super::LanguageModel;
 use crate::config::Document;
 use crate::corpus::normalized;
 use crate::error::{Error, Result};
-use crate::model::Predictor;
 use crate::random::{Stream, generator};
-use crate::run::{Checkpoint, Run};
 use crate::tokenizer::Tokenizer;
 
 /// The most candidates that are kept for rows which may come again.
@@ -39,44 +38,42 @@ impl Default for Sampling {
     }
 }
 
-/// Draws text from one checkpoint of a run.
-pub struct Sampler<'a> {
-    run: &'a Run,
-    predictor: Predictor,
+/// Draws text from a model.
+pub struct Sampler {
+    model: LanguageModel,
     sampling: Sampling,
     /// By the token before, or by `None` for the first token of running text.
     rows: HashMap<Option<u32>, Candidates>,
 }
 
-impl<'a> Sampler<'a> {
-    /// Loads the checkpoint.
-    pub fn new(run: &'a Run, checkpoint: Checkpoint, sampling: Sampling) -> Result<Self> {
+impl LanguageModel {
+    /// A sampler that draws as `sampling` says.
+    pub fn sampler(&self, sampling: Sampling) -> Result<Sampler> {
         let Sampling { temperature, top_k, top_p, .. } = sampling;
-        if !(temperature >= 0.0
-            && temperature.is_finite()
-            && top_k != Some(0)
-            && top_p > 0.0
-            && top_p <= 1.0)
-        {
-            return Err(Error::Setting(
-                "temperature must be 0 or more, top-k 1 or more, and top-p above 0 and at most 1"
-                    .into(),
-            ));
+        let rules = [
+            ("temperature", temperature >= 0.0 && temperature.is_finite(), "must be 0 or more"),
+            ("top_k", top_k != Some(0), "must be 1 or more"),
+            ("top_p", top_p > 0.0 && top_p <= 1.0, "must be above 0 and at most 1"),
+        ];
+        match rules.into_iter().find(|(_, holds, _)| !holds) {
+            Some((key, _, problem)) => Err(Error::setting(key, problem)),
+            None => Ok(Sampler { model: self.clone(), sampling, rows: HashMap::new() }),
         }
-        Ok(Self { run, predictor: run.predictor(checkpoint)?.1, sampling, rows: HashMap::new() })
     }
+}
 
+impl Sampler {
     /// Whether the one token of `prompt` that a bigram heeds is `<unk>`.
     pub fn ends_in_unknown(&self, prompt: &str) -> Result<bool> {
         let (tokenizer, prompt) =
-            (self.run.tokenizer(), normalized(prompt, self.run.config().data.verbatim));
+            (self.model.tokenizer(), normalized(prompt, self.model.setup.config.data.verbatim));
         let last = tokenizer.encode(self.open_document(&prompt))?.pop();
         Ok(last.is_some() && last == tokenizer.vocabulary().unknown)
     }
 
     /// In line documents, a line end in the prompt starts a new document.
     fn open_document<'p>(&self, prompt: &'p str) -> &'p str {
-        match self.run.config().data.document {
+        match self.model.setup.config.data.document {
             Document::Line => prompt.rsplit('\n').next().unwrap_or_default(),
             Document::File => prompt,
         }
@@ -99,7 +96,8 @@ impl<'a> Sampler<'a> {
         index: u64,
         mut emit: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (tokenizer, data) = (self.run.tokenizer(), &self.run.config().data);
+        let setup = self.model.setup.clone();
+        let (tokenizer, data) = (&*setup.tokenizer, &setup.config.data);
         let boundary = tokenizer.vocabulary().boundary;
         let prompt = normalized(prompt, data.verbatim);
         let open = self.open_document(&prompt);
@@ -132,7 +130,7 @@ impl<'a> Sampler<'a> {
     }
 
     fn candidates(&mut self, previous: Option<u32>) -> &Candidates {
-        let pairs = self.predictor.training_pairs();
+        let pairs = self.model.predictor.training_pairs();
         if self.rows.len() * pairs.vocab_size() > MOST_CACHED {
             self.rows.clear();
         }
@@ -140,7 +138,7 @@ impl<'a> Sampler<'a> {
             let as_in_training =
                 || pairs.input_totals().into_iter().map(|total| (total as f64).ln()).collect();
             Candidates::new(
-                &previous.map_or_else(as_in_training, |input| self.predictor.row(input)),
+                &previous.map_or_else(as_in_training, |input| self.model.predictor.row(input)),
                 &self.sampling,
             )
         })

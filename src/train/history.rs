@@ -4,6 +4,7 @@ use serde::Serialize;
 
 /// One evaluation: a line of `metrics.jsonl`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Metrics {
     /// Steps taken.
     pub step: u64,
@@ -22,12 +23,12 @@ pub struct History {
 
 impl History {
     /// A history that starts with the evaluation of step 0.
-    pub fn new(first: Metrics) -> Self {
+    pub(crate) fn new(first: Metrics) -> Self {
         Self { evaluations: vec![first], best: 0 }
     }
 
     /// Adds an evaluation, and says whether it is the new best. A tie goes to the earlier one.
-    pub fn record(&mut self, metrics: Metrics) -> bool {
+    pub(crate) fn record(&mut self, metrics: Metrics) -> bool {
         let is_best = metrics.validation_loss < self.best().validation_loss;
         if is_best {
             self.best = self.evaluations.len();
@@ -53,11 +54,11 @@ impl History {
 
     /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs
     /// out.
-    pub fn is_out_of_patience(&self, patience: u64) -> bool {
+    pub(crate) fn is_out_of_patience(&self, patience: u64) -> bool {
         patience > 0 && (self.evaluations.len() - 1 - self.best) as u64 >= patience
     }
 
-    pub(super) fn to_jsonl(&self) -> String {
+    pub(crate) fn to_jsonl(&self) -> String {
         self.evaluations
             .iter()
             .map(|metrics| serde_json::to_string(metrics).expect("numbers serialize") + "\n")

@@ -1,0 +1,93 @@
+//! The exact loss of a whole text, and the figures that follow from it.
+
+use serde::Serialize;
+
+use super::LanguageModel;
+use crate::baseline::Baselines;
+use crate::config::{DataConfig, Settings};
+use crate::corpus::{Corpus, Listener, Source, Split};
+use crate::dataset::{self, CountedText};
+use crate::display::{counted, listed};
+use crate::error::{Error, Result};
+
+/// The settings that say how to read a file, and nothing of what a run is.
+const READING_KEYS: [&str; 4] = ["data.encoding", "data.field", "data.document", "data.verbatim"];
+
+/// How well one checkpoint predicts one text.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The step at which the checkpoint was saved.
+    pub step: u64,
+    /// How many tokens were predicted.
+    pub pairs: u64,
+    /// The mean of -ln p(target), in nats.
+    pub loss: f64,
+    /// exp(loss).
+    pub perplexity: f64,
+    /// The summed loss in bits, over the text's length in UTF-8. It compares across tokenizers.
+    pub bits_per_byte: f64,
+    /// Whether the tokens give the text back.
+    pub lossless: bool,
+    /// The share of the predicted tokens that are `<unk>`.
+    pub unknown_rate: f64,
+    /// The losses of counted models on the same pairs.
+    pub baselines: Baselines,
+}
+
+impl LanguageModel {
+    /// Scores one of the splits that it was trained with.
+    pub fn evaluate(&self, split: Split) -> Result<Evaluation> {
+        self.evaluate_counts(&self.setup.dataset[split]).ok_or(Error::NoTestSplit)
+    }
+
+    /// Scores all of `source`. It is read as the corpus was, but for what `reading` sets.
+    pub fn evaluate_on(
+        &self,
+        source: Source,
+        reading: &Settings,
+        listener: Listener,
+    ) -> Result<Evaluation> {
+        let mut corpus = Corpus::held_out(source, &self.reading_config(reading)?, listener)?;
+        corpus.limit_words(self.vocabulary().kind);
+        corpus.plain_is_document = self.vocabulary().boundary.is_some();
+        let dataset = dataset::count(&corpus, self.tokenizer())?;
+        let provenance = corpus.provenance();
+        if let skipped @ 1.. = provenance.skipped_records {
+            corpus.notify(&format!("skipped {}", counted(skipped, "null or empty record")))?;
+        }
+        self.evaluate_counts(&dataset[Split::Test]).ok_or_else(|| {
+            let files = listed(provenance.files.iter().flatten().map(|file| &file.path));
+            Error::TooShort(format!(
+                "{files} has no pairs to score: it takes two tokens to make one"
+            ))
+        })
+    }
+
+    /// How to read more text: as the corpus was read, but for what `reading` sets.
+    pub(crate) fn reading_config(&self, reading: &Settings) -> Result<DataConfig> {
+        if let Some(key) = reading.keys().find(|key| !READING_KEYS.contains(key)) {
+            let problem =
+                format!("cannot be set for a trained run; these can: {}", READING_KEYS.join(", "));
+            return Err(Error::setting(key, problem));
+        }
+        let mut settings = Settings::from(&self.setup.config);
+        settings.take_from(reading, |key| reading.value(key).is_some());
+        Ok(settings.resolve()?.data)
+    }
+
+    fn evaluate_counts(&self, scored: &CountedText) -> Option<Evaluation> {
+        let pairs = Some(scored.pairs.total()).filter(|&pairs| pairs > 0)?;
+        let loss = self.predictor.loss(&scored.pairs);
+        Some(Evaluation {
+            step: self.step,
+            pairs,
+            loss,
+            perplexity: loss.exp(),
+            bits_per_byte: loss * pairs as f64 / std::f64::consts::LN_2 / scored.text.bytes as f64,
+            lossless: scored.text.lossless,
+            unknown_rate: scored.pairs.target_share(self.vocabulary().unknown),
+            baselines: Baselines::new(self.predictor.training_pairs(), &scored.pairs),
+        })
+    }
+}

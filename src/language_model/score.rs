@@ -1,0 +1,213 @@
+//! Where a loss comes from: the probability of a text, and of each of its tokens.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
+
+use serde::{Serialize, Serializer};
+
+use super::LanguageModel;
+use crate::config::{DataConfig, Encoding};
+use crate::corpus::{self, LONGEST_RECORD, LastLineEnd, Part};
+use crate::dataset::shift;
+use crate::error::{Error, Result};
+
+/// The figures of one text.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Score {
+    /// How many of its tokens were predicted.
+    pub pairs: u64,
+    /// Their mean loss. One token of running text has no pair, and so no loss.
+    pub loss: Option<f64>,
+    /// exp(loss).
+    pub perplexity: Option<f64>,
+    /// ln of the probability of all the predicted tokens together.
+    pub log_probability: f64,
+    /// How many of the predicted tokens are `<unk>`.
+    pub unknown: u64,
+}
+
+/// A text, token by token. It holds only their IDs, and works the rest out as it is asked.
+pub struct Explanation {
+    /// The text's figures.
+    pub score: Score,
+    model: LanguageModel,
+    encoded: Encoded,
+}
+
+/// One token.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Token {
+    /// Its ID.
+    pub id: u32,
+    /// Its text.
+    pub token: String,
+}
+
+/// One prediction.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TokenScore {
+    /// The token that came.
+    #[serde(flatten)]
+    pub token: Token,
+    /// What the model gave it.
+    pub probability: f64,
+    /// -ln of that.
+    pub loss: f64,
+    /// The token that the model thought likeliest.
+    pub expected: Token,
+    /// What the model gave that one.
+    pub expected_probability: f64,
+}
+
+/// The IDs of some documents, end to end.
+#[derive(Default)]
+struct Encoded {
+    ids: Vec<u32>,
+    /// Where each document ends. No pair crosses an end.
+    ends: Vec<usize>,
+}
+
+impl Encoded {
+    fn pairs(&self) -> impl Iterator<Item = (u32, u32)> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).flat_map(|(start, &end)| {
+            let (inputs, targets) = shift(&self.ids[start..end]);
+            inputs.iter().copied().zip(targets.iter().copied())
+        })
+    }
+}
+
+impl LanguageModel {
+    /// Scores `text`, read as a plain file of the corpus would be.
+    pub fn score(&self, text: &str) -> Result<Score> {
+        Ok(self.explain(text)?.score)
+    }
+
+    /// The same, with each token's part in it.
+    pub fn explain(&self, text: &str) -> Result<Explanation> {
+        let data = DataConfig { encoding: Encoding::UTF_8, ..self.setup.config.data.clone() };
+        self.explain_stream(text.as_bytes(), "the text".as_ref(), &data)
+    }
+
+    /// Reads all of `source` as `data` says. Errors call it `name`.
+    pub(crate) fn explain_stream(
+        &self,
+        source: impl Read,
+        name: &Path,
+        data: &DataConfig,
+    ) -> Result<Explanation> {
+        let (mut encoded, mut running, mut bytes) = (Encoded::default(), String::new(), 0);
+        let mut take = |part: Part| {
+            if let Part::Document { text, .. } | Part::Running(text) = part {
+                bytes += text.len();
+            }
+            match part {
+                _ if bytes > LONGEST_RECORD => Err(Error::TooLarge(format!(
+                    "{} is past the limit of 64 MiB for one text: evaluate it, or score it a line \
+                     at a time",
+                    name.display()
+                ))),
+                Part::Document { text, .. } => self.encode_document(text, &mut encoded),
+                Part::Running(text) => {
+                    running += text;
+                    Ok(())
+                }
+                Part::End => self.encode_document(&running, &mut encoded),
+            }
+        };
+        let mut last_line_end = LastLineEnd::default();
+        corpus::read_stream(source, name, data, &mut |part| match self.vocabulary().boundary {
+            Some(_) => last_line_end.pass(part, &mut take),
+            None => take(part),
+        })?;
+        if encoded.ends.is_empty() {
+            return Err(Error::TooShort(format!(
+                "there is nothing to score in {}",
+                name.display()
+            )));
+        }
+        Ok(Explanation { score: self.score_encoded(&encoded), model: self.clone(), encoded })
+    }
+
+    /// Scores one line or record that has been read already.
+    pub(crate) fn score_document(&self, text: &str) -> Result<Score> {
+        let mut encoded = Encoded::default();
+        self.encode_document(text, &mut encoded)?;
+        Ok(self.score_encoded(&encoded))
+    }
+
+    /// Appends the IDs of `text`, between boundaries if the run has one.
+    fn encode_document(&self, text: &str, encoded: &mut Encoded) -> Result<()> {
+        if !text.is_empty() {
+            encoded.ids.extend(self.vocabulary().boundary);
+            self.tokenizer().encode_into(text, &mut encoded.ids)?;
+            encoded.ids.extend(self.vocabulary().boundary);
+            encoded.ends.push(encoded.ids.len());
+        }
+        Ok(())
+    }
+
+    fn score_encoded(&self, encoded: &Encoded) -> Score {
+        self.predictor.prepare(encoded.ids.iter().copied());
+        let (mut pairs, mut log_probability, mut unknown) = (0, 0.0, 0);
+        for (input, target) in encoded.pairs() {
+            pairs += 1;
+            log_probability += self.predictor.log_probability(input, target);
+            unknown += u64::from(Some(target) == self.vocabulary().unknown);
+        }
+        let loss = (pairs > 0).then(|| (0.0 - log_probability) / pairs as f64);
+        Score { pairs, loss, perplexity: loss.map(f64::exp), log_probability, unknown }
+    }
+
+    fn token(&self, id: u32) -> Token {
+        let is_boundary = Some(id) == self.vocabulary().boundary;
+        let whole = String::from_utf8(self.tokenizer().token(id)).ok().filter(|_| !is_boundary);
+        Token { id, token: whole.unwrap_or_else(|| self.tokenizer().label(id)) }
+    }
+}
+
+impl Explanation {
+    /// The first token of running text, which no pair predicts. A document has none.
+    pub fn given(&self) -> Option<Token> {
+        let is_running = self.model.vocabulary().boundary.is_none();
+        self.encoded.ids.first().filter(|_| is_running).map(|&id| self.model.token(id))
+    }
+
+    /// The predicted tokens.
+    pub fn tokens(&self) -> impl Iterator<Item = TokenScore> {
+        let (model, mut likeliest) = (&self.model, HashMap::new());
+        self.encoded.pairs().map(move |(input, target)| {
+            let expected =
+                *likeliest.entry(input).or_insert_with(|| model.predictor.likeliest(input));
+            let log_probability = model.predictor.log_probability(input, target);
+            TokenScore {
+                token: model.token(target),
+                probability: log_probability.exp(),
+                loss: 0.0 - log_probability,
+                expected: model.token(expected),
+                expected_probability: model.predictor.log_probability(input, expected).exp(),
+            }
+        })
+    }
+}
+
+impl Serialize for Explanation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Fields<'a> {
+            #[serde(flatten)]
+            score: &'a Score,
+            given: Option<Token>,
+            #[serde(serialize_with = "one_by_one")]
+            tokens: &'a Explanation,
+        }
+        fn one_by_one<S: Serializer>(text: &Explanation, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(text.tokens())
+        }
+        Fields { score: &self.score, given: self.given(), tokens: self }.serialize(serializer)
+    }
+}

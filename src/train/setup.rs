@@ -1,0 +1,101 @@
+//! All that is settled before the first step: the settings, the tokenizer and the pair counts.
+
+use std::sync::Arc;
+
+use crate::config::{Config, Settings};
+use crate::corpus::{Corpus, Listener, Provenance, Source, Split};
+use crate::dataset::{self, Dataset};
+use crate::display::{counted, listed};
+use crate::error::{Error, Result};
+use crate::model::{self, Model};
+use crate::tokenizer::Tokenizer;
+
+/// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
+const MANY_UNKNOWN: f64 = 0.05;
+
+/// What a model is trained on, and how. The text itself is no longer needed.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Setup {
+    /// Every setting.
+    pub config: Config,
+    /// The tokenizer.
+    pub tokenizer: Arc<Tokenizer>,
+    /// The three splits' pair counts.
+    pub dataset: Dataset,
+    /// Where they came from.
+    pub provenance: Provenance,
+}
+
+impl Setup {
+    /// Splits `source`, fits a tokenizer and counts pairs. An error from `listener` stops it.
+    pub fn new(settings: &Settings, source: Source, listener: Listener) -> Result<Self> {
+        // What can be refused quickly comes before the corpus, which may take minutes.
+        let mut settings = settings.clone();
+        if settings.data.files.as_deref() != Some(source.paths()) {
+            settings.set_files(source.paths())?;
+        }
+        let config = settings.resolve()?;
+        model::device(config.train.device)?;
+
+        let mut corpus = Corpus::open(source, &config.data, listener)?;
+        corpus.limit_words(config.tokenizer.kind);
+        let tokenizer = Arc::new(Tokenizer::fit(&config.tokenizer, &corpus)?);
+        model::check_size(&config.model, tokenizer.vocabulary().size)?;
+        let dataset = dataset::count(&corpus, &tokenizer)?;
+
+        let setup = Self { config, tokenizer, dataset, provenance: corpus.provenance() };
+        setup.expect_pairs(Split::Train, "training")?;
+        setup.expect_pairs(Split::Validation, "validation")?;
+        let unknown = setup.tokenizer.vocabulary().unknown;
+        let unknown_rate = setup.dataset[Split::Validation].pairs.target_share(unknown);
+        if let Some(warning) = setup.unknown_warning(unknown_rate, "validation") {
+            corpus.notify(&warning)?;
+        }
+        Ok(setup)
+    }
+
+    /// ln V: the loss of a model that knows nothing.
+    pub fn uniform_loss(&self) -> f64 {
+        (self.tokenizer.vocabulary().size as f64).ln()
+    }
+
+    pub(crate) fn model(&self) -> Box<dyn Model> {
+        model::new(&self.config, &self.dataset[Split::Train].pairs)
+    }
+
+    /// A warning, if so many of the tokens of `text` are unknown that its loss misleads.
+    pub(crate) fn unknown_warning(&self, unknown_rate: f64, text: &str) -> Option<String> {
+        (unknown_rate > MANY_UNKNOWN).then(|| {
+            format!(
+                "{:.1}% of the {text} tokens are unknown, and all of those count as one easy token, \
+                 which flatters the loss. tokenizer.kind = \"bpe\" or \"byte\" has no unknown tokens",
+                100.0 * unknown_rate
+            )
+        })
+    }
+
+    fn expect_pairs(&self, split: Split, name: &str) -> Result<()> {
+        if self.dataset[split].pairs.total() > 0 {
+            return Ok(());
+        }
+        // The split's own files, or else those that it was dealt from.
+        let has_files = |split: Split| !self.provenance.files[split as usize].is_empty();
+        let role_of = |split: Split| if has_files(split) { split } else { Split::Train };
+        let files =
+            listed(self.provenance.files[role_of(split) as usize].iter().map(|file| &file.path));
+        let kindred = Split::ALL.into_iter().filter(|&other| role_of(other) == role_of(split));
+        let (bytes, documents) = kindred
+            .map(|split| &self.dataset[split].text)
+            .fold((0, 0), |sums, text| (sums.0 + text.bytes, sums.1 + text.documents));
+        let amount =
+            if documents > 0 { counted(documents, "document") } else { counted(bytes, "byte") };
+        Err(Error::TooShort(match bytes {
+            0 => format!("the {name} split is empty: there is no text in {files}"),
+            _ => format!(
+                "the {name} split has no pairs of tokens: {files} has only {amount} of text. Use \
+                 more text, smaller tokens, other shares, or a separate file in data.validation_files"
+            ),
+        }))
+    }
+}
