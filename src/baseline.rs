@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::dataset::PairCounts;
 
-/// The losses of three counted models on one text.
+/// The losses of four counted models on one text.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Baselines {
@@ -12,6 +12,8 @@ pub struct Baselines {
     pub uniform: f64,
     /// Each token as likely as it was in training, plus one, whatever came before it.
     pub unigram: f64,
+    /// Each pair as likely as it was in training, plus one: Laplace's smoothing.
+    pub add_one: f64,
     /// Interpolated modified Kneser-Ney.
     pub kneser_ney: f64,
 }
@@ -19,18 +21,27 @@ pub struct Baselines {
 impl Baselines {
     /// Counts the models on `training` and scores them on `scored`.
     pub fn new(training: &PairCounts, scored: &PairCounts) -> Self {
-        let (vocab_size, totals) = (training.vocab_size() as f64, training.target_totals());
-        let unigram = |target: u32| {
-            (totals[target as usize] + 1) as f64 / (training.total() as f64 + vocab_size)
+        let (vocab_size, unigram, totals) =
+            (training.vocab_size() as f64, unigram(training), training.input_totals());
+        let add_one = |input: u32, target| {
+            (training.count(input, target) + 1) as f64
+                / (totals[input as usize] as f64 + vocab_size)
         };
         let kneser_ney = KneserNey::new(training);
         Self {
             uniform: vocab_size.ln(),
-            unigram: scored.mean_loss(|_, target, _| unigram(target).ln()),
+            unigram: scored.mean_loss(|_, target, _| unigram[target as usize].ln()),
+            add_one: scored.mean_loss(|input, target, _| add_one(input, target).ln()),
             kneser_ney: scored
                 .mean_loss(|input, target, _| kneser_ney.probability(input, target).ln()),
         }
     }
+}
+
+/// Each token's share of the targets of `training`, with one added to every count.
+pub(crate) fn unigram(training: &PairCounts) -> Vec<f64> {
+    let total = training.total() as f64 + training.vocab_size() as f64;
+    training.target_totals().into_iter().map(|count| (count + 1) as f64 / total).collect()
 }
 
 /// Chen and Goodman (1998), section 3, with the lowest level spread evenly over all V tokens.
@@ -65,7 +76,7 @@ impl<'a> KneserNey<'a> {
     fn probability(&self, input: u32, target: u32) -> f64 {
         let ((total, taken), lower) =
             (self.rows[input as usize], self.continuation[target as usize]);
-        let count = self.pairs.find(input, target).map_or(0, |pair| self.pairs.counts()[pair]);
+        let count = self.pairs.count(input, target);
         if total == 0.0 {
             lower
         } else {
@@ -119,6 +130,7 @@ mod tests {
         let baselines = Baselines::new(&training, &scored);
         assert_near(baselines.uniform, 4_f64.ln(), 1e-12);
         assert_near(baselines.unigram, -(3.0 / 8.0 * (1.0 / 8.0_f64)).ln() / 2.0, 1e-12);
+        assert_near(baselines.add_one, -(3.0 / 6.0 * (1.0 / 6.0_f64)).ln() / 2.0, 1e-12);
         let (seen_target, unseen_target): (f64, f64) = ((0.5 + 1.5 / 4.0) / 3.0, (1.5 / 4.0) / 3.0);
         let probabilities = (1.0 + seen_target) / 2.0 * (unseen_target / 2.0);
         assert_near(baselines.kneser_ney, -probabilities.ln() / 2.0, 1e-12);

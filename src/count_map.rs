@@ -47,11 +47,11 @@ impl<const WORDS: usize> CountMap<WORDS> {
         }
     }
 
-    /// Passes the count of each key, or zero, to `found`.
-    pub fn get_each(&self, keys: &[[u64; WORDS]], mut found: impl FnMut(u64)) {
-        for group in keys.chunks(GROUP) {
-            for (&key, home) in group.iter().zip(self.fetch(group)) {
-                found(self.slots[self.probe(home, key)].1);
+    /// Writes the count of each key, or zero, to `counts`.
+    pub fn get_each(&self, keys: &[[u64; WORDS]], counts: &mut [u64]) {
+        for (group, counts) in keys.chunks(GROUP).zip(counts.chunks_mut(GROUP)) {
+            for ((&key, home), count) in group.iter().zip(self.fetch(group)).zip(counts) {
+                *count = self.slots[self.probe(home, key)].1;
             }
         }
     }
@@ -148,8 +148,8 @@ mod tests {
             fast.add_each(&keys);
             keys.iter().for_each(|&key| *plain.entry(key).or_default() += 1);
 
-            let (asked, mut answers) = (Vec::from_iter((0..100).map(|word| [word, 7])), Vec::new());
-            fast.get_each(&asked, |count| answers.push(count));
+            let (asked, mut answers) = (Vec::from_iter((0..100).map(|word| [word, 7])), vec![0; 100]);
+            fast.get_each(&asked, &mut answers);
             prop_assert_eq!(
                 answers,
                 Vec::from_iter(asked.iter().map(|key| plain.get(key).copied().unwrap_or(0)))

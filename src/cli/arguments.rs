@@ -65,7 +65,10 @@ Examples:
     Compare(Compare),
 
     /// Write one HTML page with a run's curves, beliefs and samples
-    #[command(after_help = "Example:\n  bigram report checkpoints/small --out small.html")]
+    #[command(after_help = "\
+Examples:
+  bigram report checkpoints/small
+  bigram report checkpoints/book checkpoints/book-2 --out both.html")]
     Report(Report),
 
     /// Write the model as ARPA, or as one dense tensor
@@ -74,6 +77,10 @@ Examples:
   bigram export checkpoints/words --format arpa --out words.arpa
   bigram export checkpoints/small --format safetensors --out small.safetensors")]
     Export(Export),
+
+    /// Write a run's three splits as JSONL, to score another model on the same text
+    #[command(after_help = "Example:\n  bigram split checkpoints/book --out splits")]
+    Split(Splits),
 
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(bigram completions bash)")]
@@ -135,6 +142,9 @@ pub struct Eval {
     /// The split to score
     #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"])]
     pub split: Split,
+    /// Give one row for each of FILES
+    #[arg(long, requires = "files")]
+    pub each: bool,
     #[command(flatten)]
     pub reading: Reading,
     /// Print JSON
@@ -205,12 +215,25 @@ pub struct Compare {
 
 #[derive(Args)]
 pub struct Report {
-    /// The run's folder
-    pub run: PathBuf,
-    /// The page [default: report.html in the run's folder]
+    /// The run's folder, or several to lay their curves over each other
+    #[arg(required = true, value_name = "RUN")]
+    pub runs: Vec<PathBuf>,
+    /// The page [default: report.html, in the run's folder or, for several runs, here]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Replace FILE if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Splits {
+    /// The run's folder
+    pub run: PathBuf,
+    /// The folder for train.jsonl, validation.jsonl and test.jsonl
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Replace those files if they exist
     #[arg(long)]
     pub force: bool,
 }

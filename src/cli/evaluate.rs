@@ -1,99 +1,114 @@
-//! `bigram eval` and `bigram compare`.
+//! `bigram eval`.
 
-use crate::baseline::Baselines;
-use crate::display::{counted, grouped, percent, printable};
-use crate::{Checkpoint, Run, Settings, Source};
+use std::path::PathBuf;
 
-use super::arguments::{Compare, Eval, overridden};
+use serde::Serialize;
+
+use super::arguments::{Eval, overridden};
 use super::progress::Progress;
 use super::terminal::{perplexity, print, print_json, print_warning, shown, table, titles};
+use crate::baseline::Baselines;
+use crate::display::{counted, grouped, percent};
+use crate::language_model::Evaluation;
+use crate::tokenizer::Omission;
+use crate::{Checkpoint, Run, Settings, Source};
+
+#[derive(Serialize)]
+struct Row {
+    run: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(flatten)]
+    evaluation: Evaluation,
+}
 
 pub fn eval(arguments: Eval) -> anyhow::Result<()> {
-    let Eval { weights, files, split, reading, json } = arguments;
+    let Eval { weights, files, split, each, reading, json } = arguments;
     anyhow::ensure!(
         reading.set.is_empty() || !files.is_empty(),
         "--set says how to read FILES, and none are given"
     );
     let model = Run::open(&weights.run)?.language_model(weights.checkpoint)?;
+    let reading = overridden(Settings::default(), &reading.set)?;
+    let row = |file: Option<&PathBuf>, evaluation: Evaluation| {
+        let (run, file) =
+            (weights.run.display().to_string(), file.map(|file| file.display().to_string()));
+        let text = file.as_deref().unwrap_or("the text");
+        let warning = model.setup().unknown_warning(evaluation.unknown_rate, text);
+        warning.into_iter().for_each(|warning| print_warning(&warning));
+        Row { run, file, evaluation }
+    };
+    let on_files = |files: &[PathBuf]| {
+        model.evaluate_on(Source::files(files), &reading, &Progress::new().listener())
+    };
+    if each {
+        let scored = |file| Ok(row(Some(file), on_files(std::slice::from_ref(file))?));
+        let rows = files.iter().map(scored).collect::<crate::Result<Vec<_>>>()?;
+        return if json { print_json(&rows) } else { Ok(print(&table_of(&rows))?) };
+    }
+
     let (evaluation, text) = if files.is_empty() {
         (model.evaluate(split)?, format!("the {split} split"))
     } else {
-        let (reading, progress) = (overridden(Settings::default(), &reading.set)?, Progress::new());
-        let evaluation = model.evaluate_on(Source::files(&files), &reading, &|reading| {
-            progress.reading(reading);
-            Ok(())
-        })?;
-        let names = files.iter().map(|file| shown(file)).collect::<Vec<_>>().join(", ");
-        (
-            evaluation,
-            format!("{names} (read as {})", model.reading_config(&reading)?.encoding.0.name()),
-        )
+        let names = Vec::from_iter(files.iter().map(|file| shown(file))).join(", ");
+        let encoding = model.reading_config(&reading)?.encoding.0.name();
+        (on_files(&files)?, format!("{names} (read as {encoding})"))
     };
-    if let Some(warning) = model.setup().unknown_warning(evaluation.unknown_rate, "scored") {
-        print_warning(&warning);
-    }
+    let row = row(None, evaluation);
     if json {
-        return print_json(&evaluation);
+        return print_json(&row);
     }
-
-    let checkpoint = if weights.checkpoint == Checkpoint::Best { "best" } else { "last" };
-    let lossy = if evaluation.lossless {
-        ""
-    } else {
-        "  (lossy: the tokens lose part of the text, so this flatters)"
-    };
-    let paragraphs = [
-        format!("{} on {text}: {}", shown(&weights.run), counted(evaluation.pairs, "pair")),
-        baseline_table(
-            "model",
-            &format!("{checkpoint}, step {}", grouped(evaluation.step)),
-            evaluation.loss,
-            evaluation.baselines,
-        ),
-        format!(
-            "bits per byte   {:.4}{lossy}\nunknown tokens  {}",
-            evaluation.bits_per_byte,
-            percent(evaluation.unknown_rate)
-        ),
-        reading_of(evaluation.loss),
-    ];
-    Ok(print(&paragraphs.join("\n\n"))?)
+    let heading =
+        format!("{} on {text}: {}", shown(&weights.run), counted(row.evaluation.pairs, "pair"));
+    Ok(print(&format!("{heading}\n\n{}", in_words(&row.evaluation, weights.checkpoint)))?)
 }
 
-pub fn compare(arguments: Compare) -> anyhow::Result<()> {
-    let entries = crate::compare::compare(&arguments.runs, arguments.split)?;
-    if arguments.json {
-        return print_json(&entries);
-    }
-    let mut paragraphs = vec![format!(
-        "Ranked by bits per byte on the {} split; lower is better.\nPerplexities compare only \
-         between runs with the same tokenizer.",
-        arguments.split
-    )];
-    for group in entries.chunk_by(|a, b| a.evaluation.lossless == b.evaluation.lossless) {
-        let mut rows =
-            vec![titles(&["#", "run", "bits/byte", "perplexity", "tokenizer", "V", "model"])];
-        for (place, entry) in (1..).zip(group) {
-            let mark = if entry.evaluation.lossless { "" } else { "lossy " };
-            rows.push(vec![
-                place.to_string(),
-                printable(&entry.run),
-                format!("{mark}{:.4}", entry.evaluation.bits_per_byte),
-                perplexity(entry.evaluation.loss),
-                entry.tokenizer.to_string(),
-                grouped(entry.vocab_size as u64),
-                entry.model.to_string(),
-            ]);
+fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
+    let checkpoint = if checkpoint == Checkpoint::Best { "best" } else { "last" };
+    let model = format!("{checkpoint}, step {}", grouped(evaluation.step));
+    let interval = match (evaluation.interval, evaluation.omission) {
+        (Some([low, high]), _) => {
+            format!(
+                "loss {low:.4} to {high:.4}, perplexity {} to {}",
+                perplexity(low),
+                perplexity(high)
+            )
         }
-        if !group[0].evaluation.lossless {
-            paragraphs.push(
-                "Ranked apart: these tokenizers lose part of the text, so their figures flatter."
-                    .into(),
-            );
-        }
-        paragraphs.push(table("><>><><", &rows));
-    }
-    Ok(print(&paragraphs.join("\n\n"))?)
+        (None, Some(Omission::OlderFormat)) => "none, for a run of format 1".to_owned(),
+        (None, _) => "none: it takes a few KB of held-out text, in 8 documents or more".to_owned(),
+    };
+    let omission =
+        evaluation.omission.map(|omission| format!("  (not complete, so it flatters: {omission})"));
+    let figures = format!(
+        "95% interval    {interval}\nbits per byte   {:.4}{}\nunknown tokens  {}",
+        evaluation.bits_per_byte,
+        omission.unwrap_or_default(),
+        percent(evaluation.unknown_rate)
+    );
+    let losses = baseline_table("model", &model, evaluation.loss, evaluation.baselines);
+    [losses, figures, reading_of(evaluation.loss)].join("\n\n")
+}
+
+fn table_of(rows: &[Row]) -> String {
+    let cells = |Row { file, evaluation, .. }: &Row| {
+        vec![
+            shown(file.as_deref().unwrap_or_default().as_ref()),
+            grouped(evaluation.pairs),
+            format!("{:.4}", evaluation.loss),
+            evaluation
+                .interval
+                .map_or("none".into(), |[low, high]| format!("{low:.4} to {high:.4}")),
+            perplexity(evaluation.loss),
+            format!("{:.4}", evaluation.bits_per_byte),
+            percent(evaluation.unknown_rate),
+            evaluation
+                .omission
+                .map_or(String::new(), |omission| format!("not complete: {omission}")),
+        ]
+    };
+    let heading =
+        titles(&["file", "pairs", "loss", "95% interval", "perplexity", "bits/byte", "unknown"]);
+    table("<>>>>>><", &Vec::from_iter([heading].into_iter().chain(rows.iter().map(cells))))
 }
 
 /// The model's loss above those of the counted models.
@@ -101,6 +116,7 @@ pub fn baseline_table(title: &str, model: &str, loss: f64, baselines: Baselines)
     let losses = [
         (model, loss),
         ("Kneser-Ney", baselines.kneser_ney),
+        ("add-one", baselines.add_one),
         ("unigram", baselines.unigram),
         ("uniform (ln V)", baselines.uniform),
     ];

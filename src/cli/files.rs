@@ -1,27 +1,37 @@
-//! `bigram report` and `bigram export`: the commands whose result is a file.
+//! `bigram report`, `export` and `split`: the commands whose result is a file.
 
 use std::path::Path;
 
 use crate::Run;
 use crate::display::size;
-use crate::export::{Arpa, Dense};
-use crate::report::SIGNATURE;
+use crate::export::{Arpa, Dense, write_splits};
+use crate::report;
 use crate::run_files::{FILES, REPORT};
 use crate::write::{Overwrite, write_file};
 
-use super::arguments::{Export, Format, Report};
+use super::arguments::{Export, Format, Report, Splits};
+use super::progress::Progress;
 use super::terminal::{print, shown};
 
 pub fn report(arguments: Report) -> anyhow::Result<()> {
-    let run = Run::open(&arguments.run)?;
-    let own = run.path().join(REPORT);
-    // The run's own report is only a view of it, so a fresh one may take its place.
+    let runs = arguments.runs.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
+    let (page, own) = match runs.as_slice() {
+        [run] => (report::report(run)?, run.path().join(REPORT)),
+        several => (report::overlay(several)?, REPORT.into()),
+    };
+    // A report is only a view of its runs, so a fresh one may take its usual place.
     let is_refresh = arguments.out.is_none()
-        && std::fs::read(&own).is_ok_and(|page| page.starts_with(SIGNATURE.as_bytes()));
-    let page = crate::report::report(&run)?;
-    write(&run, &arguments.out.unwrap_or(own), arguments.force || is_refresh, |file| {
+        && std::fs::read(&own).is_ok_and(|page| page.starts_with(report::SIGNATURE.as_bytes()));
+    write(&runs, &arguments.out.unwrap_or(own), arguments.force || is_refresh, |file| {
         file.write_all(page.as_bytes())
     })
+}
+
+pub fn split(Splits { run, out, force }: Splits) -> anyhow::Result<()> {
+    let progress = Progress::new();
+    let paths = write_splits(&Run::open(run)?, &out, force, &progress.listener())?;
+    drop(progress);
+    paths.iter().try_for_each(|path| announce(path))
 }
 
 pub fn export(arguments: Export) -> anyhow::Result<()> {
@@ -31,27 +41,31 @@ pub fn export(arguments: Export) -> anyhow::Result<()> {
     match format {
         Format::Arpa => {
             let arpa = Arpa::new(&model)?;
-            write(&run, &out, force, |file| arpa.write(file))
+            write(&[run], &out, force, |file| arpa.write(file))
         }
         Format::Safetensors => {
             let dense = Dense::new(&model)?;
-            write(&run, &out, force, |file| dense.write(file))
+            write(&[run], &out, force, |file| dense.write(file))
         }
     }
 }
 
 fn write(
-    run: &Run,
+    runs: &[Run],
     path: &Path,
     force: bool,
     fill: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>,
 ) -> anyhow::Result<()> {
     anyhow::ensure!(
-        !is_part_of(run, path),
+        !runs.iter().any(|run| is_part_of(run, path)),
         "{} is part of the run: choose another --out",
         path.display()
     );
     write_file(path, if force { Overwrite::Always } else { Overwrite::Never }, fill)?;
+    announce(path)
+}
+
+fn announce(path: &Path) -> anyhow::Result<()> {
     Ok(print(&format!("Wrote {} ({})", shown(path), size(path.metadata()?.len())))?)
 }
 

@@ -1,6 +1,7 @@
 //! Arguments, progress and printing. Only this module prints, or knows a flag.
 
 mod arguments;
+mod compare;
 mod evaluate;
 mod files;
 mod progress;
@@ -54,10 +55,11 @@ fn dispatch(command: Command) -> anyhow::Result<u8> {
     match command {
         Command::Train(arguments) => return train::train(arguments),
         Command::Eval(arguments) => evaluate::eval(arguments)?,
-        Command::Compare(arguments) => evaluate::compare(arguments)?,
+        Command::Compare(arguments) => compare::compare(arguments)?,
         Command::Sample(arguments) => sample::sample(arguments)?,
         Command::Score(arguments) => score::score(arguments)?,
         Command::Report(arguments) => files::report(arguments)?,
+        Command::Split(arguments) => files::split(arguments)?,
         Command::Export(arguments) => files::export(arguments)?,
         Command::Completions { shell } => {
             // The generator panics on a closed pipe, so it writes to memory.

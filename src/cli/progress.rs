@@ -12,6 +12,14 @@ impl Progress {
         Self(ProgressBar::no_length().with_style(bar_style("")))
     }
 
+    /// Shows the news of a pass over files, and never stops it.
+    pub fn listener(&self) -> impl Fn(Reading) -> crate::Result<()> {
+        |reading| {
+            self.reading(reading);
+            Ok(())
+        }
+    }
+
     pub fn reading(&self, reading: Reading) {
         match reading {
             Reading::Progress { purpose, done, total } => {

@@ -51,7 +51,8 @@ pub fn score(arguments: arguments::Score) -> anyhow::Result<()> {
 }
 
 pub fn warn_of_unknown(model: &LanguageModel, unknown: u64, pairs: u64) {
-    if let Some(warning) = model.setup().unknown_warning(unknown as f64 / pairs as f64, "scored") {
+    if let Some(warning) = model.setup().unknown_warning(unknown as f64 / pairs as f64, "the text")
+    {
         print_warning(&warning);
     }
 }
@@ -79,6 +80,8 @@ fn print_tokens(explanation: &Explanation, model: &LanguageModel) -> io::Result<
         writeln!(output, "mean loss      {loss:.4}\nperplexity     {}", perplexity(loss))?;
         writeln!(output, "probability    {probability} for the whole sequence, {condition}")?;
     }
+    let mark = if score.complete { "" } else { "  (not complete, so it flatters)" };
+    writeln!(output, "bits per byte  {:.4}{mark}", score.bits_per_byte)?;
     output.flush()
 }
 

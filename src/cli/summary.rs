@@ -88,6 +88,7 @@ pub fn as_json(outcome: &Outcome) -> Value {
         },
         "baselines": outcome.baselines(),
         "files": run.setup().provenance.files.iter().map(Vec::len).sum::<usize>(),
+        "copies": run.setup().provenance.copies,
         "skipped_records": run.setup().provenance.skipped_records,
     })
 }

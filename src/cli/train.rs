@@ -158,7 +158,15 @@ fn corpus(setup: &Setup) -> String {
         0 => String::new(),
         skipped => format!("; skipped {}", counted(skipped, "null or empty record")),
     };
-    format!("{names}: {} {kind}{skipped}", size(texts().map(|text| text.bytes).sum()))
+    let copies = match (setup.provenance.copies, setup.provenance.all_copies_counted) {
+        (0, _) => String::new(),
+        (copies, are_all) => format!(
+            "; {}{} a copy of an earlier one, kept in its split and scored once if held out",
+            if are_all { "" } else { "at least " },
+            if copies == 1 { "1 is".into() } else { format!("{} copies, each", grouped(copies)) },
+        ),
+    };
+    format!("{names}: {} {kind}{skipped}{copies}", size(texts().map(|text| text.bytes).sum()))
 }
 
 fn evaluation_line(

@@ -36,6 +36,8 @@ tables! {
         validation: f64 = number("a share above 0 and below 1", 0.0..1.0);
         /// The test split's share.
         test: f64 = number("a share, at least 0 and below 1", 0.0..1.0);
+        /// Seeds the shuffled and the grouped split.
+        seed: u64 = whole(0..=i64::MAX as u64);
         /// Which release's rules read and split the corpus: 1 for those of bigram 0.1.
         rules: u64 = whole(1..=2);
     }

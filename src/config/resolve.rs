@@ -45,6 +45,7 @@ impl Settings {
                 split: SplitMethod::Shuffled,
                 validation: 0.1,
                 test: 0.1,
+                seed: 0,
                 rules: 2,
             },
             tokenizer: TokenizerConfig {

@@ -38,6 +38,35 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
+    /// Appends `piece`, to the last span if it continues that.
+    pub fn push(&mut self, Piece { split, text, is_document, continues }: Piece) {
+        let at = self.text.len();
+        self.text.push_str(text);
+        match self.spans.last_mut().filter(|_| continues) {
+            Some(span) => span.range.end = self.text.len(),
+            None => {
+                let range = at..self.text.len();
+                self.spans.push(Span {
+                    split,
+                    range,
+                    is_document,
+                    is_continued: false,
+                    is_unfinished: false,
+                });
+            }
+        }
+    }
+
+    /// Its spans, as if each stood alone.
+    pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        self.texts().map(|(&Span { split, is_document, .. }, text)| Piece {
+            split,
+            text,
+            is_document,
+            continues: false,
+        })
+    }
+
     pub fn texts(&self) -> impl Iterator<Item = (&Span, &str)> {
         self.spans.iter().map(|span| (span, &self.text[span.range.clone()]))
     }
@@ -62,14 +91,7 @@ impl<'a> Packer<'a> {
             if self.chunk.text.len() >= self.chunk_bytes / 2 {
                 send(self.take())?;
             }
-            let (Piece { split, is_document, .. }, at) = (piece, self.chunk.text.len());
-            self.chunk.spans.push(Span {
-                split,
-                range: at..at,
-                is_document,
-                is_continued: false,
-                is_unfinished: false,
-            });
+            self.chunk.push(Piece { text: "", ..piece });
         }
         let mut rest = piece.text;
         while !rest.is_empty() {
@@ -78,9 +100,7 @@ impl<'a> Packer<'a> {
             }
             let (next, after) =
                 rest.split_at(rest.ceil_char_boundary(self.next_attempt - self.chunk.text.len()));
-            self.chunk.text.push_str(next);
-            self.chunk.spans.last_mut().expect("a piece opens or continues a span").range.end +=
-                next.len();
+            self.chunk.push(Piece { text: next, continues: true, ..piece });
             rest = after;
         }
         Ok(())
@@ -130,7 +150,7 @@ impl Corpus<'_> {
         work: impl Fn(&mut State, &Chunk) -> Result<()> + Sync,
     ) -> Result<Vec<State>> {
         let workers = rayon::current_num_threads();
-        let (sender, receiver) = sync_channel(4 * workers);
+        let (sender, receiver) = sync_channel(2 * workers);
         let receiver = std::sync::Arc::new(Mutex::new(receiver));
         let run_worker = |receiver: std::sync::Arc<Mutex<Receiver<Chunk>>>| {
             let mut state = new_state();

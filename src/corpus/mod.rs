@@ -10,6 +10,7 @@
 
 mod bytes;
 mod chunks;
+mod copies;
 mod decode;
 mod files;
 mod formats;
@@ -27,7 +28,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use chunks::{CHUNK_BYTES, Chunk, Packer};
+pub(crate) use chunks::{CHUNK_BYTES, Chunk, Packer, Span};
 pub use files::CorpusFile;
 pub(crate) use files::{exists, list};
 pub(crate) use formats::{LastLineEnd, Part, read_file, read_stream};
@@ -101,6 +102,7 @@ pub(crate) struct Corpus<'a> {
     listener: Listener<'a>,
     length: OnceCell<Length>,
     skipped_records: Cell<u64>,
+    copies: Cell<(u64, bool)>,
     tokens_are_words: bool,
     /// Whether a plain text is one document, as it is for a run with a boundary.
     pub plain_is_document: bool,
@@ -177,6 +179,7 @@ impl<'a> Corpus<'a> {
             listener,
             length,
             skipped_records,
+            copies: Cell::new((0, true)),
             tokens_are_words: false,
             plain_is_document: false,
         })
@@ -191,7 +194,13 @@ impl<'a> Corpus<'a> {
     pub fn provenance(&self) -> Provenance {
         let files =
             self.files.each_ref().map(|files| files.iter().map(CorpusFile::forgotten).collect());
-        Provenance { files, skipped_records: self.skipped_records.get() }
+        let (copies, all_copies_counted) = self.copies.get();
+        Provenance {
+            files,
+            skipped_records: self.skipped_records.get(),
+            copies,
+            all_copies_counted,
+        }
     }
 
     /// Whether the training text has documents, and so needs a boundary token.
@@ -230,7 +239,9 @@ impl<'a> Corpus<'a> {
         let roles: Vec<Split> = dealers.iter().map(|(role, _)| *role).collect();
         self.read_files(purpose, &roles, &mut |index, part| {
             dealers[index].1.deal(part, &mut emit_wanted)
-        })
+        })?;
+        self.copies.set(dealers[0].1.copies());
+        Ok(())
     }
 
     /// A contiguous split must know where the text ends before it can cut it.

@@ -61,4 +61,8 @@ pub struct Provenance {
     pub files: [Vec<CorpusFile>; 3],
     /// How many records were null or empty.
     pub skipped_records: u64,
+    /// How many long documents were copies of earlier ones, and were kept in their splits.
+    pub copies: u64,
+    /// False if the corpus was so large that copies of training documents went uncounted.
+    pub all_copies_counted: bool,
 }

@@ -1,12 +1,13 @@
 //! Deals text to the training, validation and test splits.
 //!
-//! The deal depends on the text and the shares alone: not on the tokenizer, on `train.seed`, or on
+//! The deal depends on the text and the `[data]` settings alone: not on the tokenizer, on `train.seed`, or on
 //! how the stream happened to be cut into pieces.
 
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::copies::{Dealt, SHORTEST_COPY};
 use super::{Part, Split};
 use crate::config::DataConfig;
 use crate::error::Result;
@@ -81,9 +82,24 @@ enum Rule {
         position: u64,
         counts_characters: bool,
     },
-    Grouped {
-        starts: [u64; 2],
-    },
+    Grouped(ByHash),
+}
+
+/// Gives equal documents the same split, with nothing to remember.
+#[derive(Clone, Copy)]
+struct ByHash {
+    starts: [u64; 2],
+    seed: u64,
+}
+
+impl ByHash {
+    fn new(data: &DataConfig) -> Self {
+        Self { starts: contiguous_starts(data, u64::MAX), seed: data.seed }
+    }
+
+    fn hash(self, text: &str) -> u64 {
+        xxh3_64_with_seed(text.as_bytes(), self.seed)
+    }
 }
 
 pub(super) struct Dealer {
@@ -92,11 +108,14 @@ pub(super) struct Dealer {
     pending: String,
     /// The split of the running text that was dealt last, until its file ends.
     open: Option<Split>,
+    /// For a split that keeps copies of long documents together.
+    dealt: Option<(Dealt, ByHash)>,
+    copies: u64,
 }
 
 impl Dealer {
     fn new(rule: Rule) -> Self {
-        Self { rule, pending: String::new(), open: None }
+        Self { rule, pending: String::new(), open: None, dealt: None, copies: 0 }
     }
 
     pub fn all_to(split: Split) -> Self {
@@ -104,11 +123,12 @@ impl Dealer {
     }
 
     pub fn shuffled(data: &DataConfig) -> Self {
-        Self::new(Rule::Shuffled(Box::new(Rounds::new(data))))
+        let dealt = (data.rules >= 2).then(|| (Dealt::default(), ByHash::new(data)));
+        Self { dealt, ..Self::new(Rule::Shuffled(Box::new(Rounds::new(data)))) }
     }
 
     pub fn grouped(data: &DataConfig) -> Self {
-        Self::new(Rule::Grouped { starts: contiguous_starts(data, u64::MAX) })
+        Self::new(Rule::Grouped(ByHash::new(data)))
     }
 
     pub fn contiguous(data: &DataConfig, length: Length) -> Self {
@@ -122,11 +142,8 @@ impl Dealer {
 
     pub fn deal(&mut self, part: Part, emit: Emit) -> Result<()> {
         match part {
-            Part::Document { text, .. } => emit(Piece {
-                split: self.rule.document(text),
-                text,
-                is_document: true,
-                continues: false,
+            Part::Document { text, .. } => self.document(text).map_or(Ok(()), |split| {
+                emit(Piece { split, text, is_document: true, continues: false })
             }),
             Part::Running(text) => {
                 self.pending.push_str(text);
@@ -138,6 +155,31 @@ impl Dealer {
                 Ok(())
             }
         }
+    }
+
+    /// How many copies it has met, and whether it could tell them all.
+    pub fn copies(&self) -> (u64, bool) {
+        (self.copies, self.dealt.as_ref().is_none_or(|(dealt, _)| dealt.has_room()))
+    }
+
+    /// The split of a document, or `None` for a copy of one that is held out: that is scored once.
+    fn document(&mut self, text: &str) -> Option<Split> {
+        let Some((dealt, by_hash)) = self.dealt.as_mut().filter(|_| text.len() >= SHORTEST_COPY)
+        else {
+            return Some(self.rule.document(text));
+        };
+        let hash = by_hash.hash(text);
+        if let Some(split) = dealt.find(hash) {
+            self.copies += 1;
+            return (split == Split::Train).then_some(split);
+        }
+        let split = if dealt.has_room() {
+            self.rule.document(text)
+        } else {
+            split_at(hash, by_hash.starts)
+        };
+        dealt.remember(hash, split);
+        Some(split)
     }
 
     fn deal_pending(&mut self, at_end: bool, emit: Emit) -> Result<()> {
@@ -159,7 +201,7 @@ impl Rule {
         match self {
             Self::AllTo(split) => *split,
             Self::Shuffled(rounds) => rounds.next(text.len()),
-            Self::Grouped { starts } => split_at(xxh3_64(text.as_bytes()), *starts),
+            Self::Grouped(by_hash) => split_at(by_hash.hash(text), by_hash.starts),
             Self::Contiguous { starts, position, counts_characters } => {
                 let split = split_at(*position, *starts);
                 *position += if *counts_characters { text.chars().count() as u64 } else { 1 };
@@ -172,7 +214,7 @@ impl Rule {
     fn running(&mut self, text: &str, at_end: bool) -> Option<(Split, usize)> {
         match self {
             Self::AllTo(split) => Some((*split, text.len())),
-            Self::Grouped { .. } => {
+            Self::Grouped(_) => {
                 unreachable!("a corpus with running text is refused a grouped split")
             }
             Self::Shuffled(rounds) => {
@@ -237,7 +279,7 @@ impl Rounds {
             places: Vec::new(),
             bytes: 0,
             block_length: SHORTEST_BLOCK,
-            generator: generator(0, Stream::Split, 0),
+            generator: generator(data.seed, Stream::Split, 0),
         };
         rounds.shuffle();
         // The first round opens with one place for each split, so three documents are enough.
@@ -273,8 +315,8 @@ impl Rounds {
 }
 
 /// The length of a block after `bytes` of text. It is a small part of that, so that the last round,
-/// which is seldom complete, cannot skew the shares. It grows quickly at first, because nothing
-/// predicts the first token of a block.
+/// which is seldom complete, cannot skew the shares. It grows quickly at first, because the first
+/// token of a block is in no pair.
 fn block_length(bytes: u64) -> usize {
     (bytes / 40).min(512).max(bytes / 200).clamp(SHORTEST_BLOCK as u64, 8192) as usize
 }

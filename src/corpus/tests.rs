@@ -223,3 +223,33 @@ fn an_endless_line_is_refused_at_the_limit() {
         .to_string();
     assert!(message.contains("line 1") && message.contains("64 MiB"), "{message}");
 }
+
+#[test]
+fn copies_of_long_documents_share_a_split_and_are_held_out_once_in_a_large_corpus() {
+    // More than the first table holds.
+    let distinct = Vec::from_iter((0..300_000).map(|number| format!("{number:064}")));
+    let texts = [&distinct[..], &distinct[..]].concat();
+    let ([training, validation, test], _) = deal(&documents(&texts), &[]);
+    let held_out = HashSet::<&String>::from_iter(validation.iter().chain(&test));
+    assert_eq!(held_out.len(), validation.len() + test.len());
+    assert!(!training.iter().any(|text| held_out.contains(text)));
+    assert_eq!(training.len() / 2 + held_out.len(), distinct.len());
+    assert!([validation, test].iter().all(|split| (29_500..30_500).contains(&split.len())));
+}
+
+#[test]
+fn short_repeats_and_the_older_rules_deal_by_position_and_the_seed_changes_the_deal() {
+    let sizes = |text: &str, setting| {
+        deal(&documents(&vec![text.into(); 10]), &[setting]).0.map(|split| split.len())
+    };
+    assert_eq!(sizes(&"a".repeat(63), "data.rules=2"), [8, 1, 1]);
+    assert_eq!(sizes(&"a".repeat(64), "data.rules=2"), [10, 0, 0]);
+    assert_eq!(sizes(&"a".repeat(64), "data.rules=1"), [8, 1, 1]);
+    let texts = Vec::from_iter((0..100).map(|number| number.to_string()));
+    for method in ["data.split=shuffled", "data.split=grouped"] {
+        assert_ne!(
+            deal(&documents(&texts), &[method]),
+            deal(&documents(&texts), &[method, "data.seed=1"])
+        );
+    }
+}

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::tally::{Counter, Tally};
-use super::{CountedText, Dataset, TextSummary};
+use super::groups::{GroupText, Grouper};
+use super::tally::Tally;
+use super::worker::{Worker, join};
+use super::{CountedText, Dataset, Group, PairCounts, TextSummary};
 use crate::corpus::{CHUNK_BYTES, Chunk, Corpus, Packer, Piece, Split};
 use crate::display::hex;
 use crate::error::Result;
-use crate::tokenizer::Tokenizer;
+use crate::tokenizer::{Fidelity, Tokenizer};
 
 /// Counts the pairs of all three splits. The result does not depend on the number of threads.
 pub(crate) fn count(corpus: &Corpus, tokenizer: &Tokenizer) -> Result<Dataset> {
@@ -21,128 +24,89 @@ pub(super) fn count_in_chunks(
     tokenizer: &Tokenizer,
     chunk_bytes: usize,
 ) -> Result<Dataset> {
-    let tallies = Split::ALL.map(|_| Tally::new(tokenizer.vocabulary().size));
-    let mut texts = Split::ALL.map(|_| Measure::default());
+    let (vocab_size, plain_is_document) = (tokenizer.vocabulary().size, corpus.plain_is_document);
+    let tallies = Split::ALL.map(|_| Tally::new(vocab_size));
+    let mut measures = Split::ALL.map(|_| Measure::new());
     let safe_cut = |text: &str| tokenizer.safe_cut(text);
-    let plain_is_document = corpus.plain_is_document;
-    let new_worker = || Worker {
-        tokenizer,
-        plain_is_document,
-        counters: tallies.each_ref().map(Tally::counter),
-        lossless: [true; 3],
-        edges: Vec::new(),
-        ids: Vec::new(),
-    };
-    let packer = Packer::new(chunk_bytes, &safe_cut);
-    let measure = |piece: Piece| {
-        texts[piece.split as usize]
-            .add(Piece { is_document: piece.is_document || plain_is_document, ..piece })
-    };
-    let mut workers = corpus.in_parallel(
+    let threads = corpus.in_parallel(
         "counting pairs",
         &Split::ALL,
-        packer,
-        measure,
-        new_worker,
-        Worker::count,
+        Packer::new(chunk_bytes, &safe_cut),
+        |piece| measures[piece.split as usize].add(piece),
+        || tallies.each_ref().map(|tally| Worker::new(tokenizer, tally, plain_is_document)),
+        |workers, chunk: &Chunk| {
+            chunk.texts().try_for_each(|(span, text)| {
+                workers[span.split as usize].add(chunk.number, span, text)
+            })
+        },
     )?;
 
-    let edges = workers.iter_mut().flat_map(|worker| std::mem::take(&mut worker.edges)).collect();
-    join_chunks(edges, &mut workers[0].counters);
-    let lossless =
-        Split::ALL.map(|split| workers.iter().all(|worker| worker.lossless[split as usize]));
-    drop(workers);
-
-    let pairs = tallies.map(|tally| Arc::new(tally.into_counts()));
-    Ok(Dataset(Split::ALL.map(|split| {
-        let (index, is_held_out) = (split as usize, split != Split::Train);
-        let Measure { bytes, documents, ref hasher } = texts[index];
-        let fingerprint = is_held_out.then(|| hex(hasher.digest128()));
-        CountedText {
-            pairs: pairs[index].clone(),
-            text: TextSummary { bytes, documents, lossless: lossless[index], fingerprint },
-        }
-    })))
+    let mut by_split = Split::ALL.map(|_| Vec::new());
+    for workers in threads {
+        by_split.iter_mut().zip(workers).for_each(|(all, worker)| all.push(worker));
+    }
+    let totals = by_split.map(join);
+    let mut splits = Vec::new();
+    for (((split, tally), totals), measure) in
+        Split::ALL.into_iter().zip(tallies).zip(totals).zip(measures)
+    {
+        let pairs = PairCounts::from_sorted(vocab_size, tally.into_entries());
+        let texts = measure.grouper.finish();
+        let grouped_bytes: u64 = texts.iter().map(|text| text.bytes).sum();
+        let text = TextSummary {
+            bytes: totals.bytes,
+            documents: totals.documents,
+            lossless: totals.fidelity == Fidelity::Lossless,
+            omission: totals.fidelity.omission(),
+            fingerprint: (split != Split::Train).then(|| hex(measure.hasher.digest128())),
+        };
+        splits.push(CountedText {
+            pairs: Arc::new(pairs.expect("a tokenizer's IDs are below its size")),
+            text,
+            extras: totals.extras,
+            groups: texts
+                .into_par_iter()
+                .map(|text| count_group(text, tokenizer))
+                .collect::<Result<_>>()?,
+            grouped_share: grouped_bytes as f64 / measure.bytes.max(1) as f64,
+        });
+    }
+    Ok(Dataset(splits.try_into().expect("there are three")))
 }
 
-#[derive(Default)]
+/// What is taken from a held-out text itself, in order, and is the same for every tokenizer.
 struct Measure {
     bytes: u64,
-    documents: u64,
     hasher: Xxh3,
+    grouper: Grouper,
 }
 
 impl Measure {
+    fn new() -> Self {
+        Self { bytes: 0, hasher: Xxh3::new(), grouper: Grouper::new() }
+    }
+
     fn add(&mut self, piece: Piece) {
-        let opens_document = piece.is_document && !piece.continues;
-        self.bytes += piece.text.len() as u64 + u64::from(opens_document);
-        self.documents += u64::from(opens_document);
-        if piece.split != Split::Train {
-            if !piece.continues {
-                // Bytes that UTF-8 never has.
-                self.hasher.update(&[0xFE + u8::from(piece.is_document)]);
-            }
-            self.hasher.update(piece.text.as_bytes());
+        if piece.split == Split::Train {
+            return;
         }
+        if !piece.continues {
+            // Bytes that UTF-8 never has.
+            self.hasher.update(&[0xFE + u8::from(piece.is_document)]);
+        }
+        self.hasher.update(piece.text.as_bytes());
+        self.bytes += piece.text.len() as u64;
+        self.grouper.add(piece);
     }
 }
 
-/// The ends of a span that a chunk's edge cut. The pair across the cut is counted afterwards.
-struct Edge {
-    chunk: u64,
-    split: Split,
-    is_continued: bool,
-    first_and_last: Option<(u32, u32)>,
-}
-
-struct Worker<'a> {
-    tokenizer: &'a Tokenizer,
-    plain_is_document: bool,
-    counters: [Counter<'a>; 3],
-    lossless: [bool; 3],
-    edges: Vec<Edge>,
-    ids: Vec<u32>,
-}
-
-impl Worker<'_> {
-    fn count(&mut self, chunk: &Chunk) -> Result<()> {
-        let ids = &mut self.ids;
-        for (span, text) in chunk.texts() {
-            let is_document = span.is_document || self.plain_is_document;
-            let boundary = self.tokenizer.vocabulary().boundary.filter(|_| is_document);
-            ids.clear();
-            ids.extend(boundary.filter(|_| !span.is_continued));
-            let opening = ids.len();
-            self.tokenizer.encode_into(text, ids)?;
-            let lossless = &mut self.lossless[span.split as usize];
-            *lossless =
-                *lossless && self.tokenizer.gives_back(text, &ids[opening..], span.is_continued)?;
-            ids.extend(boundary.filter(|_| !span.is_unfinished));
-
-            self.counters[span.split as usize].add(ids);
-            if span.is_continued || span.is_unfinished {
-                let first_and_last = ids.first().copied().zip(ids.last().copied());
-                self.edges.push(Edge {
-                    chunk: chunk.number,
-                    split: span.split,
-                    is_continued: span.is_continued,
-                    first_and_last,
-                });
-            }
-        }
-        Ok(())
-    }
-}
-
-fn join_chunks(mut edges: Vec<Edge>, counters: &mut [Counter; 3]) {
-    edges.sort_by_key(|edge| edge.chunk);
-    let mut previous = None;
-    for edge in edges {
-        previous = previous.filter(|_| edge.is_continued);
-        if let Some((first, last)) = edge.first_and_last
-            && let Some(previous) = previous.replace(last)
-        {
-            counters[edge.split as usize].add(&[previous, first]);
-        }
-    }
+fn count_group(GroupText { kept, bytes }: GroupText, tokenizer: &Tokenizer) -> Result<Group> {
+    let tally = Tally::new(tokenizer.vocabulary().size);
+    // A plain text gets no boundaries here: they would stand wherever a group happens to end.
+    let mut worker = Worker::new(tokenizer, &tally, false);
+    kept.texts().try_for_each(|(span, text)| worker.add(0, span, text))?;
+    let totals = join(vec![worker]);
+    let pairs = tally.into_entries().map(|(input, target, count)| [input, target, count as u32]);
+    let weight = bytes as f64 / kept.text.len() as f64;
+    Ok(Group { pairs: pairs.collect(), extras: totals.extras, bytes: totals.bytes, weight })
 }

@@ -122,6 +122,11 @@ impl PairCounts {
         self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
     }
 
+    /// How often `target` follows `input`.
+    pub(crate) fn count(&self, input: u32, target: u32) -> u64 {
+        self.find(input, target).map_or(0, |pair| self.counts[pair])
+    }
+
     /// Every `(input, target, count)`, in order.
     pub fn iter(&self) -> impl Iterator<Item = (u32, u32, u64)> + '_ {
         (0..self.vocab_size()).flat_map(move |input| {

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-use super::{PairCounts, shift};
+use super::shift;
 use crate::count_map::CountMap;
 
 /// Up to this V, each thread counts in a V x V array of its own.
@@ -41,7 +41,8 @@ impl Tally {
         }
     }
 
-    pub fn into_counts(self) -> PairCounts {
+    /// Every `(input, target, count)`, in order.
+    pub fn into_entries(self) -> impl Iterator<Item = (u32, u32, u64)> {
         let shards = self
             .shards
             .into_iter()
@@ -50,10 +51,7 @@ impl Tally {
         let mut entries = Vec::with_capacity(shards.iter().map(CountMap::len).sum());
         entries.extend(shards.into_iter().flat_map(CountMap::into_entries));
         entries.par_sort_unstable_by_key(|&(key, _)| key);
-        let entries =
-            entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count));
-        PairCounts::from_sorted(self.vocab_size, entries)
-            .expect("a tokenizer's IDs are below its size")
+        entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count))
     }
 
     fn lock(&self, shard: usize) -> MutexGuard<'_, CountMap<1>> {

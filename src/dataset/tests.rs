@@ -6,7 +6,7 @@ use super::batch::PairSampler;
 use super::count::count_in_chunks;
 use super::tally::Tally;
 use super::*;
-use crate::config::BatchSize;
+use crate::config::{BatchSize, TokenizerKind};
 use crate::corpus::{Corpus, Source};
 use crate::testing::{assert_near, seeded, settings};
 use crate::tokenizer::Tokenizer;
@@ -69,7 +69,7 @@ proptest! {
         sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
         drop(counters);
         prop_assert_eq!(
-            Some(tally.into_counts()),
+            PairCounts::from_sorted(vocab_size, tally.into_entries()),
             PairCounts::from_sequences(vocab_size, &sequences)
         );
     }
@@ -131,6 +131,10 @@ proptest! {
                 counted.text.bytes as usize,
                 texts.iter().map(|text| text.len() + usize::from(as_documents)).sum::<usize>()
             );
+            if tokenizer.vocabulary().kind != TokenizerKind::Pretrained {
+                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap()[Split::Test];
+                prop_assert_eq!(counted, uncut);
+            }
         }
     }
 }
@@ -140,7 +144,10 @@ fn the_tally_loses_nothing_when_its_buffers_fill() {
     let ids = Vec::from_iter((0..1_200_000_u64).map(|at| (at * at / 7 % 1009) as u32));
     let tally = Tally::new(1009);
     tally.counter().add(&ids);
-    assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(1009, &[ids]));
+    assert_eq!(
+        PairCounts::from_sorted(1009, tally.into_entries()),
+        PairCounts::from_sequences(1009, &[ids])
+    );
 }
 
 #[test]

@@ -1,14 +1,20 @@
 //! The exact loss of a whole text, and the figures that follow from it.
 
+use std::collections::HashSet;
+use std::f64::consts::LN_2;
+
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::LanguageModel;
+use super::interval::Spread;
 use crate::baseline::Baselines;
 use crate::config::{DataConfig, Settings};
 use crate::corpus::{Corpus, Listener, Source, Split};
-use crate::dataset::{self, CountedText};
+use crate::dataset::{self, CountedText, Group};
 use crate::display::{counted, listed};
 use crate::error::{Error, Result};
+use crate::tokenizer::Omission;
 
 /// The settings that say how to read a file, and nothing of what a run is.
 const READING_KEYS: [&str; 4] = ["data.encoding", "data.field", "data.document", "data.verbatim"];
@@ -23,16 +29,24 @@ pub struct Evaluation {
     pub pairs: u64,
     /// The mean of -ln p(target), in nats.
     pub loss: f64,
+    /// The 95% interval of `loss`, unless the text is too short for one or is the training split.
+    pub interval: Option<[f64; 2]>,
     /// exp(loss).
     pub perplexity: f64,
-    /// The summed loss in bits, over the text's length in UTF-8. It compares across tokenizers.
+    /// The size of a code for the text, over its length in UTF-8. It compares across tokenizers.
     pub bits_per_byte: f64,
+    /// Whether that code holds the whole text.
+    pub complete: bool,
+    /// If it does not, why.
+    pub omission: Option<Omission>,
     /// Whether the tokens give the text back.
     pub lossless: bool,
     /// The share of the predicted tokens that are `<unk>`.
     pub unknown_rate: f64,
     /// The losses of counted models on the same pairs.
     pub baselines: Baselines,
+    #[serde(skip)]
+    pub(crate) bits_spread: Spread,
 }
 
 impl LanguageModel {
@@ -53,6 +67,17 @@ impl LanguageModel {
         corpus.plain_is_document = self.vocabulary().boundary.is_some();
         let dataset = dataset::count(&corpus, self.tokenizer())?;
         let provenance = corpus.provenance();
+        let trained_on = HashSet::<&String>::from_iter(
+            self.setup.provenance.files[0].iter().map(|file| &file.fingerprint),
+        );
+        for file in
+            provenance.files.iter().flatten().filter(|file| trained_on.contains(&file.fingerprint))
+        {
+            corpus.notify(&format!(
+                "the model was trained on {}, so this is no held-out figure, and flatters it",
+                file.path.display()
+            ))?;
+        }
         if let skipped @ 1.. = provenance.skipped_records {
             corpus.notify(&format!("skipped {}", counted(skipped, "null or empty record")))?;
         }
@@ -76,15 +101,36 @@ impl LanguageModel {
         Ok(settings.resolve()?.data)
     }
 
+    /// A group's nats and pairs, and its bits and bytes.
+    fn ratios(&self, group: &Group) -> ((f64, f64), (f64, f64)) {
+        let (mut nats, mut pairs) = (0.0, 0.0);
+        for &[input, target, count] in &group.pairs {
+            nats -= f64::from(count) * self.predictor.log_probability(input, target);
+            pairs += f64::from(count);
+        }
+        let bits = (nats + self.extra_costs().of_all(&group.extras)) / LN_2;
+        let weighted = |above: f64, below: f64| (group.weight * above, group.weight * below);
+        (weighted(nats, pairs), weighted(bits, group.bytes as f64))
+    }
+
     fn evaluate_counts(&self, scored: &CountedText) -> Option<Evaluation> {
         let pairs = Some(scored.pairs.total()).filter(|&pairs| pairs > 0)?;
         let loss = self.predictor.loss(&scored.pairs);
+        let nats = loss * pairs as f64 + self.extra_costs().of_all(&scored.extras);
+        let (losses, bits): (Vec<_>, Vec<_>) =
+            scored.groups.par_iter().map(|group| self.ratios(group)).unzip();
+        let interval = Spread::of_ratio(&losses, scored.grouped_share).interval(loss);
+        let omission = self.omission(scored.text.omission);
         Some(Evaluation {
             step: self.step,
             pairs,
             loss,
             perplexity: loss.exp(),
-            bits_per_byte: loss * pairs as f64 / std::f64::consts::LN_2 / scored.text.bytes as f64,
+            interval: interval.map(|[low, high]| [low.max(0.0), high]),
+            bits_per_byte: nats / LN_2 / scored.text.bytes as f64,
+            complete: omission.is_none(),
+            omission,
+            bits_spread: Spread::of_ratio(&bits, scored.grouped_share),
             lossless: scored.text.lossless,
             unknown_rate: scored.pairs.target_share(self.vocabulary().unknown),
             baselines: Baselines::new(self.predictor.training_pairs(), &scored.pairs),

@@ -1,20 +1,23 @@
 //! A trained model with its tokenizer. Every use of a run goes through it.
 
 mod evaluate;
+mod extras;
+mod interval;
 mod sample;
 mod score;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use evaluate::Evaluation;
+use extras::ExtraCosts;
 pub use sample::{Sampler, Sampling};
 pub use score::{Explanation, Score, Token, TokenScore};
 
 use crate::corpus::Split;
-use crate::dataset::shift;
+use crate::dataset::{FIRST_TOKEN, shift};
 use crate::error::Result;
 use crate::model::{Predictor, Tensors};
-use crate::tokenizer::{Tokenizer, Vocabulary};
+use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
 use crate::train::{Checkpoint, Setup, Trainer};
 
 /// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
@@ -23,6 +26,7 @@ pub struct LanguageModel {
     setup: Arc<Setup>,
     step: u64,
     pub(crate) predictor: Arc<Predictor>,
+    extra_costs: Arc<OnceLock<ExtraCosts>>,
 }
 
 impl Trainer {
@@ -35,7 +39,12 @@ impl Trainer {
 
 impl LanguageModel {
     pub(crate) fn new(setup: &Arc<Setup>, step: u64, weights: &Tensors) -> Result<Self> {
-        Ok(Self { setup: setup.clone(), step, predictor: Arc::new(setup.model().freeze(weights)?) })
+        Ok(Self {
+            setup: setup.clone(),
+            step,
+            predictor: Arc::new(setup.model().freeze(weights)?),
+            extra_costs: Arc::default(),
+        })
     }
 
     /// ln p of every token after `input`.
@@ -71,6 +80,22 @@ impl LanguageModel {
     /// The step that its weights are from.
     pub fn step(&self) -> u64 {
         self.step
+    }
+
+    /// ln p of `id` as the first token of running text: its add-one unigram probability.
+    pub(crate) fn first_token_log_prob(&self, id: u32) -> f64 {
+        -self.extra_costs().of(FIRST_TOKEN, id)
+    }
+
+    fn extra_costs(&self) -> &ExtraCosts {
+        self.extra_costs.get_or_init(|| ExtraCosts::new(&self.setup))
+    }
+
+    /// Why a text's cost is not all paid, given what its tokens are known to lack.
+    fn omission(&self, lacking: Option<Omission>) -> Option<Omission> {
+        let needs_spelling = self.vocabulary().unknown.is_some();
+        let is_too_old = needs_spelling && !self.extra_costs().can_spell();
+        lacking.or(is_too_old.then_some(Omission::OlderFormat))
     }
 
     pub(crate) fn validation_loss(&self) -> f64 {

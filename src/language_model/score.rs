@@ -6,11 +6,13 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
-use super::LanguageModel;
+use super::{ExtraCosts, LanguageModel};
 use crate::config::{DataConfig, Encoding};
 use crate::corpus::{self, LONGEST_RECORD, LastLineEnd, Part};
 use crate::dataset::shift;
 use crate::error::{Error, Result};
+use crate::tokenizer::Fidelity;
+use crate::tokenizer::spelling::{Position, Speller};
 
 /// The figures of one text.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +28,11 @@ pub struct Score {
     pub log_probability: f64,
     /// How many of the predicted tokens are `<unk>`.
     pub unknown: u64,
+    /// The size of a code for the text, over its length in UTF-8. It pays for first tokens, and
+    /// spells unknown ones, so it is the figure to rank texts by.
+    pub bits_per_byte: f64,
+    /// Whether that code holds the whole text.
+    pub complete: bool,
 }
 
 /// A text, token by token. It holds only their IDs, and works the rest out as it is asked.
@@ -63,15 +70,36 @@ pub struct TokenScore {
     pub expected_probability: f64,
 }
 
-/// The IDs of some documents, end to end.
-#[derive(Default)]
+/// The IDs of some documents, end to end, and what they cost beside their pairs.
 struct Encoded {
     ids: Vec<u32>,
     /// Where each document ends. No pair crosses an end.
     ends: Vec<usize>,
+    bytes: usize,
+    extra_nats: f64,
+    fidelity: Fidelity,
+}
+
+/// Adds up the cost of what is spelled.
+struct Spender<'a>(&'a ExtraCosts, &'a mut f64);
+
+impl Speller for Spender<'_> {
+    fn add(&mut self, context: u32, symbol: u32, count: u64) {
+        *self.1 += count as f64 * self.0.of(context, symbol);
+    }
 }
 
 impl Encoded {
+    fn new() -> Self {
+        Self {
+            ids: Vec::new(),
+            ends: Vec::new(),
+            bytes: 0,
+            extra_nats: 0.0,
+            fidelity: Fidelity::Lossless,
+        }
+    }
+
     fn pairs(&self) -> impl Iterator<Item = (u32, u32)> {
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         starts.zip(&self.ends).flat_map(|(start, &end)| {
@@ -100,7 +128,7 @@ impl LanguageModel {
         name: &Path,
         data: &DataConfig,
     ) -> Result<Explanation> {
-        let (mut encoded, mut running, mut bytes) = (Encoded::default(), String::new(), 0);
+        let (mut encoded, mut running, mut bytes) = (Encoded::new(), String::new(), 0);
         let mut take = |part: Part| {
             if let Part::Document { text, .. } | Part::Running(text) = part {
                 bytes += text.len();
@@ -135,19 +163,34 @@ impl LanguageModel {
 
     /// Scores one line or record that has been read already.
     pub(crate) fn score_document(&self, text: &str) -> Result<Score> {
-        let mut encoded = Encoded::default();
+        let mut encoded = Encoded::new();
         self.encode_document(text, &mut encoded)?;
         Ok(self.score_encoded(&encoded))
     }
 
     /// Appends the IDs of `text`, between boundaries if the run has one.
     fn encode_document(&self, text: &str, encoded: &mut Encoded) -> Result<()> {
-        if !text.is_empty() {
-            encoded.ids.extend(self.vocabulary().boundary);
-            self.tokenizer().encode_into(text, &mut encoded.ids)?;
-            encoded.ids.extend(self.vocabulary().boundary);
-            encoded.ends.push(encoded.ids.len());
+        if text.is_empty() {
+            return Ok(());
         }
+        let Encoded { ids, ends, bytes, extra_nats, fidelity } = encoded;
+        let (boundary, start) = (self.vocabulary().boundary, ids.len());
+        ids.extend(boundary);
+        let mut done = 0;
+        for piece in self.tokenizer().safe_pieces(text) {
+            let (opens, closes) = (done == 0, done + piece.len() == text.len());
+            let position = Position { is_document: boundary.is_some(), opens, closes };
+            let spender = &mut Spender(self.extra_costs(), extra_nats);
+            *fidelity =
+                self.tokenizer().encode_and_spell(piece, position, *fidelity, ids, spender)?;
+            done += piece.len();
+        }
+        ids.extend(boundary);
+        if let (Some(&first), None) = (ids.get(start), boundary) {
+            *extra_nats -= self.first_token_log_prob(first);
+        }
+        *bytes += text.len() + usize::from(boundary.is_some());
+        ends.push(ids.len());
         Ok(())
     }
 
@@ -160,7 +203,17 @@ impl LanguageModel {
             unknown += u64::from(Some(target) == self.vocabulary().unknown);
         }
         let loss = (pairs > 0).then(|| (0.0 - log_probability) / pairs as f64);
-        Score { pairs, loss, perplexity: loss.map(f64::exp), log_probability, unknown }
+        Score {
+            pairs,
+            loss,
+            perplexity: loss.map(f64::exp),
+            log_probability,
+            unknown,
+            bits_per_byte: (encoded.extra_nats - log_probability)
+                / std::f64::consts::LN_2
+                / encoded.bytes as f64,
+            complete: self.omission(encoded.fidelity.omission()).is_none(),
+        }
     }
 
     fn token(&self, id: u32) -> Token {

@@ -1,10 +1,12 @@
 //! One HTML page about a run, with nothing to fetch. Like training, it leaves the test split alone.
 
+mod chart;
 mod curves;
+mod overlay;
 mod tables;
 
 use minijinja::value::Serde;
-use minijinja::{Environment, context};
+use minijinja::{Environment, Value, context};
 
 use crate::config::ModelKind;
 use crate::corpus::Split;
@@ -14,6 +16,7 @@ use crate::language_model::Sampling;
 use crate::run::Run;
 use crate::train::Checkpoint;
 use curves::Curves;
+pub use overlay::overlay;
 
 /// What every report starts with, and so how an earlier one is told from a user's own page.
 pub(crate) const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
@@ -26,12 +29,7 @@ pub fn report(run: &Run) -> Result<String> {
     let validation = &dataset[Split::Validation];
     let evaluation = model.evaluate(Split::Validation)?;
     let floor = dataset[Split::Train].pairs.floor();
-    let curves = Curves {
-        history: &history,
-        best: (evaluation.step, evaluation.loss),
-        baselines: evaluation.baselines,
-        floor,
-    };
+    let curves = Curves { history: &history, best: &evaluation, floor };
 
     let has_documents = tokenizer.vocabulary().boundary.is_some();
     let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
@@ -40,9 +38,11 @@ pub fn report(run: &Run) -> Result<String> {
         .collect::<Result<Vec<_>>>()?;
     let absolute = std::fs::canonicalize(run.path()).map_err(Error::io("find", run.path()))?;
 
+    let name = printable(&absolute.file_name().unwrap_or_default().to_string_lossy());
+
     let page = context! {
-        signature => SIGNATURE,
-        name => printable(&absolute.file_name().unwrap_or_default().to_string_lossy()),
+        name => name.clone(),
+        omission => evaluation.omission.map(|omission| omission.to_string()),
         tokenizer => tokenizer.vocabulary().kind.to_string(),
         vocab_size => tokenizer.vocabulary().size,
         model => config.model.to_string(),
@@ -51,14 +51,19 @@ pub fn report(run: &Run) -> Result<String> {
         floor,
         belief => (-evaluation.loss).exp(),
         evaluation => Serde(&evaluation),
-        whole_curve => curves.whole().map_err(|reason| Error::Report(reason.into()))?,
-        close_up => curves.close_up().map_err(|reason| Error::Report(reason.into()))?,
+        whole_curve => curves.whole().to_svg()?,
+        close_up => curves.close_up().to_svg()?,
         heat_map => Serde(tables::heat_map(predictor, tokenizer)),
         successors => Serde(tables::successors(predictor, tokenizer)),
         costliest => Serde(tables::costliest(predictor, tokenizer, &validation.pairs)),
         samples,
         settings => printable(&config.to_toml()),
     };
+    render(&format!("{name}: a bigram run"), include_str!("page.html"), page)
+}
+
+fn render(title: &str, body: &str, page: Value) -> Result<String> {
+    let page = context! { title, signature => SIGNATURE, ..page };
     let mut environment = Environment::new();
     environment.add_filter("grouped", grouped);
     environment.add_filter("percent", percent);
@@ -66,6 +71,6 @@ pub fn report(run: &Run) -> Result<String> {
     environment.add_filter("fixed", |value: f64, digits: usize| format!("{value:.digits$}"));
     // The name's extension is what turns escaping on.
     environment
-        .render_named_str("page.html", include_str!("page.html"), page)
+        .render_named_str("page.html", &[include_str!("head.html"), body].concat(), page)
         .map_err(|reason| Error::Report(reason.into()))
 }

@@ -172,8 +172,10 @@ impl Contents {
             .tensors
             .remove(name)
             .filter(|tensor| Tensor::dtype(tensor) == dtype && fits(tensor.dims()));
-        tensor.ok_or_else(|| {
-            Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
-        })
+        tensor.ok_or_else(|| self.misfit(name))
+    }
+
+    pub fn misfit(&self, name: &str) -> Error {
+        Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
     }
 }

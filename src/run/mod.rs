@@ -7,6 +7,7 @@
 mod checkpoint;
 mod config_file;
 mod container;
+mod counts;
 mod folder;
 mod record;
 mod resume;
@@ -98,6 +99,11 @@ impl Run {
     /// Its settings.
     pub fn config(&self) -> &Config {
         &self.setup.config
+    }
+
+    /// Its settings, without the defaults that follow from other settings.
+    pub(crate) fn chosen_settings(&self) -> Result<Settings> {
+        Settings::load(self.path.join(CONFIG))
     }
 
     /// Its tokenizer.

@@ -1,17 +1,14 @@
 //! `counts.safetensors`: the splits' pair counts, and the record of where they came from.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
-use candle_core::{DType, Device, Tensor};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::container::{self, Contents};
+use super::{container, counts};
 use crate::config::{Config, Origin, Values, Written};
 use crate::corpus::{CorpusFile, Provenance, Split};
-use crate::dataset::{CountedText, Dataset, PairCounts, TextSummary};
+use crate::dataset::{Dataset, TextSummary};
 use crate::display::hex;
 use crate::error::{Error, Result};
 use crate::run_files::FORMAT;
@@ -35,6 +32,10 @@ struct Body {
     resolved: StoredSettings,
     files: [Vec<CorpusFile>; 3],
     skipped_records: u64,
+    #[serde(default)]
+    copies: u64,
+    #[serde(default)]
+    all_copies_counted: bool,
     texts: [TextSummary; 3],
     vocabulary: Vocabulary,
     tokenizer_checksum: String,
@@ -80,6 +81,8 @@ impl Record {
             resolved: StoredSettings { written: config.to_values(), ..StoredSettings::default() },
             files: provenance.files.clone(),
             skipped_records: provenance.skipped_records,
+            copies: provenance.copies,
+            all_copies_counted: provenance.all_copies_counted,
             texts: Split::ALL.map(|split| dataset[split].text.clone()),
             vocabulary: tokenizer.vocabulary(),
             tokenizer_checksum,
@@ -107,7 +110,8 @@ impl Record {
     }
 
     pub fn provenance(&self) -> Provenance {
-        Provenance { files: self.body.files.clone(), skipped_records: self.body.skipped_records }
+        let Body { skipped_records, copies, all_copies_counted, .. } = self.body;
+        Provenance { files: self.body.files.clone(), skipped_records, copies, all_copies_counted }
     }
 
     /// The name that the run was given, without reading or checking its counts.
@@ -119,59 +123,16 @@ impl Record {
     }
 
     pub fn write(&self, path: &Path, dataset: &Dataset) -> Result<()> {
-        let mut tensors = BTreeMap::new();
-        for split in Split::ALL {
-            let pairs = &dataset[split].pairs;
-            tensors.extend([
-                (
-                    format!("{split}.inputs"),
-                    Tensor::from_iter(pairs.iter().map(|(input, ..)| input), &Device::Cpu)?,
-                ),
-                (format!("{split}.targets"), Tensor::new(pairs.targets(), &Device::Cpu)?),
-                (
-                    format!("{split}.counts"),
-                    Tensor::from_iter(
-                        pairs.counts().iter().map(|&count| count as i64),
-                        &Device::Cpu,
-                    )?,
-                ),
-            ]);
-        }
-        container::write(path, &self.body, &tensors)
+        container::write(path, &self.body, &counts::to_tensors(dataset)?)
     }
 
     pub fn read(path: &Path) -> Result<(Self, Dataset)> {
-        let (body, format, mut contents) = container::read(path)?;
-        let record = Self { format, body };
-        let [train, validation, test] =
-            Split::ALL.map(|split| record.take_split(&mut contents, split, path));
-        Ok((record, Dataset([train?, validation?, test?])))
-    }
-
-    fn take_split(
-        &self,
-        contents: &mut Contents,
-        split: Split,
-        path: &Path,
-    ) -> Result<CountedText> {
-        let inputs: Vec<u32> = contents
-            .take(&format!("{split}.inputs"), DType::U32, |shape| shape.len() == 1)?
-            .to_vec1()?;
-        let mut beside = |name, dtype| {
-            contents.take(&format!("{split}.{name}"), dtype, |shape| shape == [inputs.len()])
-        };
-        let (targets, counts) = (
-            beside("targets", DType::U32)?.to_vec1::<u32>()?,
-            beside("counts", DType::I64)?.to_vec1::<i64>()?,
-        );
-        let entries = inputs
-            .iter()
-            .zip(targets)
-            .zip(counts)
-            .map(|((&input, target), count)| (input, target, count as u64));
-        let pairs = PairCounts::from_sorted(self.body.vocabulary.size, entries)
-            .ok_or_else(|| Error::damaged(path, "has pairs out of order"))?;
-        Ok(CountedText { pairs: Arc::new(pairs), text: self.body.texts[split as usize].clone() })
+        let (body, format, mut contents) = container::read::<Body>(path)?;
+        let [train, validation, test] = Split::ALL.map(|split| {
+            let text = body.texts[split as usize].clone();
+            counts::take_split(&mut contents, format, split, text, body.vocabulary.size)
+        });
+        Ok((Self { format, body }, Dataset([train?, validation?, test?])))
     }
 
     pub fn read_tokenizer(&self, path: &Path) -> Result<Tokenizer> {

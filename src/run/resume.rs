@@ -79,11 +79,10 @@ fn chosen_run(settings: &mut Settings, options: &Options) -> Result<PathBuf> {
 }
 
 fn raise_steps(run: &mut Run, steps: u64) -> Result<()> {
-    let path = run.path.join(CONFIG);
+    let (path, mut asked) = (run.path.join(CONFIG), run.chosen_settings()?);
     let config = &mut Arc::make_mut(&mut run.setup).config;
     config.train.steps = steps;
     // Neither is a default any longer.
-    let mut asked = Settings::load(&path)?;
     (asked.train.steps, asked.train.eval_every) = (Some(steps), Some(config.train.eval_every));
     config_file::write(&path, config, &asked)
 }

@@ -22,7 +22,7 @@ impl Tokenizer {
     pub(crate) fn safe_cut(&self, text: &str) -> Option<usize> {
         match self.vocabulary.kind {
             TokenizerKind::Char | TokenizerKind::Byte => anywhere(text),
-            TokenizerKind::Word => text.rfind(char::is_whitespace).filter(|&at| at > 0),
+            TokenizerKind::Word => before_white_space(text),
             TokenizerKind::Bpe | TokenizerKind::Pretrained => self.tried_cut(text),
         }
     }

@@ -52,7 +52,7 @@ impl Direct {
                     out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
                 });
             }
-            Self::Word { ids, unknown } => ids.look_up(text, |number| {
+            Self::Word { ids, unknown } => ids.look_up(text, |_, number| {
                 out.push((number as u32).checked_sub(1).unwrap_or(*unknown))
             }),
         }

@@ -10,6 +10,7 @@ mod fit;
 mod hub;
 mod json;
 mod pretrained;
+pub(crate) mod spelling;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ use tokenizers::{DecodeOptions, EncodeOptions};
 use crate::config::TokenizerKind;
 use crate::error::{Error, Result};
 use direct::Direct;
+pub(crate) use spelling::Fidelity;
+pub use spelling::Omission;
 
 /// What a tokenizer.json does not say about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,8 @@ pub struct Tokenizer {
     vocabulary: Vocabulary,
     library: tokenizers::Tokenizer,
     direct: Option<Direct>,
+    /// Whether a text has the same tokens with a space before it, as under SentencePiece.
+    drops_leading_space: bool,
 }
 
 impl Tokenizer {
@@ -65,7 +70,10 @@ impl Tokenizer {
         };
         let library = library.map_err(Error::tokenizer("be loaded"))?;
         let direct = Direct::new(&library, &vocabulary);
-        Ok(Self { json, vocabulary, library, direct })
+        let mut tokenizer = Self { json, vocabulary, library, direct, drops_leading_space: false };
+        tokenizer.drops_leading_space = vocabulary.kind == TokenizerKind::Pretrained
+            && tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();
+        Ok(tokenizer)
     }
 
     /// The text of its tokenizer.json.
@@ -122,28 +130,19 @@ impl Tokenizer {
         Ok(self.respelled(text))
     }
 
-    /// Whether `ids` give `text` back. If the text continues another, a space may join the two.
-    pub(crate) fn gives_back(&self, text: &str, ids: &[u32], continues: bool) -> Result<bool> {
-        let Vocabulary { kind, unknown, always_lossless, .. } = self.vocabulary;
-        if always_lossless {
-            return Ok(true);
-        }
-        if unknown.is_some_and(|unknown| ids.contains(&unknown)) {
-            return Ok(false);
-        }
-        if kind == TokenizerKind::Char {
-            return Ok(true);
-        }
-        let decoded = self.decode(ids)?;
-        Ok(decoded == text || continues && text.strip_prefix(' ') == Some(&decoded))
+    /// One token as tokenizer.json spells it, such as `Ġthe`.
+    pub(crate) fn spelling(&self, id: u32) -> String {
+        self.library.id_to_token(id).map_or(format!("<unused {id}>"), |token| self.respelled(token))
+    }
+
+    /// Whether `id` has a token. A pretrained tokenizer's IDs can have gaps.
+    pub(crate) fn has_token(&self, id: u32) -> bool {
+        self.vocabulary.kind != TokenizerKind::Pretrained || self.library.id_to_token(id).is_some()
     }
 
     /// One token's own bytes, which need not be whole characters.
     pub fn token(&self, id: u32) -> Vec<u8> {
-        let Some(token) = self.library.id_to_token(id) else {
-            return format!("<unused {id}>").into_bytes();
-        };
-        let token = self.respelled(token);
+        let token = self.spelling(id);
         let is_byte_level =
             matches!(self.library.get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level

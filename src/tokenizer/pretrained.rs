@@ -74,9 +74,16 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
             "id": boundary, "content": super::json::BOUNDARY, "special": true,
             "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
         });
-        // Loaders number an added token themselves, unless the model has it.
+        // Loaders number the added tokens that the model lacks from the length of its vocabulary.
+        // So the boundary joins the vocabulary, to keep its ID, and they all join it with it.
+        let mut joining = Vec::from_iter(added_tokens(&file).cloned());
+        joining.push(token.clone());
         if let Some(vocab) = file["model"]["vocab"].as_object_mut() {
-            vocab.insert(super::json::BOUNDARY.to_owned(), boundary.into());
+            for token in &joining {
+                vocab
+                    .entry(token["content"].as_str().unwrap_or_default())
+                    .or_insert(token["id"].clone());
+            }
         }
         file["added_tokens"] = added_tokens(&file).cloned().chain([token]).collect();
     }
@@ -88,6 +95,17 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
         always_lossless,
     };
     let tokenizer = Tokenizer::from_json(file.to_string(), vocabulary)?;
+    for token in added_tokens(&file) {
+        let (id, content) =
+            (token["id"].as_u64().unwrap_or(0), token["content"].as_str().unwrap_or_default());
+        let spellings = [content.to_owned(), format!("{UNSPELLABLE}{content}")];
+        let loaded = spellings.iter().find_map(|spelling| tokenizer.library.token_to_id(spelling));
+        if let Some(loaded) = loaded.filter(|&loaded| u64::from(loaded) != id) {
+            return Err(unusable(&format!(
+                "its added token {content:?} has the ID {id}, but loads as {loaded}"
+            )));
+        }
+    }
     if tokenizer.library.get_vocab(true).any(|(_, id)| id as usize >= vocabulary.size) {
         return Err(unusable("the IDs of its added tokens disagree with its vocabulary"));
     }

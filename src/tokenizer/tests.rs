@@ -3,6 +3,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::spelling::{Position, Speller, TOSS};
 use super::*;
 use crate::testing::{config, corpus, seeded, settings};
 
@@ -77,8 +78,45 @@ pub fn adopted(file: &Value, needs_boundary: bool) -> Tokenizer {
     pretrained::adopt(&file.to_string(), needs_boundary).unwrap()
 }
 
+/// What was spelled, in order.
+impl Speller for Vec<(u32, u32)> {
+    fn add(&mut self, context: u32, symbol: u32, count: u64) {
+        self.extend(std::iter::repeat_n((context, symbol), count as usize));
+    }
+}
+
+/// The fidelity of `text`, its IDs, and the bytes that were spelled beside them.
+fn spelled(tokenizer: &Tokenizer, text: &str, is_document: bool) -> (Fidelity, Vec<u32>, Vec<u8>) {
+    let (position, mut ids, mut pairs) =
+        (Position { is_document, opens: true, closes: true }, Vec::new(), Vec::new());
+    let fidelity =
+        tokenizer.encode_and_spell(text, position, Fidelity::Lossless, &mut ids, &mut pairs);
+    let bytes = pairs
+        .into_iter()
+        .filter(|&(context, _)| context != TOSS)
+        .filter_map(|(_, symbol)| symbol.try_into().ok());
+    (fidelity.unwrap(), ids, bytes.collect())
+}
+
+fn fidelity(tokenizer: &Tokenizer, text: &str) -> Fidelity {
+    spelled(tokenizer, text, true).0
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
+
+    #[test]
+    fn every_byte_is_in_a_known_token_or_is_spelled(text in TEXT, is_document: bool) {
+        for tokenizer in BUILT_IN.iter() {
+            let (fidelity, ids, mut bytes) = spelled(tokenizer, &text, is_document);
+            prop_assert_eq!((fidelity.omission(), &ids), (None, &tokenizer.encode(&text).unwrap()));
+            let known = ids.into_iter().filter(|&id| Some(id) != tokenizer.vocabulary.unknown);
+            bytes.extend(known.flat_map(|id| tokenizer.token(id)));
+            let mut expected = text.clone().into_bytes();
+            [&mut bytes, &mut expected].into_iter().for_each(|bytes| bytes.sort_unstable());
+            prop_assert_eq!(bytes, expected);
+        }
+    }
 
     /// Ties the direct lookups to the saved file, as both generations of the library read it.
     #[test]
@@ -103,7 +141,7 @@ proptest! {
             let has_unknown =
                 tokenizer.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
             prop_assert_eq!(
-                tokenizer.gives_back(&text, &ids, false).unwrap(),
+                fidelity(tokenizer, &text) == Fidelity::Lossless,
                 !has_unknown && tokenizer.decode(&ids).unwrap() == text
             );
         }
@@ -150,10 +188,13 @@ fn a_pretrained_tokenizer_adds_pads_and_cuts_nothing() {
     assert_eq!(bert.encode("The").unwrap(), [4]);
     assert_eq!(bert.encode("the and the and the aing").unwrap(), [4, 5, 4, 5, 4, 9, 70]);
     assert_eq!((bert.vocabulary.size, bert.vocabulary.unknown), (71, Some(1)));
-    assert!(
-        bert.gives_back("the", &[4], false).unwrap()
-            && !bert.gives_back("The", &[4], false).unwrap()
+    let omissions =
+        [Omission::Case, Omission::WhiteSpace, Omission::CaseAndWhiteSpace, Omission::Characters];
+    assert_eq!(
+        ["The", "the  and", "The\nand", "thé"].map(|text| fidelity(&bert, text)),
+        omissions.map(Fidelity::Lacking)
     );
+    assert_eq!(fidelity(&bert, "the"), Fidelity::Lossless);
 }
 
 #[test]
@@ -196,4 +237,36 @@ fn a_broken_tokenizer_file_is_refused_with_its_reason() {
         let message = pretrained::adopt(text, false).err().unwrap().to_string();
         assert!(message.contains(reason), "{message}");
     }
+}
+
+#[test]
+fn a_metaspace_tokenizer_is_lossless_on_a_block_that_starts_with_a_space_and_spells_its_unknowns() {
+    let mut file = sentencepiece_style();
+    let metaspace = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
+    (file["normalizer"], file["pre_tokenizer"], file["decoder"]) =
+        (Value::Null, metaspace.clone(), metaspace);
+    let tokenizer = adopted(&file, false);
+    assert_eq!(spelled(&tokenizer, " the end", false).0, Fidelity::Lossless);
+    assert_eq!(fidelity(&tokenizer, " the end"), Fidelity::Lacking(Omission::WhiteSpace));
+    let (fidelity, _, bytes) = spelled(&tokenizer, " the 語 end!", false);
+    assert_eq!((fidelity, bytes.as_slice()), (Fidelity::Spelled, "語!".as_bytes()));
+}
+
+#[test]
+fn a_boundary_moves_no_added_token_and_an_id_that_would_move_is_refused() {
+    let with_added = |id: usize| {
+        let mut file = bert_style();
+        file["model"]["vocab"]["##ing"] = 61.into();
+        let mut token = special(id, "covid");
+        token["special"] = false.into();
+        file["added_tokens"].as_array_mut().unwrap().push(token);
+        file
+    };
+    for needs_boundary in [false, true] {
+        let tokenizer = adopted(&with_added(62), needs_boundary);
+        assert_eq!(tokenizer.encode("the covid").unwrap(), [4, 62]);
+        assert_eq!(tokenizer.vocabulary.boundary, needs_boundary.then_some(63));
+    }
+    let message = pretrained::adopt(&with_added(64).to_string(), false).err().unwrap().to_string();
+    assert!(message.contains("\"covid\" has the ID 64, but loads as 62"), "{message}");
 }

@@ -1,6 +1,7 @@
 //! Finding words and looking them up, at the speed that a large corpus needs.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
@@ -38,9 +39,9 @@ fn padded<const N: usize>(bytes: &[u8], padding: u8) -> [u8; N] {
     array
 }
 
-/// Calls `found` with what `text.split_whitespace()` gives, looking at 64 bytes at a time.
+/// Calls `found` with the place of each word that `text.split_whitespace()` gives, looking at 64 bytes at a time.
 #[inline(always)]
-fn for_each_word<'a>(text: &'a str, mut found: impl FnMut(Word<'a>)) {
+fn for_each_word(text: &str, mut found: impl FnMut(Range<usize>)) {
     let (mut start, mut in_word, mut spill) = (0, false, 0);
     for (index, block) in text.as_bytes().chunks(64).enumerate() {
         let offset = 64 * index;
@@ -71,7 +72,7 @@ fn for_each_word<'a>(text: &'a str, mut found: impl FnMut(Word<'a>)) {
                 start = offset + starts.trailing_zeros() as usize;
                 starts &= starts - 1;
             }
-            found(Word::within(text, start, offset + ends.trailing_zeros() as usize));
+            found(start..offset + ends.trailing_zeros() as usize);
             (ends, in_word) = (ends & (ends - 1), false);
         }
         if starts != 0 {
@@ -79,7 +80,7 @@ fn for_each_word<'a>(text: &'a str, mut found: impl FnMut(Word<'a>)) {
         }
     }
     if in_word {
-        found(Word::within(text, start, text.len()));
+        found(start..text.len());
     }
 }
 
@@ -115,17 +116,25 @@ impl WordMap {
 
     /// Adds one for each word of `text`.
     pub fn count(&mut self, text: &str) {
-        in_groups(text, |short, long| {
+        in_groups(text, |short, _, long| {
             self.short.add_each(short);
             long.into_iter().for_each(|word| self.add(word, 1));
         });
     }
 
-    /// Passes the number of each word of `text`, or zero, to `found`.
-    pub fn look_up(&self, text: &str, mut found: impl FnMut(u64)) {
-        in_groups(text, |short, long| {
-            self.short.get_each(short, &mut found);
-            long.into_iter().for_each(|word| found(self.long.get(word).copied().unwrap_or(0)));
+    /// Passes the place and the number, or zero, of each word of `text` to `found`.
+    #[inline(always)]
+    pub fn look_up(&self, text: &str, mut found: impl FnMut(Range<usize>, u64)) {
+        in_groups(text, |short, places, long| {
+            let mut numbers = [0; GROUP];
+            self.short.get_each(short, &mut numbers);
+            numbers[short.len()..].iter_mut().zip(long).for_each(|(number, word)| {
+                *number = self.long.get(word).copied().unwrap_or(0);
+            });
+            places
+                .iter()
+                .zip(numbers)
+                .for_each(|(&(start, end), number)| found(start..end, number));
         });
     }
 
@@ -170,22 +179,30 @@ impl WordMap {
     }
 }
 
-/// The words of `text` in order: a group of short ones, then perhaps a long one, and so on.
+/// The words of `text` in order: a group of short ones, then perhaps a long one, and so on. With
+/// them come the start and the end of each.
 #[inline(always)]
-fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], Option<&str>)) {
-    let (mut keys, mut length) = ([[0; 2]; GROUP], 0);
+fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], &[(usize, usize)], Option<&str>)) {
+    let (mut keys, mut places, mut length) = ([[0; 2]; GROUP], [(0, 0); GROUP], 0);
     for_each_word(
         text,
         #[inline(always)]
-        |word| match word {
-            Word::Short(key) => {
-                (keys[length], length) = (key, length + 1);
-                if length == GROUP {
-                    each(&keys[..std::mem::take(&mut length)], None);
+        |Range { start, end }| {
+            places[length] = (start, end);
+            match Word::within(text, start, end) {
+                Word::Short(key) => {
+                    (keys[length], length) = (key, length + 1);
+                    if length == GROUP {
+                        each(&keys, &places, None);
+                        length = 0;
+                    }
+                }
+                Word::Long(word) => {
+                    each(&keys[..length], &places[..=length], Some(word));
+                    length = 0;
                 }
             }
-            Word::Long(word) => each(&keys[..std::mem::take(&mut length)], Some(word)),
         },
     );
-    each(&keys[..length], None);
+    each(&keys[..length], &places[..length], None);
 }

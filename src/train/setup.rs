@@ -49,7 +49,7 @@ impl Setup {
         setup.expect_pairs(Split::Validation, "validation")?;
         let unknown = setup.tokenizer.vocabulary().unknown;
         let unknown_rate = setup.dataset[Split::Validation].pairs.target_share(unknown);
-        if let Some(warning) = setup.unknown_warning(unknown_rate, "validation") {
+        if let Some(warning) = setup.unknown_warning(unknown_rate, "the validation split") {
             corpus.notify(&warning)?;
         }
         Ok(setup)
@@ -67,9 +67,16 @@ impl Setup {
     /// A warning, if so many of the tokens of `text` are unknown that its loss misleads.
     pub(crate) fn unknown_warning(&self, unknown_rate: f64, text: &str) -> Option<String> {
         (unknown_rate > MANY_UNKNOWN).then(|| {
+            let vocabulary = self.tokenizer.vocabulary();
+            let in_training = self.dataset[Split::Train].pairs.target_share(vocabulary.unknown);
+            let effect = if in_training * vocabulary.size as f64 > 1.0 {
+                "They all count as one easy token, which flatters the loss"
+            } else {
+                "Training had few or none, so they cost dearly, and the loss says little of the rest"
+            };
             format!(
-                "{:.1}% of the {text} tokens are unknown, and all of those count as one easy token, \
-                 which flatters the loss. tokenizer.kind = \"bpe\" or \"byte\" has no unknown tokens",
+                "{:.1}% of the tokens of {text} are unknown. {effect}. tokenizer.kind = \"bpe\" or \
+                 \"byte\" has no unknown tokens",
                 100.0 * unknown_rate
             )
         })

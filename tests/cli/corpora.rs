@@ -192,7 +192,7 @@ fn leaks_and_unknown_tokens_are_warned_of() {
     );
     assert_has(
         &sandbox.warnings("train a.txt --out run --set data.validation_files=held.txt"),
-        &["50.3% of the validation tokens are unknown"],
+        &["50.3% of the tokens of the validation split are unknown", "cost dearly"],
     );
     assert_eq!(sandbox.json("eval run --split validation")["lossless"], false);
     sandbox.refused("eval run", &["test split", "--split validation"]);

@@ -2,6 +2,7 @@
 
 mod corpora;
 mod faults;
+mod figures;
 mod fixtures;
 mod hub;
 mod library;

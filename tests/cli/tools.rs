@@ -107,30 +107,6 @@ fn a_users_text_stays_text_in_the_terminal_and_the_report() {
 }
 
 #[test]
-fn compare_ranks_lossless_runs_first_and_needs_the_same_text() {
-    let sandbox = Sandbox::new();
-    sandbox.write("text.txt", PROSE).write("other.txt", PROSE.replace('e', "a"));
-    ["byte", "word", "bpe"].iter().for_each(|kind| {
-        _ = sandbox.ok(&format!(
-            "train text.txt --out {kind} --set tokenizer.kind={kind} --set tokenizer.vocab_size=500"
-        ))
-    });
-    let ranking = sandbox.json("compare word byte bpe");
-    assert_eq!(
-        [0, 1, 2].map(|place| ranking[place]["run"].as_str().unwrap()),
-        ["bpe", "byte", "word"]
-    );
-    assert!(
-        number(&ranking[2]["bits_per_byte"]) < number(&ranking[0]["bits_per_byte"]),
-        "the lossy figure flatters"
-    );
-    assert_eq!(ranking[0]["loss"], sandbox.json("eval bpe --split validation")["loss"]);
-    assert_has(&sandbox.ok("compare word byte --split test"), &["Ranked apart", "lossy"]);
-    sandbox.ok("train other.txt --out other");
-    sandbox.refused("compare byte other", &["other", "same validation text"]);
-}
-
-#[test]
 fn an_arpa_file_gives_the_runs_loss() {
     let sandbox = Sandbox::new();
     sandbox.write("places.txt", PLACES).write("new.txt", "Qzx Wé\nA\n");

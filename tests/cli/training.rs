@@ -188,7 +188,10 @@ fn a_moved_run_needs_no_corpus() {
 
     let scores = sandbox.write("other.txt", "déjà vu").json("eval moved other.txt");
     assert!(scores["pairs"] == 8 && scores["lossless"] == true);
-    assert_near(&scores["bits_per_byte"], number(&scores["loss"]) * 8.0 / 2_f64.ln() / 9.0, 1e-12);
+    // The first token, a d, is about one letter in thirty.
+    let first_token =
+        number(&scores["bits_per_byte"]) * 9.0 - number(&scores["loss"]) * 8.0 / 2_f64.ln();
+    assert_near(&first_token.into(), 5.0, 0.5);
     let [first, again, other] = [1, 1, 2].map(|seed| {
         sandbox.ok(&format!("sample moved --prompt The --tokens 3000 --top-k 9 --seed {seed}"))
     });

@@ -1,0 +1,117 @@
+//! A run's three splits as JSONL, so that another model can be scored on the very same text.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::corpus::{Corpus, Listener, Piece, Source, Split};
+use crate::error::{Error, Result};
+use crate::run::Run;
+use crate::write::{Overwrite, write_file};
+
+/// Writes `train.jsonl`, `validation.jsonl` and `test.jsonl` in `folder`, with one record for each
+/// document or stretch of running text. The run's corpus must be where it was, and unchanged.
+pub fn write_splits(
+    run: &Run,
+    folder: &Path,
+    replace: bool,
+    listener: Listener,
+) -> Result<[PathBuf; 3]> {
+    let paths = Split::ALL.map(|split| folder.join(format!("{split}.jsonl")));
+    if let Some(path) = paths.iter().find(|path| !replace && path.symlink_metadata().is_ok()) {
+        return Err(Error::FileExists(path.clone()));
+    }
+    let corpus = unchanged_corpus(run, listener)?;
+    let own_files = run
+        .setup()
+        .provenance
+        .files
+        .iter()
+        .flatten()
+        .filter_map(|file| file.path.canonicalize().ok());
+    let own_files = Vec::from_iter(own_files);
+    if let Some(path) =
+        paths.iter().find(|path| path.canonicalize().is_ok_and(|path| own_files.contains(&path)))
+    {
+        return Err(Error::input(
+            path,
+            "this file is part of the corpus: write the splits elsewhere",
+        ));
+    }
+
+    std::fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
+    for (split, path) in Split::ALL.into_iter().zip(&paths) {
+        let mut failure = None;
+        let written = write_file(path, Overwrite::Always, |file| {
+            let mut records = Records { file, is_open: false };
+            let read = corpus.read("writing the splits", &[split], &mut |piece| {
+                records.add(piece).map_err(Error::io("write", path))
+            });
+            failure = read.err();
+            if failure.is_some() { Err(io::ErrorKind::Other.into()) } else { records.close() }
+        });
+        failure.map_or(written, Err)?;
+    }
+    Ok(paths)
+}
+
+fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>> {
+    let data = &run.config().data;
+    let changed = |problem: String| {
+        Error::Changed(format!(
+            "the splits of {} cannot be made again: {problem}",
+            run.path().display()
+        ))
+    };
+    if data.files.is_empty() || data.files.iter().any(|path| path == "-") {
+        return Err(changed("its corpus was not in files".into()));
+    }
+    let corpus = Corpus::open(Source::files(&data.files), data, listener)?;
+    for (now, then) in corpus.provenance().files.iter().zip(&run.setup().provenance.files) {
+        let fingerprint = |files: &[crate::corpus::CorpusFile], at: usize| {
+            files.get(at).map(|file| file.fingerprint.clone())
+        };
+        if let Some(at) =
+            (0..now.len().max(then.len())).find(|&at| fingerprint(now, at) != fingerprint(then, at))
+        {
+            let file = now.get(at).unwrap_or_else(|| &then[at]);
+            return Err(changed(format!(
+                "the corpus has changed since it began, at {}",
+                file.path.display()
+            )));
+        }
+    }
+    Ok(corpus)
+}
+
+/// Writes a stretch as it comes, because it may be most of the corpus.
+struct Records<'a> {
+    file: &'a mut dyn Write,
+    is_open: bool,
+}
+
+impl Records<'_> {
+    fn add(&mut self, piece: Piece) -> io::Result<()> {
+        if !piece.continues {
+            self.close()?;
+            self.is_open = true;
+            self.file.write_all(br#"{"text": ""#)?;
+        }
+        write_escaped(self.file, piece.text)
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.is_open) { self.file.write_all(b"\"}\n") } else { Ok(()) }
+    }
+}
+
+/// In ASCII, as Python writes JSON, so that it reads alike in the run's `data.encoding`.
+fn write_escaped(file: &mut dyn Write, text: &str) -> io::Result<()> {
+    let quoted = serde_json::to_string(text)?;
+    let mut rest = &quoted[1..quoted.len() - 1];
+    while let Some((at, c)) = rest.char_indices().find(|(_, c)| !c.is_ascii()) {
+        file.write_all(&rest.as_bytes()[..at])?;
+        c.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(file, "\\u{unit:04x}"))?;
+        rest = &rest[at + c.len_utf8()..];
+    }
+    file.write_all(rest.as_bytes())
+}
