@@ -11,7 +11,7 @@ use crate::write::{Overwrite, write_file};
 
 use super::arguments::{Export, Format, Report, Splits};
 use super::progress::Progress;
-use super::terminal::{print, shown};
+use super::terminal::{perplexity, print, shown};
 
 pub fn report(arguments: Report) -> anyhow::Result<()> {
     let runs = arguments.runs.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
@@ -40,8 +40,17 @@ pub fn export(arguments: Export) -> anyhow::Result<()> {
     let model = run.language_model(weights.checkpoint)?;
     match format {
         Format::Arpa => {
-            let arpa = Arpa::new(&model)?;
-            write(&[run], &out, force, |file| arpa.write(file))
+            let arpa = Arpa::new(&model);
+            write(&[run], &out, force, |file| arpa.write(file))?;
+            let [own, file] = [model.validation_loss(), arpa.validation_loss()].map(perplexity);
+            let fit = if arpa.is_exact() {
+                "The file has the model's own probabilities."
+            } else {
+                "ARPA cannot hold classes or a rank, so the file is the nearest back-off model."
+            };
+            Ok(print(&format!(
+                "{fit}\nValidation perplexity: {own} for the model, {file} for the file"
+            ))?)
         }
         Format::Safetensors => {
             let dense = Dense::new(&model)?;

@@ -4,7 +4,8 @@ use crate::Split;
 use crate::display::grouped;
 use crate::run::Outcome;
 use crate::train::Ending;
-use crate::train::History;
+use crate::train::{History, Metrics};
+use console::style;
 use serde_json::{Value, json};
 use textplots::{Chart, Plot, Shape};
 
@@ -61,7 +62,8 @@ pub fn in_words(outcome: &Outcome) -> String {
             outcome.baselines(),
         ),
         format!(
-            "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat.\n{}",
+            "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on the \
+ training text.\n{}",
             (latest.train_loss - floor).max(0.0),
             reading_of(best.validation_loss)
         ),
@@ -93,33 +95,58 @@ pub fn as_json(outcome: &Outcome) -> Value {
     })
 }
 
-/// The validation loss against the step.
+/// Both losses against the step. Without colour, the training loss is the dotted one.
 fn curve(history: &History) -> String {
-    let points: Vec<_> = history
-        .evaluations()
-        .iter()
-        .map(|metrics| (metrics.step as f32, metrics.validation_loss as f32))
-        .collect();
-    let low = history.best().validation_loss as f32;
-    let high = points.iter().map(|&(_, loss)| loss).fold(low + 0.01, f32::max);
-    let (line, (width, height), last_step) =
-        (Shape::Lines(&points), CURVE_SIZE, history.latest().step);
-    let mut chart = Chart::new_with_y_range(width, height, 0.0, last_step as f32, low, high);
-    let chart = chart.lineplot(&line);
-    chart.figures();
-    let frame = chart.frame().replace('\u{2800}', " ");
+    let points = |loss: fn(&Metrics) -> f64| {
+        Vec::from_iter(
+            history.evaluations().iter().map(|metrics| (metrics.step as f32, loss(metrics) as f32)),
+        )
+    };
+    let (training, validation) =
+        (points(|metrics| metrics.train_loss), points(|metrics| metrics.validation_loss));
+    let losses = || training.iter().chain(&validation).map(|&(_, loss)| loss);
+    let low = losses().fold(f32::INFINITY, f32::min);
+    let (high, (width, height), last_step) =
+        (losses().fold(low + 0.01, f32::max), CURVE_SIZE, history.latest().step);
+    let frame = |points: &[(f32, f32)]| {
+        let (line, mut chart) = (
+            Shape::Lines(points),
+            Chart::new_with_y_range(width, height, 0.0, last_step as f32, low, high),
+        );
+        let chart = chart.lineplot(&line);
+        chart.figures();
+        chart.frame()
+    };
+    let (training, validation) = (frame(&training), frame(&validation));
 
-    let mut lines = vec!["validation loss".to_owned()];
-    for (row, dots) in frame.lines().enumerate() {
-        let label = match row {
+    let legend =
+        format!("loss: {} validation, {} training", style("⠒⠒⠒").yellow(), style("⠂⠂⠂").cyan());
+    let mut lines = vec![legend];
+    for (row, (training, validation)) in training.lines().zip(validation.lines()).enumerate() {
+        let label = match row as u32 {
             0 => format!("{high:.2}"),
-            _ if row + 1 == frame.lines().count() => format!("{low:.2}"),
+            row if row == height / 4 => format!("{low:.2}"),
             _ => String::new(),
         };
-        lines.push(format!("{label:>7} │{}", dots.trim_end()));
+        let cells = String::from_iter(training.chars().zip(validation.chars()).map(overlaid));
+        lines.push(format!("{label:>7} │{}", cells.trim_end()));
     }
     let columns = width as usize / 2;
     lines.push(format!("{:>7} └{}", "", "─".repeat(columns + 1)));
     lines.push(format!("{:>9}0{:>columns$}", "", format!("step {}", grouped(last_step))));
     lines.join("\n")
+}
+
+/// One braille cell of each curve, as one.
+fn overlaid((training, validation): (char, char)) -> String {
+    const BLANK: u32 = 0x2800;
+    const LEFT_COLUMN: u32 = 0b0100_0111;
+    let dots = |cell: char| u32::from(cell).saturating_sub(BLANK);
+    let (training, validation) = (dots(training) & LEFT_COLUMN, dots(validation));
+    let cell = style(char::from_u32(BLANK | training | validation).unwrap_or(' '));
+    match (training, validation) {
+        (0, 0) => " ".to_owned(),
+        (_, 0) => cell.cyan().to_string(),
+        _ => cell.yellow().to_string(),
+    }
 }

@@ -58,7 +58,9 @@ tables! {
     model: ModelSettings => ModelConfig {
         /// A full table, or weights for the seen pairs alone.
         kind: ModelKind = choice();
-        /// The width of the sparse model's low-rank term; 0 leaves it out.
+        /// How many soft classes the sparse model has; 0 leaves them out.
+        classes: usize = whole(0..=1024);
+        /// The width of a low-rank term, in the classes' place; 0 leaves it out.
         rank: usize = whole(0..=1024);
     }
 
@@ -133,9 +135,10 @@ impl TrainConfig {
 
 impl std::fmt::Display for ModelConfig {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.rank {
-            0 => write!(formatter, "{}", self.kind),
-            rank => write!(formatter, "{}, rank {rank}", self.kind),
+        match (self.classes, self.rank) {
+            (0, 0) => write!(formatter, "{}", self.kind),
+            (classes, 0) => write!(formatter, "{}, {classes} classes", self.kind),
+            (_, rank) => write!(formatter, "{}, rank {rank}", self.kind),
         }
     }
 }

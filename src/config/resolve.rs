@@ -4,17 +4,26 @@ use super::tuned::Tuned;
 use super::*;
 use crate::error::Result;
 
+const CLASSES: usize = 32;
 /// Every byte, and the boundary.
 const SMALLEST_BPE: u64 = 257;
 
 impl Settings {
-    /// Checks every setting and fills in the defaults.
+    /// Checks every setting and fills in the defaults. Those that follow the corpus's size, such as
+    /// the steps of a model with classes, are given for a large corpus.
     pub fn resolve(&self) -> Result<Config> {
+        self.resolve_for(None)
+    }
+
+    pub(crate) fn resolve_for(&self, corpus: Option<CorpusSize>) -> Result<Config> {
         if let Some((key, problem)) = self.broken_rule() {
             return Err(self.error(key, &problem));
         }
-        let mut config = self.defaults();
+        let mut config = self.defaults(corpus);
         config.apply(self);
+        if config.model.rank > 0 {
+            config.model.classes = 0;
+        }
         match self.contradiction(&config) {
             Some((key, problem)) => Err(self.error(key, problem)),
             None => Ok(config),
@@ -22,15 +31,16 @@ impl Settings {
     }
 
     /// The defaults that suit what is asked for.
-    fn defaults(&self) -> Config {
+    fn defaults(&self, corpus: Option<CorpusSize>) -> Config {
         let tokens = self.tokenizer.kind.unwrap_or(TokenizerKind::Char);
-        let model = ModelConfig {
-            kind: self.model.kind.unwrap_or(ModelKind::Sparse),
-            rank: self.model.rank.unwrap_or(0),
-        };
+        let (kind, rank) =
+            (self.model.kind.unwrap_or(ModelKind::Sparse), self.model.rank.unwrap_or(0));
+        let classes =
+            self.model.classes.unwrap_or(if kind == ModelKind::Sparse { CLASSES } else { 0 });
+        let model = ModelConfig { kind, classes, rank };
         let optimizer = self.train.optimizer.unwrap_or(OptimizerKind::Adam);
         let batch_size = self.train.batch_size.unwrap_or(BatchSize::Full);
-        let tuned = Tuned::new(tokens, &model, optimizer, batch_size);
+        let tuned = Tuned::new(tokens, &model, optimizer, batch_size, corpus, self.train.steps);
         let steps = self.train.steps.unwrap_or(tuned.steps);
         let learning_rate = self.train.learning_rate.unwrap_or(tuned.learning_rate);
         Config {
@@ -117,6 +127,11 @@ impl Settings {
                 is_table && model.rank > 0,
                 "model.rank",
                 "needs model.kind = \"sparse\": a table has full rank already",
+            ),
+            (
+                is_table && model.classes > 0,
+                "model.classes",
+                "needs model.kind = \"sparse\": a table has a row for each token already",
             ),
             (
                 is_table && train.discount + train.bias_penalty + train.factor_penalty > 0.0,

@@ -88,6 +88,7 @@ impl Settings {
     fn keep_behaviour_of(&mut self, format: u64) {
         if format < 2 {
             self.data.rules.get_or_insert(1);
+            self.model.classes.get_or_insert(0);
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::{BatchSize, ModelConfig, ModelKind, OptimizerKind, TokenizerKind};
 
-/// The settings whose defaults follow from other settings.
-pub(super) const TUNED_KEYS: [&str; 12] = [
+/// The settings whose defaults follow from other settings, or from the corpus.
+pub(super) const TUNED_KEYS: [&str; 13] = [
     "tokenizer.vocab_size",
+    "model.classes",
     "train.steps",
     "train.eval_every",
     "train.learning_rate",
@@ -17,6 +18,13 @@ pub(super) const TUNED_KEYS: [&str; 12] = [
     "train.bias_penalty",
     "train.factor_penalty",
 ];
+
+/// What the cost of a step follows.
+#[derive(Clone, Copy)]
+pub(crate) struct CorpusSize {
+    pub distinct_pairs: usize,
+    pub inputs: usize,
+}
 
 pub(super) struct Tuned {
     pub steps: u64,
@@ -79,18 +87,45 @@ const LOW_RANK_LETTERS: Tuned = Tuned {
     ..SPARSE
 };
 
+/// For a large corpus. A small one has more steps, at a lower rate.
+const CLASSES: Tuned = Tuned {
+    steps: 70,
+    learning_rate: 1.0,
+    factor_rate_share: 0.8,
+    hold: 0.1,
+    momentum: 0.75,
+    beta2: 0.75,
+    discount: 0.75,
+    pair_penalty: 0.025,
+    bias_penalty: 0.04,
+    factor_penalty: 0.35,
+};
+
 impl Tuned {
+    /// Where steps are cheap there are more of them, for about a twentieth of a second. Past 100
+    /// steps the rate is lowered in proportion, which keeps the loss from bouncing.
+    fn for_classes(corpus: Option<CorpusSize>, asked_steps: Option<u64>) -> Self {
+        // A token costs as much as 25 pairs.
+        let extra =
+            corpus.map_or(0, |size| 7_500_000 / (size.distinct_pairs + 25 * size.inputs).max(1));
+        let steps = asked_steps.unwrap_or((CLASSES.steps + extra as u64).min(500));
+        Self { steps, learning_rate: (100.0 / steps as f64).min(CLASSES.learning_rate), ..CLASSES }
+    }
+
     pub fn new(
         tokens: TokenizerKind,
         model: &ModelConfig,
         optimizer: OptimizerKind,
         batch: BatchSize,
+        corpus: Option<CorpusSize>,
+        asked_steps: Option<u64>,
     ) -> Self {
         // Letters have huge counts, which take longer to fit closely, and few pairs, which makes
         // steps cheap.
         let are_letters = matches!(tokens, TokenizerKind::Char | TokenizerKind::Byte);
         let full_batch = match (model.kind, model.rank) {
             (ModelKind::Table, _) => TABLE,
+            (ModelKind::Sparse, 0) if model.classes > 0 => Self::for_classes(corpus, asked_steps),
             (ModelKind::Sparse, 0) if are_letters => Self { steps: 200, ..SPARSE },
             (ModelKind::Sparse, 0) => SPARSE,
             (ModelKind::Sparse, _) if are_letters => LOW_RANK_LETTERS,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::shift;
+use crate::config::CorpusSize;
 
 /// A sparse V x V matrix of counts. The distinct pairs are numbered in order of input, then target.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,6 +110,10 @@ impl PairCounts {
             start += too_few + 1;
             Some(first..start)
         })
+    }
+
+    pub(crate) fn size(&self) -> CorpusSize {
+        CorpusSize { distinct_pairs: self.distinct(), inputs: self.inputs().count() }
     }
 
     /// The tokens that occur as inputs.

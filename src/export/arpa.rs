@@ -1,139 +1,184 @@
 //! The model as an ARPA back-off file, which KenLM and SRILM read.
 //!
 //! ARPA gives p(j | i) outright for the pairs that it lists, and as backoff(i) x p(j) for the rest.
-//! A sparse model has just that form. A table lists every pair.
+//! A table lists every pair. Any other model lists its seen pairs, and has the nearest back-off.
 
+use std::collections::HashSet;
 use std::f64::consts::LN_10;
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use crate::config::ModelKind;
-use crate::error::{Error, Result};
+use crate::corpus::Split;
 use crate::language_model::LanguageModel;
-use crate::model::Predictor;
+use crate::model::BackOff;
 
 const START: &str = "<s>";
 const END: &str = "</s>";
 const UNKNOWN: &str = "<unk>";
 /// ARPA's way to say "never".
-const IMPOSSIBLE: &str = "-99";
+const IMPOSSIBLE: f64 = -99.0;
 
-/// An ARPA file with the model's own probabilities.
+/// A model as an ARPA file.
 pub struct Arpa {
-    predictor: Arc<Predictor>,
+    model: LanguageModel,
     /// Each token's spelling as a target. As an input, the boundary is `<s>`.
     words: Vec<String>,
+    /// A table has none.
+    back_off: Option<BackOff>,
 }
 
 impl Arpa {
-    /// Refuses a model with a rank.
-    pub fn new(trained: &LanguageModel) -> Result<Self> {
-        let model = &trained.setup().config.model;
-        if model.kind == ModelKind::Sparse && model.rank > 0 {
-            return Err(Error::TooLarge(format!(
-                "this model has rank {}, so every unseen pair has a probability of its own, \
-                 which ARPA's back-off \
-                 cannot hold: export safetensors, or train with model.rank = 0",
-                model.rank
-            )));
-        }
-        let vocabulary = trained.tokenizer().vocabulary();
-        let word = |id| match Some(id) {
-            token if token == vocabulary.boundary => END.to_owned(),
-            token if token == vocabulary.unknown => UNKNOWN.to_owned(),
-            _ => spelled(&trained.tokenizer().token(id)),
+    /// Fits the back-off, where it is not the model's own.
+    pub fn new(model: &LanguageModel) -> Self {
+        let vocabulary = model.vocabulary();
+        let spelling = |id| match Some(id) {
+            token if token == vocabulary.boundary => Word::Special(END),
+            token if token == vocabulary.unknown => Word::Special(UNKNOWN),
+            _ => Word::Token(model.tokenizer().spelling(id)),
         };
-        Ok(Self {
-            predictor: trained.predictor.clone(),
-            words: (0..vocabulary.size as u32).map(word).collect(),
+        let is_table = model.setup().config.model.kind == ModelKind::Table;
+        Self {
+            model: model.clone(),
+            words: distinct_words((0..vocabulary.size as u32).map(spelling).collect()),
+            back_off: (!is_table).then(|| BackOff::new(&model.predictor)),
+        }
+    }
+
+    /// Whether the file has the model's own probabilities for every pair.
+    pub fn is_exact(&self) -> bool {
+        self.back_off.as_ref().is_none_or(|back_off| back_off.is_exact)
+    }
+
+    /// The file's loss on the run's validation split.
+    pub fn validation_loss(&self) -> f64 {
+        let (predictor, pairs) =
+            (&self.model.predictor, &self.model.setup().dataset[Split::Validation].pairs);
+        predictor.prepare(pairs.inputs());
+        pairs.mean_loss(|input, target, _| match &self.back_off {
+            Some(back_off) if predictor.training_pairs().find(input, target).is_none() => {
+                (back_off.factors[input as usize] * back_off.shared[target as usize]).ln()
+            }
+            _ => predictor.log_probability(input, target),
         })
     }
 
     /// Writes the file.
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
-        let (pairs, vocab_size) = (self.predictor.training_pairs(), self.words.len());
-        let back_off = self.predictor.back_off();
-        let lists_every_pair = back_off.is_none();
-        let (unigrams, backoffs) = back_off.unwrap_or_else(|| {
-            (vec![-(vocab_size as f64).ln(); vocab_size], vec![0.0; vocab_size])
-        });
-        let boundary = self.words.iter().position(|word| word == END);
-        // Readers insist on these two, even for a model that has no use for them.
-        let missing: Vec<_> = [END, UNKNOWN]
-            .into_iter()
-            .filter(|special| !self.words.iter().any(|word| word == special))
-            .collect();
+        let (predictor, vocabulary) = (&self.model.predictor, self.model.vocabulary());
+        let (pairs, vocab_size) = (predictor.training_pairs(), vocabulary.size);
+        let boundary = vocabulary.boundary.map(|id| id as usize);
+        let log10 = |value: f64| value.log10().max(IMPOSSIBLE);
+        let unigram = |id: usize| {
+            log10(self.back_off.as_ref().map_or(1.0 / vocab_size as f64, |all| all.shared[id]))
+        };
+        let backoff = |id: usize| log10(self.back_off.as_ref().map_or(1.0, |all| all.factors[id]));
 
-        let bigrams = if lists_every_pair { vocab_size * vocab_size } else { pairs.distinct() };
+        let listed =
+            if self.back_off.is_some() { pairs.distinct() } else { vocab_size * vocab_size };
+        // Running text has no boundary, so each word has a pair with each end of a sentence.
+        let with_ends = if boundary.is_none() { 2 * vocab_size } else { 0 };
+        let added = 1 + usize::from(boundary.is_none()) + usize::from(vocabulary.unknown.is_none());
         writeln!(
             file,
-            "\\data\\\nngram 1={}\nngram 2={bigrams}\n\n\\1-grams:",
-            vocab_size + missing.len() + 1
+            "\\data\\\nngram 1={}\nngram 2={}\n\n\\1-grams:",
+            vocab_size + added,
+            listed + with_ends
         )?;
-        writeln!(
-            file,
-            "{IMPOSSIBLE}\t{START}\t{:.7}",
-            boundary.map_or(0.0, |id| backoffs[id] / LN_10)
-        )?;
-        missing.iter().try_for_each(|word| writeln!(file, "{IMPOSSIBLE}\t{word}\t0"))?;
+        writeln!(file, "{IMPOSSIBLE}\t{START}\t{:.7}", boundary.map_or(0.0, backoff))?;
+        // Readers insist on these two, even for a model that has no use for them.
+        if boundary.is_none() {
+            writeln!(file, "0\t{END}\t0")?;
+        }
+        if vocabulary.unknown.is_none() {
+            writeln!(file, "{IMPOSSIBLE}\t{UNKNOWN}\t0")?;
+        }
         for (id, word) in self.words.iter().enumerate() {
-            let backoff = if Some(id) == boundary { 0.0 } else { backoffs[id] };
-            writeln!(file, "{:.7}\t{word}\t{:.7}", unigrams[id] / LN_10, backoff / LN_10)?;
+            writeln!(
+                file,
+                "{:.7}\t{word}\t{:.7}",
+                unigram(id),
+                if Some(id) == boundary { 0.0 } else { backoff(id) }
+            )?;
         }
 
         writeln!(file, "\n\\2-grams:")?;
-        let every_target: Vec<u32> = (0..vocab_size as u32).collect();
+        let every_id = Vec::from_iter(0..vocab_size as u32);
+        predictor.prepare(every_id.iter().copied());
+        for (&id, word) in every_id.iter().zip(&self.words).filter(|_| boundary.is_none()) {
+            writeln!(file, "{:.7}\t{START} {word}", self.model.first_token_log_prob(id) / LN_10)?;
+        }
         for (input, word) in self.words.iter().enumerate() {
             let context = if Some(input) == boundary { START } else { word };
             for &target in
-                if lists_every_pair { &every_target } else { &pairs.targets()[pairs.row(input)] }
+                if self.back_off.is_some() { &pairs.targets()[pairs.row(input)] } else { &every_id }
             {
-                let log10 = self.predictor.log_probability(input as u32, target) / LN_10;
+                let log10 = predictor.log_probability(input as u32, target) / LN_10;
                 writeln!(file, "{log10:.7}\t{context} {}", self.words[target as usize])?;
+            }
+            if boundary.is_none() {
+                writeln!(file, "0\t{word} {END}")?;
             }
         }
         writeln!(file, "\n\\end\\")
     }
 }
 
-/// An ARPA word has no white space. Such characters, control characters and stray bytes are written
-/// `<0x20>`, byte by byte, and so is a `<` that would make a token read as something else.
-fn spelled(token: &[u8]) -> String {
-    let escaped =
-        |bytes: &[u8]| bytes.iter().map(|byte| format!("<0x{byte:02X}>")).collect::<String>();
-    let is_reserved =
-        [START, END, UNKNOWN, "<UNK>"].iter().any(|special| special.as_bytes() == token);
-    let mut word = String::new();
-    for chunk in token.utf8_chunks() {
-        for (at, c) in chunk.valid().char_indices() {
-            let misleads = c == '<' && (is_reserved || chunk.valid()[at..].starts_with("<0x"));
-            if c.is_whitespace() || c.is_control() || misleads {
-                word += &escaped(c.to_string().as_bytes());
-            } else {
-                word.push(c);
-            }
+enum Word {
+    Special(&'static str),
+    /// As tokenizer.json spells it.
+    Token(String),
+}
+
+/// An ARPA word for each token, and no two alike. White space and control characters are written
+/// `<0x20>`, byte by byte. A word that would clash has its first character written so too, and then
+/// `<0x>` after it until it is free.
+fn distinct_words(tokens: Vec<Word>) -> Vec<String> {
+    let is_unfit = |c: char| c.is_whitespace() || c.is_control();
+    let escaped = |token: &str, first_too: bool| {
+        let spell = |(at, c): (usize, char)| match is_unfit(c) || first_too && at == 0 {
+            true => c.to_string().bytes().map(|byte| format!("<0x{byte:02X}>")).collect(),
+            false => c.to_string(),
+        };
+        String::from_iter(token.char_indices().map(spell))
+    };
+    let mut taken = HashSet::from([START, END, UNKNOWN, "<UNK>", ""].map(String::from));
+    // A token that needs no escape has the first claim to its spelling.
+    let claim = |token: &Word| match token {
+        Word::Special(word) => Some(word.to_string()),
+        Word::Token(token) => {
+            (!token.contains(is_unfit) && taken.insert(token.clone())).then(|| token.clone())
         }
-        word += &escaped(chunk.invalid());
-    }
-    if word.is_empty() { "<0x>".to_owned() } else { word }
+    };
+    let claimed = Vec::from_iter(tokens.iter().map(claim));
+    let word = |(claimed, token): (Option<String>, Word)| match (claimed, token) {
+        (None, Word::Token(token)) => {
+            let mut word = escaped(&token, taken.contains(&escaped(&token, false)));
+            while !taken.insert(word.clone()) {
+                word += "<0x>";
+            }
+            word
+        }
+        (claimed, _) => claimed.unwrap_or_default(),
+    };
+    claimed.into_iter().zip(tokens).map(word).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::spelled;
+    use super::*;
 
     #[test]
-    fn spellings_have_no_white_space_and_never_collide() {
-        let cases: [(&[u8], &str); 6] = [
-            (b"1\\/2<b>", "1\\/2<b>"),
-            (b" the\n", "<0x20>the<0x0A>"),
-            (b"caf\xC3", "caf<0xC3>"),
-            ("é\u{a0}".as_bytes(), "é<0xC2><0xA0>"),
-            (b"<0x20>", "<0x3C>0x20>"),
-            (b"</s>", "<0x3C>/s>"),
+    fn words_are_the_tokenizers_own_but_have_no_white_space_and_never_clash() {
+        let cases = [
+            ("Ġthe", "Ġthe"),
+            ("\n", "<0x0A><0x>"),
+            ("<0x0A>", "<0x0A>"),
+            ("é\u{a0}", "é<0xC2><0xA0>"),
+            ("</s>", "<0x3C>/s>"),
+            ("Ġthe", "<0xC4><0xA0>the"),
+            ("", "<0x>"),
         ];
-        for (token, word) in cases {
-            assert_eq!(spelled(token), word);
-        }
+        let words = distinct_words(cases.map(|(token, _)| Word::Token(token.into())).into());
+        assert_eq!(words, cases.map(|(_, word)| word));
     }
 }

@@ -8,6 +8,7 @@ use super::LanguageModel;
 use crate::config::Document;
 use crate::corpus::normalized;
 use crate::error::{Error, Result};
+use crate::model::Drawer;
 use crate::random::{Stream, generator};
 use crate::tokenizer::Tokenizer;
 
@@ -42,6 +43,8 @@ impl Default for Sampling {
 pub struct Sampler {
     model: LanguageModel,
     sampling: Sampling,
+    /// A temperature or a cut needs the whole row, and so has none.
+    drawer: Option<Drawer>,
     /// By the token before, or by `None` for the first token of running text.
     rows: HashMap<Option<u32>, Candidates>,
 }
@@ -55,9 +58,15 @@ impl LanguageModel {
             ("top_k", top_k != Some(0), "must be 1 or more"),
             ("top_p", top_p > 0.0 && top_p <= 1.0, "must be above 0 and at most 1"),
         ];
+        let is_plain = temperature == 1.0 && top_k.is_none() && top_p == 1.0;
         match rules.into_iter().find(|(_, holds, _)| !holds) {
             Some((key, _, problem)) => Err(Error::setting(key, problem)),
-            None => Ok(Sampler { model: self.clone(), sampling, rows: HashMap::new() }),
+            None => Ok(Sampler {
+                model: self.clone(),
+                sampling,
+                drawer: is_plain.then(|| Drawer::new(&self.predictor)),
+                rows: HashMap::new(),
+            }),
         }
     }
 }
@@ -109,7 +118,7 @@ impl Sampler {
         let mut generator = generator(self.sampling.seed, Stream::Sample, index);
         let (mut previous, mut drawn) = (context.last().copied().or(boundary), Vec::new());
         for _ in 0..self.sampling.tokens {
-            let token = self.candidates(previous).pick(generator.random());
+            let token = self.draw(previous, &mut generator);
             if Some(token) == boundary {
                 break;
             }
@@ -129,19 +138,25 @@ impl Sampler {
         emit(&continuation(tokenizer, &context, &drawn)?)
     }
 
-    fn candidates(&mut self, previous: Option<u32>) -> &Candidates {
-        let pairs = self.model.predictor.training_pairs();
+    /// The token after `previous`. An ID that has no token is never drawn.
+    fn draw(&mut self, previous: Option<u32>, generator: &mut impl Rng) -> u32 {
+        let (predictor, tokenizer) = (&self.model.predictor, self.model.tokenizer());
+        if let (Some(drawer), Some(input)) = (&mut self.drawer, previous)
+            && let Some(token) = drawer.draw(input, |id| tokenizer.has_token(id), generator)
+        {
+            return token;
+        }
+        let pairs = predictor.training_pairs();
         if self.rows.len() * pairs.vocab_size() > MOST_CACHED {
             self.rows.clear();
         }
-        self.rows.entry(previous).or_insert_with(|| {
+        let candidates = self.rows.entry(previous).or_insert_with(|| {
             let as_in_training =
                 || pairs.input_totals().into_iter().map(|total| (total as f64).ln()).collect();
-            Candidates::new(
-                &previous.map_or_else(as_in_training, |input| self.model.predictor.row(input)),
-                &self.sampling,
-            )
-        })
+            let logits = previous.map_or_else(as_in_training, |input| predictor.row(input));
+            Candidates::new(&logits, |id| tokenizer.has_token(id), &self.sampling)
+        });
+        candidates.pick(generator.random())
     }
 }
 
@@ -162,14 +177,15 @@ fn continuation(tokenizer: &Tokenizer, context: &[u32], ids: &[u32]) -> Result<S
 struct Candidates(Vec<(u32, f64)>);
 
 impl Candidates {
-    fn new(logits: &[f64], sampling: &Sampling) -> Self {
-        let mut tokens: Vec<u32> = (0..logits.len() as u32).collect();
+    fn new(logits: &[f64], is_allowed: impl Fn(u32) -> bool, sampling: &Sampling) -> Self {
+        let mut tokens: Vec<u32> = (0..logits.len() as u32).filter(|&id| is_allowed(id)).collect();
         let top_k = if sampling.temperature == 0.0 { Some(1) } else { sampling.top_k };
         if top_k.is_some() || sampling.top_p < 1.0 {
             tokens.sort_by(|&a, &b| logits[b as usize].total_cmp(&logits[a as usize]));
             tokens.truncate(top_k.unwrap_or(usize::MAX));
         }
-        let highest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let highest =
+            tokens.iter().map(|&id| logits[id as usize]).fold(f64::NEG_INFINITY, f64::max);
         let mut sum = 0.0;
         let with_sum = |token: u32| {
             sum += ((logits[token as usize] - highest)
@@ -197,7 +213,7 @@ mod tests {
 
     /// How many of 1,000 evenly spread draws fall on each of four tokens.
     fn draws(sampling: Sampling) -> [usize; 4] {
-        let candidates = Candidates::new(&[0.1, 0.4, 0.2, 0.3].map(f64::ln), &sampling);
+        let candidates = Candidates::new(&[0.1, 0.4, 0.2, 0.3].map(f64::ln), |_| true, &sampling);
         let mut counts = [0; 4];
         (0..1000).for_each(|at| counts[candidates.pick((at as f64 + 0.5) / 1000.0) as usize] += 1);
         counts

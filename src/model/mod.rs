@@ -1,10 +1,13 @@
 //! Weights to logits, logits to a loss, and the loss to gradients.
 //!
 //! Read `loss.rs` and `table.rs` first: together they are `examples/textbook.rs`, on counts.
-//! `sparse.rs` scales that to any vocabulary. Those use ordinary candle operations and autograd, on
+//! `sparse.rs` scales that to any vocabulary, and `classes/` is the default model. Those use ordinary candle operations and autograd, on
 //! any device, and `kernels/` computes the same gradients faster on a CPU. A [`Predictor`] is a
 //! trained model of any kind, frozen for evaluation.
 
+mod back_off;
+mod classes;
+mod draw;
 pub(crate) mod kernels;
 mod loss;
 mod parameter;
@@ -17,6 +20,8 @@ use std::sync::Arc;
 
 use candle_core::{Device, Tensor, Var};
 
+pub use back_off::BackOff;
+pub use draw::Drawer;
 pub use parameter::Parameter;
 pub use predictor::Predictor;
 
@@ -28,6 +33,8 @@ use crate::error::{Error, Result};
 const LARGEST_TABLE: usize = 16_384;
 /// The limit on V x rank.
 const MOST_FACTORS: usize = 50_000_000;
+/// The limit on V x classes. Training holds three f32s for each.
+const MOST_MEMBERSHIPS: usize = 500_000_000;
 /// A weight, its gradient and Adam's two running means, in f32.
 const BYTES_IN_TRAINING: u64 = 16;
 
@@ -36,6 +43,9 @@ pub type Tensors = BTreeMap<&'static str, Tensor>;
 
 /// The trainable weights, by name.
 pub type Variables = BTreeMap<&'static str, Var>;
+
+/// Gives a token as tokenizer.json spells it.
+pub type Spelling<'a> = &'a (dyn Fn(u32) -> String + Sync);
 
 /// What one batch says about the weights.
 pub struct Gradients {
@@ -63,9 +73,12 @@ pub trait Model: Send + Sync {
 }
 
 /// The model that `config` describes.
-pub fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Model> {
+pub fn new(config: &Config, pairs: &Arc<PairCounts>, spelling: Spelling) -> Box<dyn Model> {
     match config.model.kind {
         ModelKind::Table => Box::new(table::Table::new(config, pairs)),
+        ModelKind::Sparse if config.model.classes > 0 => {
+            Box::new(classes::Classes::new(config, pairs, spelling))
+        }
         ModelKind::Sparse => Box::new(sparse::Sparse::new(config, pairs)),
     }
 }
@@ -89,9 +102,31 @@ pub fn check_size(config: &ModelConfig, vocab_size: usize) -> Result<()> {
             grouped(MOST_FACTORS as u64),
             MOST_FACTORS / vocab_size,
         ),
+        ModelKind::Sparse if vocab_size * config.classes > MOST_MEMBERSHIPS => format!(
+            "{} classes for V = {} are past the limit of V x classes = {}: set model.classes to {} \
+             or less",
+            config.classes,
+            grouped(tokens),
+            grouped(MOST_MEMBERSHIPS as u64),
+            MOST_MEMBERSHIPS / vocab_size,
+        ),
         _ => return Ok(()),
     };
     Err(Error::TooLarge(problem))
+}
+
+/// Roughly how long a step takes on this many cores, if it visits every pair of tokens.
+pub fn seconds_for_a_dense_step(config: &Config, pairs: &PairCounts, cores: usize) -> Option<f64> {
+    let (inputs, vocab_size) = (pairs.inputs().count() as f64, pairs.vocab_size() as f64);
+    // Seconds for each logit, on the machine of docs/benchmarks.md.
+    match (config.model.kind, config.model.rank) {
+        _ if config.train.device != DeviceKind::Cpu => None,
+        (ModelKind::Sparse, 0) => None,
+        (ModelKind::Sparse, rank) if config.train.kernels => {
+            Some(inputs * inputs * 1e-10 * (rank + 6) as f64 / cores as f64)
+        }
+        _ => Some(inputs * vocab_size * 3e-8),
+    }
 }
 
 /// Opens a device, or says why this build or this machine cannot.

@@ -1,7 +1,7 @@
 //! A trained model, frozen: the probability of any token after any other, in f64.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::kernels::log_sum_exp;
 use crate::dataset::PairCounts;
@@ -20,10 +20,32 @@ pub(super) trait Logits: Send + Sync {
     /// For each of `inputs`, ln of the sum of exp(logit). No result depends on the other inputs.
     fn log_normalizers(&self, inputs: &[u32]) -> Vec<f64>;
 
-    /// The biases, if they alone decide the unseen pairs.
-    fn back_off(&self) -> Option<Vec<f64>> {
+    /// The *background* is exp of the logits without the pair weights. For each target, this is its
+    /// sum over all inputs, each times exp of its `log_scales`.
+    fn background_counts(&self, log_scales: &[f64]) -> Vec<f64> {
+        let mut counts = vec![0.0; log_scales.len()];
+        for (input, log_scale) in log_scales.iter().enumerate() {
+            for (target, count) in counts.iter_mut().enumerate() {
+                *count += (log_scale + self.logit(input, target, None)).exp();
+            }
+        }
+        counts
+    }
+
+    /// The background as a mixture, if it is one.
+    fn mixture(&self) -> Option<&dyn Mixture> {
         None
     }
+}
+
+/// A background in which the input picks a class, and the class picks the target. Biases alone are
+/// one class.
+pub trait Mixture {
+    /// ln of the sum of the background after `input`, and each class's share of it.
+    fn classes_after(&self, input: usize) -> (f64, Vec<f64>);
+
+    /// Each token's probability in `class`.
+    fn tokens_of(&self, class: usize) -> Vec<f64>;
 }
 
 /// Answers "how likely is j after i?" for a model of any kind. IDs must be below V.
@@ -32,12 +54,18 @@ pub struct Predictor {
     logits: Box<dyn Logits>,
     /// The bits of each row's, computed when it is first needed: with a rank, one costs V.
     log_normalizers: Vec<AtomicU64>,
+    peaks: OnceLock<Vec<(u32, f64)>>,
 }
 
 impl Predictor {
     pub(super) fn new(logits: impl Logits + 'static, pairs: &Arc<PairCounts>) -> Self {
         let log_normalizers = (0..pairs.vocab_size()).map(|_| AtomicU64::new(UNKNOWN)).collect();
-        Self { pairs: pairs.clone(), logits: Box::new(logits), log_normalizers }
+        Self {
+            pairs: pairs.clone(),
+            logits: Box::new(logits),
+            log_normalizers,
+            peaks: OnceLock::new(),
+        }
     }
 
     /// The pairs that the model was trained on.
@@ -76,10 +104,47 @@ impl Predictor {
         self.log_probability_of(input, target, self.pairs.find(input, target))
     }
 
-    /// The likeliest token after `input`. A tie goes to the lowest ID.
+    /// The likeliest token after `input`.
     pub fn likeliest(&self, input: u32) -> u32 {
-        let row = self.logits.row(input as usize);
-        (0..row.len()).rev().max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap_or(0) as u32
+        let mut best = (0, f64::NEG_INFINITY);
+        let mut beats_all_below = |target: u32, bound: f64| {
+            if bound <= best.1 {
+                return true;
+            }
+            let log_probability = self.log_probability(input, target);
+            best = if log_probability > best.1 { (target, log_probability) } else { best };
+            false
+        };
+        let Some(mixture) = self.mixture() else {
+            (0..self.pairs.vocab_size() as u32).for_each(|target| _ = beats_all_below(target, 0.0));
+            return best.0;
+        };
+        self.pairs.targets()[self.pairs.row(input as usize)]
+            .iter()
+            .for_each(|&target| _ = beats_all_below(target, 0.0));
+        // No unseen pair is likelier than the background times its target's peak, so few are tried.
+        let background = self.classes_after(mixture, input).0.ln();
+        _ = self
+            .peaks(mixture)
+            .iter()
+            .any(|&(target, peak)| beats_all_below(target, background + peak));
+        best.0
+    }
+
+    /// Each token with ln of its highest probability in any class, from the highest down.
+    fn peaks(&self, mixture: &dyn Mixture) -> &[(u32, f64)] {
+        self.peaks.get_or_init(|| {
+            let mut peaks = vec![0.0; self.pairs.vocab_size()];
+            for class in 0..mixture.classes_after(0).1.len() {
+                peaks
+                    .iter_mut()
+                    .zip(mixture.tokens_of(class))
+                    .for_each(|(peak, own)| *peak = own.max(*peak));
+            }
+            let mut peaks = Vec::from_iter((0..).zip(peaks.into_iter().map(f64::ln)));
+            peaks.sort_by(|a, b| b.1.total_cmp(&a.1));
+            peaks
+        })
     }
 
     /// The mean cross-entropy of `pairs`, which must not be empty.
@@ -110,14 +175,37 @@ impl Predictor {
         f64::from_bits(stored.load(Relaxed))
     }
 
-    /// For a sparse model without rank, its back-off form: ln q(j) for each token, and for each
-    /// input the ln of the factor that turns q(j) into p(j | i) where the pair is unseen.
-    pub fn back_off(&self) -> Option<(Vec<f64>, Vec<f64>)> {
-        let bias = self.logits.back_off()?;
-        let shared = log_sum_exp(&bias);
-        Some((
-            bias.iter().map(|bias| bias - shared).collect(),
-            (0..bias.len() as u32).map(|input| shared - self.log_normalizer(input)).collect(),
-        ))
+    /// The probabilities of the pairs that training saw after `input`.
+    pub fn seen_probabilities(&self, input: u32) -> impl Iterator<Item = f64> {
+        let probability = move |pair| {
+            self.log_probability_of(input, self.pairs.targets()[pair], Some(pair)).exp()
+        };
+        self.pairs.row(input as usize).map(probability)
+    }
+
+    pub fn mixture(&self) -> Option<&dyn Mixture> {
+        self.logits.mixture()
+    }
+
+    /// The background after `input`, as a probability, and each class's share of it.
+    pub fn classes_after(&self, mixture: &dyn Mixture, input: u32) -> (f64, Vec<f64>) {
+        let (log_sum, shares) = mixture.classes_after(input as usize);
+        ((log_sum - self.log_normalizer(input)).exp(), shares)
+    }
+
+    /// How often the background gives each target after `totals` of each input: in all, and in pairs
+    /// that training never saw.
+    pub(super) fn background_and_unseen_counts(&self, totals: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let log_scales = Vec::from_iter(
+            (0..).zip(totals).map(|(input, total)| total.ln() - self.log_normalizer(input)),
+        );
+        let all = self.logits.background_counts(&log_scales);
+        let mut unseen = all.clone();
+        for (input, target) in
+            self.pairs.iter().map(|(input, target, _)| (input as usize, target as usize))
+        {
+            unseen[target] -= (log_scales[input] + self.logits.logit(input, target, None)).exp();
+        }
+        (all, unseen)
     }
 }

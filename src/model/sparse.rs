@@ -92,16 +92,11 @@ fn loss_without_rank(weights: &Variables, batch: &Batch) -> candle_core::Result<
     let background = bias.broadcast_sub(&bias.max_all()?.detach())?.exp()?;
     let targets = Tensor::new(batch.pairs.targets(), bias.device())?;
     let sums = background.sum_all()?.broadcast_as(bias.shape())?;
-    sparse_cross_entropy(
-        &background.index_select(&targets, 0)?,
-        &sums,
-        weights,
-        batch,
-        0..bias.dim(0)?,
-    )
+    let seen = background.index_select(&targets, 0)?;
+    Ok(sparse_cross_entropy(&seen, &sums, weights, batch, 0..bias.dim(0)?)?.0)
 }
 
-/// The loss on the rows `inputs`, by an exact softmax that never visits an unseen pair.
+/// The loss on the rows `inputs`, and their ln normalizers, by an exact softmax that never visits an unseen pair.
 ///
 /// - `backgrounds`: `[pairs]`, exp of each of their seen pairs' logits, without `s`.
 /// - `sums`: `[inputs]`, the sum of those over all V targets.
@@ -113,7 +108,7 @@ pub(super) fn sparse_cross_entropy(
     weights: &Variables,
     batch: &Batch,
     inputs: Range<usize>,
-) -> candle_core::Result<Tensor> {
+) -> candle_core::Result<(Tensor, Tensor)> {
     let (pairs, device) = (&batch.pairs, sums.device());
     let seen = pairs.rows(inputs.clone());
     let pair_weights = weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?;
@@ -128,8 +123,9 @@ pub(super) fn sparse_cross_entropy(
     let has_unseen = inputs.map(|input| f64::from(pairs.row(input).len() < pairs.vocab_size()));
     let normalizers =
         ((unseen * Tensor::from_iter(has_unseen, device)?)? + row_sums(&logits.exp()?)?)?;
-    let log_probabilities = (logits - normalizers.log()?.index_select(&rows, 0)?)?;
-    (log_probabilities * shares)?.sum_all()?.neg()
+    let log_normalizers = normalizers.log()?;
+    let log_probabilities = (logits - log_normalizers.index_select(&rows, 0)?)?;
+    Ok(((log_probabilities * shares)?.sum_all()?.neg()?, log_normalizers))
 }
 
 /// The `[inputs, V]` logits of the model with a rank.

@@ -4,6 +4,7 @@ use candle_core::{Device, Tensor, Var};
 use proptest::prelude::*;
 use rand::Rng;
 
+use super::classes::{Classes, EMBEDDINGS, OWN_FACTORS, PROJECTIONS, Roster, WIDTH};
 use super::loss::cross_entropy;
 use super::parameter::*;
 use super::table::TABLE;
@@ -13,7 +14,16 @@ use crate::dataset::{Batches, PairCounts};
 use crate::random::{Stream, generator};
 use crate::testing::{assert_near, config, seeded};
 
-const KINDS: [&str; 3] = ["model.kind=table", "model.rank=0", "model.rank=5"];
+const KINDS: [&str; 4] = ["model.kind=table", "model.classes=0", "model.rank=5", "model.classes=7"];
+
+/// Spellings that share some first and last characters.
+fn spelling(id: u32) -> String {
+    format!("{id}é{}", id % 3)
+}
+
+fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Model> {
+    super::new(config, pairs, &spelling)
+}
 
 fn values(tensor: &Tensor) -> Vec<f32> {
     tensor.flatten_all().unwrap().to_vec1().unwrap()
@@ -73,10 +83,38 @@ fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
     }
 }
 
+/// The V x V matrix of `ln sum over k of exp(e[i, k] + u[j, k])`, from dense matrices that pick each
+/// token's weights.
+fn class_logits(variables: &Variables, pairs: &Arc<PairCounts>) -> candle_core::Result<Tensor> {
+    let (roster, size) = (Roster::new(pairs, &spelling), pairs.vocab_size());
+    let (mut embeddings, mut factors) = (
+        vec![vec![0_f64; roster.embeddings()]; size],
+        vec![vec![0_f64; roster.with_factors]; size],
+    );
+    for (place, &token) in roster.tokens.iter().enumerate() {
+        let (token, rank) = (token as usize, roster.ranks[place] as usize);
+        roster.features[place].iter().for_each(|&row| embeddings[token][row as usize] += 1.0);
+        embeddings[token][..roster.with_embedding]
+            .get_mut(rank)
+            .into_iter()
+            .for_each(|pick| *pick = 1.0);
+        factors[token].get_mut(rank).into_iter().for_each(|pick| *pick = 1.0);
+    }
+    let (x, factors) = (
+        Tensor::new(embeddings, &Device::Cpu)?.matmul(&variables[EMBEDDINGS])?,
+        Tensor::new(factors, &Device::Cpu)?,
+    );
+    assert_eq!(x.dims(), [size, WIDTH]);
+    let role = |role: usize| {
+        factors.matmul(&variables[OWN_FACTORS[role]])? + x.matmul(&variables[PROJECTIONS[role]])?
+    };
+    role(0)?.unsqueeze(1)?.broadcast_add(&role(1)?.unsqueeze(0)?)?.log_sum_exp(2)
+}
+
 /// The textbook computation: a row of logits for every token of the text, in f64.
 fn token_by_token(
     weights: &Tensors,
-    pairs: &PairCounts,
+    pairs: &Arc<PairCounts>,
     ids: &[u32],
 ) -> candle_core::Result<Gradients> {
     let (device, size) = (Device::Cpu, pairs.vocab_size());
@@ -91,7 +129,9 @@ fn token_by_token(
             &device,
         )?;
         let mut logits = variables[BIAS].broadcast_as((size, size))?.contiguous()?;
-        if let Some(input_factors) = variables.get(INPUT_FACTORS) {
+        if variables.contains_key(EMBEDDINGS) {
+            logits = (logits + class_logits(&variables, pairs)?)?;
+        } else if let Some(input_factors) = variables.get(INPUT_FACTORS) {
             logits = (logits + input_factors.matmul(&variables[OUTPUT_FACTORS].t()?)?)?;
         }
         table = Some(
@@ -102,9 +142,21 @@ fn token_by_token(
         );
     }
     let (inputs, targets) = crate::dataset::shift(ids);
-    let logits = table.unwrap().index_select(&Tensor::new(inputs, &device)?, 0)?;
+    let table = table.unwrap();
+    let logits = table.index_select(&Tensor::new(inputs, &device)?, 0)?;
     let loss = candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, &device)?)?;
-    let gradients = loss.backward()?;
+    let roster = Roster::new(pairs, &spelling);
+    let unseen = Vec::from_iter((0..size as u32).filter(|&id| roster.place(id as usize).is_none()));
+    let mut objective = loss.clone();
+    if variables.contains_key(EMBEDDINGS) && !unseen.is_empty() {
+        // Each pair whose target came once is also a pair with some unseen target.
+        let is_once = |target: &u32| targets.iter().filter(|&other| other == target).count() == 1;
+        let weights =
+            Tensor::from_iter(targets.iter().map(|target| f64::from(is_once(target))), &device)?;
+        let of_unseen = logits.index_select(&Tensor::new(unseen, &device)?, 1)?.log_sum_exp(1)?;
+        objective = (objective - ((of_unseen - logits.log_sum_exp(1)?)? * weights)?.mean_all()?)?;
+    }
+    let gradients = objective.backward()?;
     let narrow = |variable: &Var| {
         gradients.get(variable).unwrap().to_dtype(candle_core::DType::F32).unwrap()
     };
@@ -188,8 +240,10 @@ fn a_correction_that_cancels_the_whole_background_loses_no_digits() {
         [(BIAS, vec![0.5_f32, 0.0]), (PAIR_WEIGHTS, vec![-60.0, -61.0, -15.0, -14.0])]
             .map(|(name, values)| (name, Tensor::new(values, &Device::Cpu).unwrap())),
     );
-    let (config, expected) =
-        (config(&NO_PENALTIES), token_by_token(&weights, &pairs, &ids).unwrap());
+    let (config, expected) = (
+        config(&[&NO_PENALTIES[..], &[KINDS[1]]].concat()),
+        token_by_token(&weights, &pairs, &ids).unwrap(),
+    );
     for kernels in [false, true] {
         assert_same(
             &gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels),
@@ -237,6 +291,58 @@ fn a_model_past_its_limit_is_refused_with_its_size_and_the_remedy() {
     );
 }
 
+#[test]
+fn draws_without_a_row_follow_the_row_and_skip_ids_that_are_not_allowed() {
+    const DRAWS: usize = 60_000;
+    let pairs = counted(30, &ids(30, 200, 0));
+    for config in [KINDS[1], KINDS[3]].map(|kind| config(&[kind])) {
+        let predictor = Arc::new(frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs));
+        let (mut drawer, mut generator) =
+            (Drawer::new(&predictor), generator(0, Stream::Sample, 0));
+        for input in [0, 5, 29] {
+            let mut counts = [0.0; 30];
+            for _ in 0..DRAWS {
+                counts[drawer.draw(input, |id| id != 28, &mut generator).unwrap() as usize] += 1.0;
+            }
+            let row = predictor.row(input);
+            assert_eq!(counts[28], 0.0);
+            for (target, count) in
+                counts.into_iter().enumerate().filter(|&(target, _)| target != 28)
+            {
+                let expected = DRAWS as f64 * row[target].exp() / (1.0 - row[28].exp());
+                assert_near(count, expected, 4.5 * expected.sqrt() + 1.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
+    let pairs = counted(40, &ids(40, 300, 0));
+    let totals = Vec::from_iter(pairs.input_totals().into_iter().map(|total| total as f64));
+    for config in KINDS[1..].iter().map(|kind| config(&[kind])) {
+        let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
+        let (back_off, mut counts) = (BackOff::new(&predictor), vec![0.0; 40]);
+        assert_eq!(back_off.is_exact, config.model.classes + config.model.rank == 0);
+        for input in 0..40 {
+            let mut sum: f64 = predictor.seen_probabilities(input as u32).sum();
+            for target in
+                (0..40).filter(|&target| pairs.find(input as u32, target as u32).is_none())
+            {
+                let probability = back_off.factors[input] * back_off.shared[target];
+                (sum, counts[target]) =
+                    (sum + probability, counts[target] + totals[input] * probability);
+            }
+            assert_near(sum, 1.0, 1e-9);
+        }
+        for (count, wanted) in
+            counts.into_iter().zip(predictor.background_and_unseen_counts(&totals).1)
+        {
+            assert_near(count, wanted, 1e-2 * wanted + 1e-4);
+        }
+    }
+}
+
 const NO_PENALTIES: [&str; 4] =
     ["train.discount=0", "train.pair_penalty=0", "train.bias_penalty=0", "train.factor_penalty=0"];
 
@@ -261,11 +367,10 @@ proptest! {
                     2e-4,
                 );
             }
-            assert_near(
-                frozen(&config, &weights, &pairs).loss(&pairs),
-                expected.loss,
-                1e-5,
-            );
+            // A frozen model holds a class to e^-69 of its token's highest.
+            if kind != KINDS[3] || outliers != INPUT_FACTORS {
+                assert_near(frozen(&config, &weights, &pairs).loss(&pairs), expected.loss, 1e-5);
+            }
         }
     }
 
@@ -277,7 +382,7 @@ proptest! {
         outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS][..]),
     ) {
         let (config, pairs) = (
-            config(&[&format!("model.rank={rank}")]),
+            config(&[KINDS[1], &format!("model.rank={rank}")]),
             counted(vocab_size, &ids(vocab_size, length, seed)),
         );
         let mut weights = random_weights(&config, &pairs, outliers, seed);
@@ -296,6 +401,54 @@ proptest! {
             &gradients(&config, &weights, &batches.at(1), false),
             2e-4,
         );
+    }
+
+    #[test]
+    fn the_class_kernel_equals_ordinary_operations_and_declines_only_past_its_range(
+        (vocab_size, length, seed) in (2..150_usize, 2..3000_usize, any::<u64>()),
+        classes in prop::sample::select(&[1, 5, 32, 33, 70][..]),
+        size in prop_oneof![Just(BatchSize::Full), (1..500_u64).prop_map(BatchSize::Pairs)],
+        outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS, INPUT_FACTORS, OUTPUT_FACTORS][..]),
+        has_full_rows: bool,
+    ) {
+        let mut ids = ids(vocab_size, length, seed);
+        ids.extend((0..vocab_size as u32).flat_map(|target| [0, target]).filter(|_| has_full_rows));
+        let (config, pairs) = (config(&[&format!("model.classes={classes}")]), counted(vocab_size, &ids));
+        let (mut model, batches) = (Classes::new(&config, &pairs, &spelling), Batches::new(&pairs, size, seed));
+        let wild = random_weights(&config, &pairs, outliers, seed);
+        // The pair weights stay high: a low one may cancel a whole row, which is past the range.
+        let tamed = |(&name, tensor): (_, &Tensor)| {
+            (name, tensor.clamp(if name == PAIR_WEIGHTS { -1_f32 } else { -9.0 }, 9.0).unwrap())
+        };
+        // The second call finds the first one's values in the kernel's memory.
+        for (step, weights) in [wild.clone(), wild.iter().map(tamed).collect()].iter().enumerate() {
+            let batch = batches.at(step as u64);
+            match model.kernel_gradients(&variables(weights, &Device::Cpu).unwrap(), &batch).unwrap() {
+                Some(fast) => assert_same(&fast, &gradients(&config, weights, &batch, false), 2e-4),
+                None => prop_assert!(step == 0 && !outliers.is_empty()),
+            }
+        }
+    }
+
+    #[test]
+    fn the_likeliest_token_and_the_background_counts_are_those_of_whole_rows(
+        (vocab_size, length, seed) in (2..90_usize, 2..300_usize, any::<u64>()),
+    ) {
+        let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
+        let totals = Vec::from_iter(pairs.input_totals().into_iter().map(|total| total as f64));
+        for config in KINDS.map(|kind| config(&[kind])) {
+            let (predictor, mut unseen) = (frozen(&config, &random_weights(&config, &pairs, "", seed), &pairs), vec![0.0; vocab_size]);
+            for input in 0..vocab_size as u32 {
+                let row = predictor.row(input);
+                prop_assert!(row.iter().all(|&other| other <= row[predictor.likeliest(input) as usize] + 1e-9));
+                for target in (0..vocab_size).filter(|&target| pairs.find(input, target as u32).is_none()) {
+                    unseen[target] += totals[input as usize] * row[target].exp();
+                }
+            }
+            for (found, expected) in predictor.background_and_unseen_counts(&totals).1.into_iter().zip(unseen) {
+                assert_near(found, expected, 1e-3);
+            }
+        }
     }
 
     #[test]

@@ -55,6 +55,7 @@ pub fn report(run: &Run) -> Result<String> {
         close_up => curves.close_up().to_svg()?,
         heat_map => Serde(tables::heat_map(predictor, tokenizer)),
         successors => Serde(tables::successors(predictor, tokenizer)),
+        classes => Serde(tables::classes(predictor, tokenizer)),
         costliest => Serde(tables::costliest(predictor, tokenizer, &validation.pairs)),
         samples,
         settings => printable(&config.to_toml()),

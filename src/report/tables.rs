@@ -13,6 +13,7 @@ const LARGEST_WHOLE_MAP: usize = 72;
 const COMMONEST_IN_MAP: usize = 40;
 const ROWS: usize = 20;
 const SUCCESSORS: usize = 5;
+const IN_A_CLASS: usize = 6;
 
 #[derive(Serialize)]
 pub(super) struct HeatMap {
@@ -57,6 +58,42 @@ pub(super) fn successors(
         .take(ROWS)
         .map(|input| (tokenizer.label(input), likeliest(input)))
         .collect()
+}
+
+#[derive(Serialize)]
+pub(super) struct Class {
+    /// Of the training pairs' backgrounds.
+    share: f64,
+    inputs: Vec<String>,
+    targets: Vec<String>,
+}
+
+/// What each class has learned, from the most used down. A model without classes has no rows.
+pub(super) fn classes(predictor: &Predictor, tokenizer: &Tokenizer) -> Vec<Class> {
+    let Some(mixture) = predictor.mixture() else { return Vec::new() };
+    let (pairs, totals) = (predictor.training_pairs(), predictor.training_pairs().input_totals());
+    let memberships = Vec::from_iter(
+        pairs.inputs().map(|input| (input, mixture.classes_after(input as usize).1)),
+    );
+    let leading = |mut scored: Vec<(u32, f64)>| {
+        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+        scored.into_iter().take(IN_A_CLASS).map(|(id, _)| tokenizer.label(id)).collect()
+    };
+    let describe = |class: usize| {
+        let uses = memberships.iter().map(|(input, shares)| {
+            (*input, totals[*input as usize] as f64 * shares[class], shares[class])
+        });
+        Class {
+            share: uses.clone().map(|(_, count, _)| count).sum::<f64>() / pairs.total() as f64,
+            // Weighted by the share once more, or the commonest tokens would lead every class.
+            inputs: leading(uses.map(|(input, count, share)| (input, count * share)).collect()),
+            targets: leading((0..).zip(mixture.tokens_of(class)).collect()),
+        }
+    };
+    let count = mixture.classes_after(0).1.len();
+    let mut classes = Vec::from_iter((0..count).filter(|_| count > 1).map(describe));
+    classes.sort_by(|a, b| b.share.total_cmp(&a.share));
+    classes
 }
 
 #[derive(Serialize)]

@@ -188,7 +188,9 @@ impl Run {
     /// One tensor for each of the model's, under its name with `prefix`.
     fn take_tensors(&self, contents: &mut Contents, prefix: &str) -> Result<Tensors> {
         let mut tensors = Tensors::new();
-        for Parameter { name, mut shape, .. } in self.setup.model().parameters().iter().cloned() {
+        for Parameter { name, mut shape, .. } in
+            self.parameters.get_or_init(|| self.setup.model().parameters().to_vec()).iter().cloned()
+        {
             if prefix == OPTIMIZER_PREFIX {
                 shape = Optimizer::state_shape(self.config().train.optimizer, &shape);
             }

@@ -14,7 +14,7 @@ mod resume;
 mod training;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use container::write_header;
 use folder::Folder;
@@ -26,6 +26,7 @@ use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
+use crate::model::Parameter;
 use crate::run_files::{CONFIG, COUNTS, TOKENIZER};
 use crate::tokenizer::Tokenizer;
 use crate::train::{Checkpoint, History, Setup};
@@ -36,6 +37,8 @@ pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
     record: Record,
+    /// The tensors that its checkpoints must have.
+    parameters: OnceLock<Vec<Parameter>>,
 }
 
 impl Run {
@@ -47,7 +50,7 @@ impl Run {
         let config = config_file::read(&path.join(CONFIG), &record)?;
         let tokenizer = Arc::new(record.read_tokenizer(&path.join(TOKENIZER))?);
         let setup = Arc::new(Setup { config, tokenizer, dataset, provenance: record.provenance() });
-        Ok(Self { path: path.to_owned(), setup, record })
+        Ok(Self { path: path.to_owned(), setup, record, parameters: OnceLock::new() })
     }
 
     /// Writes the files of a new run, but for its checkpoints.
@@ -58,7 +61,12 @@ impl Run {
         let tokenizer = setup.tokenizer.json();
         write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.as_bytes()))?;
         config_file::write(&path.join(CONFIG), &setup.config, settings)?;
-        Ok(Self { path: path.to_owned(), setup: Arc::new(setup), record })
+        Ok(Self {
+            path: path.to_owned(),
+            setup: Arc::new(setup),
+            record,
+            parameters: OnceLock::new(),
+        })
     }
 
     /// The model at `checkpoint`. Until the run has finished, its best is the better of the best

@@ -8,7 +8,7 @@ use super::folder::{is_run, newest_run};
 use super::training::Training;
 use super::{Folder, Run, config_file};
 use crate::config::{Config, Settings, names_corpus};
-use crate::corpus::{self, CorpusFile, Listener, Reading};
+use crate::corpus::{self, CorpusFile, Listener, Reading, Split};
 use crate::error::{Error, Result};
 use crate::run_files::CONFIG;
 use crate::train::{Options, Trainer};
@@ -21,7 +21,9 @@ pub(super) fn resume(
     let mut settings = settings.clone();
     let path = chosen_run(&mut settings, options)?;
     let (folder, run) = (Folder::for_resuming(&path)?, Run::open(&path)?);
-    let asked = settings.applied_to(run.config(), &run.record.written()).resolve()?;
+    let asked = settings
+        .applied_to(run.config(), &run.record.written())
+        .resolve_for(Some(run.dataset()[Split::Train].pairs.size()))?;
     refuse_changed_settings(&run, &asked)?;
     // A config's paths may have moved with it. Paths that were typed just now have not.
     let may_have_moved =

@@ -14,7 +14,7 @@ use crate::testing::{seeded, settings};
 use crate::train::{Ending, Event, Options};
 use crate::write::faults;
 
-const KINDS: [&str; 3] = ["model.kind=table", "model.rank=0", "model.rank=3"];
+const KINDS: [&str; 4] = ["model.kind=table", "model.classes=0", "model.rank=3", "model.classes=4"];
 
 fn short(kind: &str) -> Settings {
     settings(

@@ -13,6 +13,8 @@ mod pretrained;
 pub(crate) mod spelling;
 mod words;
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 use tokenizers::pipeline::Model;
 use tokenizers::{DecodeOptions, EncodeOptions};
@@ -57,6 +59,8 @@ pub struct Tokenizer {
     direct: Option<Direct>,
     /// Whether a text has the same tokens with a space before it, as under SentencePiece.
     drops_leading_space: bool,
+    /// The IDs below V that have no token.
+    gaps: OnceLock<Vec<u32>>,
 }
 
 impl Tokenizer {
@@ -70,7 +74,14 @@ impl Tokenizer {
         };
         let library = library.map_err(Error::tokenizer("be loaded"))?;
         let direct = Direct::new(&library, &vocabulary);
-        let mut tokenizer = Self { json, vocabulary, library, direct, drops_leading_space: false };
+        let mut tokenizer = Self {
+            json,
+            vocabulary,
+            library,
+            direct,
+            drops_leading_space: false,
+            gaps: OnceLock::new(),
+        };
         tokenizer.drops_leading_space = vocabulary.kind == TokenizerKind::Pretrained
             && tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();
         Ok(tokenizer)
@@ -137,7 +148,13 @@ impl Tokenizer {
 
     /// Whether `id` has a token. A pretrained tokenizer's IDs can have gaps.
     pub(crate) fn has_token(&self, id: u32) -> bool {
-        self.vocabulary.kind != TokenizerKind::Pretrained || self.library.id_to_token(id).is_some()
+        let gaps = self.gaps.get_or_init(|| match self.vocabulary.kind {
+            TokenizerKind::Pretrained => (0..self.vocabulary.size as u32)
+                .filter(|&id| self.library.id_to_token(id).is_none())
+                .collect(),
+            _ => Vec::new(),
+        });
+        gaps.binary_search(&id).is_err()
     }
 
     /// One token's own bytes, which need not be whole characters.

@@ -13,6 +13,9 @@ use crate::tokenizer::Tokenizer;
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
 
+/// Past this, a run looks as if it hangs.
+const SLOW_STEP_SECONDS: f64 = 2.0;
+
 /// What a model is trained on, and how. The text itself is no longer needed.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -44,6 +47,7 @@ impl Setup {
         model::check_size(&config.model, tokenizer.vocabulary().size)?;
         let dataset = dataset::count(&corpus, &tokenizer)?;
 
+        let config = settings.resolve_for(Some(dataset[Split::Train].pairs.size()))?;
         let setup = Self { config, tokenizer, dataset, provenance: corpus.provenance() };
         setup.expect_pairs(Split::Train, "training")?;
         setup.expect_pairs(Split::Validation, "validation")?;
@@ -51,6 +55,18 @@ impl Setup {
         let unknown_rate = setup.dataset[Split::Validation].pairs.target_share(unknown);
         if let Some(warning) = setup.unknown_warning(unknown_rate, "the validation split") {
             corpus.notify(&warning)?;
+        }
+        let pairs = &setup.dataset[Split::Train].pairs;
+        let seconds =
+            model::seconds_for_a_dense_step(&setup.config, pairs, rayon::current_num_threads());
+        if let Some(seconds) = seconds.filter(|&seconds| seconds > SLOW_STEP_SECONDS) {
+            corpus.notify(&format!(
+                "each step visits every pair of tokens, and will take roughly {seconds:.0} s, or \
+                 {:.0} minutes for all {}. The default model takes a fraction of that: leave \
+                 model.kind and model.rank unset, or lower tokenizer.vocab_size",
+                (seconds * setup.config.train.steps as f64 / 60.0).ceil(),
+                setup.config.train.steps
+            ))?;
         }
         Ok(setup)
     }
@@ -61,7 +77,9 @@ impl Setup {
     }
 
     pub(crate) fn model(&self) -> Box<dyn Model> {
-        model::new(&self.config, &self.dataset[Split::Train].pairs)
+        model::new(&self.config, &self.dataset[Split::Train].pairs, &|id| {
+            self.tokenizer.spelling(id)
+        })
     }
 
     /// A warning, if so many of the tokens of `text` are unknown that its loss misleads.

@@ -114,7 +114,7 @@ impl Trainer {
     fn divergence(&self, loss: f64) -> Error {
         let config = &self.setup.config;
         let mut rates = format!("train.learning_rate well below {:?}", config.train.learning_rate);
-        if config.model.rank > 0 {
+        if config.model.rank + config.model.classes > 0 {
             let rate = config.train.factor_learning_rate;
             rates += &format!(", or train.factor_learning_rate well below {rate:?}");
         }
@@ -130,20 +130,26 @@ impl Trainer {
 
     /// Starts from ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
-        let weights = setup.model().starting_weights(setup.config.train.seed)?;
+        let model = setup.model();
+        let weights = model.starting_weights(setup.config.train.seed)?;
         let unmeasured = Metrics { step: 0, train_loss: f64::NAN, validation_loss: f64::NAN };
         let (best_weights, optimizer) = (weights.clone(), Tensors::new());
         let state =
             State { step: 0, weights, optimizer, history: History::new(unmeasured), best_weights };
-        let mut trainer = Self::resume(setup, state)?;
+        let mut trainer = Self::assemble(setup, model, state)?;
         trainer.history = History::new(trainer.evaluate()?);
         Ok(trainer)
     }
 
     /// Goes on from the [state](Self::state) of a trainer that had the same setup.
     pub fn resume(setup: Arc<Setup>, state: State) -> Result<Self> {
+        let model = setup.model();
+        Self::assemble(setup, model, state)
+    }
+
+    fn assemble(setup: Arc<Setup>, model: Box<dyn Model>, state: State) -> Result<Self> {
         let State { step, weights, optimizer, history, best_weights } = state;
-        let (config, model) = (&setup.config.train, setup.model());
+        let config = &setup.config.train;
         let fits = |parameter: &model::Parameter| {
             weights.get(parameter.name).is_some_and(|tensor| tensor.dims() == parameter.shape)
         };

@@ -106,51 +106,76 @@ fn a_users_text_stays_text_in_the_terminal_and_the_report() {
     sandbox.refused("report run --out text.txt", &["--force"]);
 }
 
+/// Exports `run`. Gives what was printed, and a function from a sentence to its ln p in the file.
+fn arpa(sandbox: &Sandbox, run: &str) -> (String, impl Fn(&[&str]) -> f64 + use<>) {
+    let said = sandbox.ok(&format!("export {run} --format arpa --out {run}.arpa"));
+    let arpa = sandbox.read(&format!("{run}.arpa"));
+    let rows = Vec::from_iter(
+        arpa.lines().map(|line| Vec::from_iter(line.split('\t'))).filter(|row| row.len() > 1),
+    );
+    let column = |at: usize| {
+        HashMap::<String, f64>::from_iter(
+            rows.iter().filter_map(|row| Some((row[1].into(), row.get(at)?.parse().unwrap()))),
+        )
+    };
+    let (log10, backoff) = (column(0), column(2));
+    assert_has(
+        &arpa,
+        &[&format!("ngram 1={}\nngram 2={}\n", backoff.len(), log10.len() - backoff.len())],
+    );
+    (said, move |words| {
+        let score = |pair: &[&str]| {
+            log10.get(&pair.join(" ")).copied().unwrap_or(backoff[pair[0]] + log10[pair[1]])
+        };
+        [&["<s>"], words, &["</s>"]].concat().windows(2).map(score).sum::<f64>() * 10_f64.ln()
+    })
+}
+
 #[test]
-fn an_arpa_file_gives_the_runs_loss() {
+fn an_arpa_file_gives_the_runs_loss_or_the_one_that_export_prints() {
     let sandbox = Sandbox::new();
     sandbox.write("places.txt", PLACES).write("new.txt", "Qzx Wé\nA\n");
-    for kind in ["table", "sparse"] {
-        sandbox.ok(&format!(
-            "train places.txt --out {kind} --set data.document=line --set model.kind={kind}"
+    for (run, is_exact) in
+        [("kind=table", true), ("classes=0", true), ("classes=8", false), ("rank=3", false)]
+    {
+        let trained = sandbox.json(&format!(
+            "train places.txt --out {run} --set data.document=line --set model.{run} \
+             --set data.validation_files=new.txt --set train.steps=5"
         ));
-        sandbox.ok(&format!("export {kind} --format arpa --out {kind}.arpa"));
-        let arpa = sandbox.read(&format!("{kind}.arpa"));
-        let rows: Vec<Vec<&str>> = arpa
-            .lines()
-            .map(|line| line.split('\t').collect())
-            .filter(|row: &Vec<_>| row.len() > 1)
-            .collect();
-        let column = |at: usize| {
-            rows.iter()
-                .filter_map(|row| Some((row[1], row.get(at)?.parse().unwrap())))
-                .collect::<HashMap<_, f64>>()
-        };
-        let (log10, backoff) = (column(0), column(2));
-        assert_has(
-            &arpa,
-            &[&format!("ngram 1={}\nngram 2={}\n", backoff.len(), log10.len() - backoff.len())],
+        let (said, log_probability) = arpa(&sandbox, run);
+        let loss = -(log_probability(&["Q", "z", "x", "<0x20>", "W", "<unk>"])
+            + log_probability(&["A"]))
+            / 9.0;
+        assert_has(&said, &[&format!("{:.2} for the file", loss.exp())]);
+        assert_eq!(
+            (number(&trained["best_validation_loss"]) - loss).abs() < 1e-6,
+            is_exact,
+            "{run}"
         );
-
-        let sentences =
-            [&["<s>", "Q", "z", "x", "<0x20>", "W", "<unk>", "</s>"][..], &["<s>", "A", "</s>"]];
-        let score = |pair: &[&str]| {
-            log10.get(pair.join(" ").as_str()).copied().unwrap_or(backoff[pair[0]] + log10[pair[1]])
-        };
-        let sum: f64 = sentences.iter().flat_map(|words| words.windows(2)).map(score).sum();
-        assert_near(
-            &sandbox.json(&format!("eval {kind} new.txt"))["loss"],
-            -sum * 10_f64.ln() / 9.0,
-            1e-6,
-        );
+        assert_eq!(said.contains("nearest"), !is_exact);
     }
+}
+
+#[test]
+fn an_arpa_file_of_running_subwords_gives_a_sentence_its_whole_probability() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("text.txt", PROSE)
+        .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0");
+    let scored =
+        succeeded(sandbox.command("score run --json").arg(" the of and").output().unwrap());
+    let bits = arpa(&sandbox, "run").1(&["Ġthe", "Ġof", "Ġand"]) / -2_f64.ln();
+    assert_near(
+        &serde_json::from_str::<Value>(&scored).unwrap()["bits_per_byte"],
+        bits / 11.0,
+        1e-6,
+    );
 }
 
 #[test]
 fn a_dense_export_has_the_runs_probabilities_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
     sandbox.ok("train --config places.toml --out run --set model.rank=3");
-    sandbox.refused("export run --format arpa --out model.arpa", &["rank 3", "safetensors"]);
     sandbox
         .write("dense", "precious")
         .refused("export run --format safetensors --out dense", &["dense", "--force"]);
@@ -187,7 +212,8 @@ fn a_dense_export_past_the_limit_is_refused() {
 #[test]
 fn help_has_examples_completions_print_and_no_color_is_heeded() {
     let sandbox = Sandbox::new();
-    for command in ["", "train", "eval", "sample", "score", "compare", "report", "export"] {
+    for command in ["", "train", "eval", "sample", "score", "compare", "report", "export", "split"]
+    {
         assert_has(
             &sandbox.ok(&format!("{command} --help")),
             &["Example", &format!("  bigram {command}")],

@@ -80,14 +80,13 @@ fn the_default_model_is_level_with_kneser_ney_or_better_for_every_tokenizer() {
     let sandbox = Sandbox::new();
     sandbox.write("text.txt", PROSE);
     for kind in ["char", "byte", "word", "bpe"] {
-        for rank in [0, 16] {
-            let result = sandbox.json(&format!(
-                "train text.txt --set tokenizer.kind={kind} --set model.rank={rank}"
-            ));
+        for (model, margin) in [("classes=32", 0.0), ("classes=0", 0.01), ("rank=16", 0.01)] {
+            let result = sandbox
+                .json(&format!("train text.txt --set tokenizer.kind={kind} --set model.{model}"));
             assert!(
                 number(&result["best_validation_loss"])
-                    < number(&result["baselines"]["kneser_ney"]) + 0.01,
-                "{kind}, {rank}: {result}"
+                    < number(&result["baselines"]["kneser_ney"]) + margin,
+                "{kind}, {model}: {result}"
             );
         }
     }
@@ -116,7 +115,8 @@ fn resuming_and_thread_counts_change_no_byte() {
     sandbox.write("text.txt", PROSE);
     let models = [
         "model.kind=table",
-        "model.rank=0",
+        "model.classes=0",
+        "model.classes=40",
         "model.rank=6",
         "train.optimizer=sgd",
         "train.kernels=false --set model.rank=2",
@@ -251,4 +251,54 @@ fn resume_takes_the_run_whose_folder_is_given() {
     assert!(resumed["run"].as_str().unwrap().ends_with("places") && resumed["step"] == 9);
     assert!(sandbox.outcome("checkpoints/places-2") == newest);
     sandbox.refused("train --resume checkpoints/places --out checkpoints/places-2", &["places"]);
+}
+
+#[test]
+fn the_default_models_training_loss_falls_and_it_beats_kneser_ney_by_a_tenth_on_subwords() {
+    let sandbox = Sandbox::new();
+    sandbox.write("prose.txt", PROSE).write("places.txt", PLACES);
+    for (run, corpus) in
+        [("a", "places.txt"), ("b", "prose.txt"), ("c", "prose.txt --set tokenizer.kind=bpe")]
+    {
+        let result = sandbox.json(&format!("train {corpus} --out {run}"));
+        let losses =
+            Vec::from_iter(sandbox.metrics(run).iter().map(|line| number(&line["train_loss"])));
+        assert!(losses.windows(2).all(|two| two[1] < two[0] + 0.003), "{corpus}: {losses:?}");
+        let lead =
+            number(&result["baselines"]["kneser_ney"]) - number(&result["best_validation_loss"]);
+        assert!(run != "c" || lead > 0.1, "{result}");
+    }
+    sandbox.ok("report c");
+    assert_has(&sandbox.read("c/report.html"), &["What the classes learned"]);
+}
+
+#[test]
+fn a_slow_model_is_announced_before_its_first_step() {
+    let sandbox = Sandbox::new();
+    sandbox.write("words.txt", (0..30_000).map(|number| format!("w{number} ")).collect::<String>());
+    let train =
+        "train words.txt --set tokenizer.kind=word --set tokenizer.min_count=1 --stop-after 0";
+    assert!(!sandbox.warnings(train).contains("roughly"));
+    let slow = format!("{train} --set model.rank=1 --set train.kernels=false");
+    assert_has(&sandbox.warnings(&slow), &["roughly 1", "model.rank unset"]);
+}
+
+#[test]
+fn an_id_without_a_token_is_never_drawn() {
+    let sandbox = Sandbox::new();
+    let model = r#"{"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "up": 1, "down": 9}}"#;
+    let tokenizer = format!(
+        r#"{{"version": "1.0", "pre_tokenizer": {{"type": "WhitespaceSplit"}}, "model": {model}}}"#
+    );
+    sandbox.write("gaps.json", tokenizer).write("text.txt", "up down down ".repeat(200));
+    sandbox.ok("train text.txt --out run --set tokenizer.kind=pretrained --set tokenizer.source=gaps.json --stop-after 0");
+    for temperature in [1, 5] {
+        assert_eq!(
+            sandbox
+                .ok(&format!("sample run --temperature {temperature}"))
+                .split_whitespace()
+                .count(),
+            300
+        );
+    }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use candle_core::Result;
 use rayon::prelude::*;
 
-use super::low_rank::{Columns, Distinct, SparseWeights};
+use super::low_rank::{Columns, Distinct, RANGE, SparseWeights};
 use super::pairs::is_precise;
 use super::vector::log_sum_exp;
 use crate::dataset::PairCounts;
 use crate::model::parameter::{BIAS, INPUT_FACTORS, OUTPUT_FACTORS, PAIR_WEIGHTS};
-use crate::model::predictor::Logits;
+use crate::model::predictor::{Logits, Mixture};
 use crate::model::{Tensors, to_vec};
 
 pub(in crate::model) struct FrozenSparse {
@@ -81,7 +81,7 @@ impl Logits for FrozenSparse {
                 (weights.logit(input, target, Some(pair)) - self.shift).exp() - unseen
             };
             let normalizer = sum + self.pairs.row(input).map(correction).sum::<f64>();
-            if is_precise(normalizer, sum) {
+            if is_precise(normalizer, sum, RANGE) {
                 self.shift + normalizer.ln()
             } else {
                 log_sum_exp(&weights.row(input))
@@ -90,7 +90,29 @@ impl Logits for FrozenSparse {
         sums.into_par_iter().map(log_normalizer).collect()
     }
 
-    fn back_off(&self) -> Option<Vec<f64>> {
-        (self.rank == 0).then(|| self.tensors[0].iter().copied().map(f64::from).collect())
+    fn background_counts(&self, log_scales: &[f64]) -> Vec<f64> {
+        let scales =
+            Vec::from_iter(log_scales.iter().map(|log_scale| (log_scale + self.shift).exp()));
+        let Some(columns) = &self.columns else {
+            let scale: f64 = scales.iter().sum();
+            return self.bias_weights.iter().map(|weight| scale * weight).collect();
+        };
+        let mut rows = Distinct::new(self.weights().input_factors, self.rank, 0..scales.len());
+        let (by_column, parts) = columns.column_sums(&mut rows, &self.bias_weights, &scales, false);
+        parts.map(|(_, column, part)| part * by_column.weights[column]).collect()
+    }
+
+    fn mixture(&self) -> Option<&dyn Mixture> {
+        (self.rank == 0).then_some(self)
+    }
+}
+
+impl Mixture for FrozenSparse {
+    fn classes_after(&self, _: usize) -> (f64, Vec<f64>) {
+        (self.shift + self.bias_sum.ln(), vec![1.0])
+    }
+
+    fn tokens_of(&self, _: usize) -> Vec<f64> {
+        self.bias_weights.iter().map(|weight| weight / self.bias_sum).collect()
     }
 }

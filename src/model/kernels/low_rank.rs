@@ -9,6 +9,9 @@ use super::vector::add_scaled;
 use super::weighted_sums::{Packed, Points, Sums, weighted_sums};
 use crate::dataset::PairCounts;
 
+/// The kernels hold exp to 2^-100..2^100, which is nothing beside a sum within this factor of 1.
+pub(super) const RANGE: f64 = 1e15;
+
 /// The sparse model's tensors, as slices. Without a rank, the factors are empty.
 #[derive(Clone, Copy)]
 pub(super) struct SparseWeights<'a> {
@@ -110,6 +113,23 @@ impl Columns {
         (rows.members.iter().map(|&(input, row)| (input, sums.weights[row])).collect(), sums)
     }
 
+    /// For each column, the sum of `scales[i] x q[i, j]` over `rows`. With that come each target,
+    /// its column and its part of that column.
+    pub fn column_sums(
+        &self,
+        rows: &mut Distinct,
+        bias_weights: &[f64],
+        scales: &[f64],
+        with_factors: bool,
+    ) -> (Sums, impl Iterator<Item = (usize, usize, f64)>) {
+        rows.weigh(scales);
+        let part = |&(target, column): &(usize, usize)| {
+            (target, column, bias_weights[target] / self.weights[column])
+        };
+        let sums = weighted_sums(&self.distinct.points, &Packed::new(&rows.points), with_factors);
+        (sums, self.distinct.members.iter().map(part))
+    }
+
     /// Adds the gradients of `sum over i of scales[i] x (the sum of row i)` for b, E and U.
     /// `by_row` is what [`Self::row_sums`] gave.
     pub fn add_gradients(
@@ -127,10 +147,8 @@ impl Columns {
                 &by_row.factors[row * rank..][..rank],
             );
         }
-        rows.weigh(scales);
-        let by_column = weighted_sums(&self.distinct.points, &Packed::new(&rows.points), true);
-        for &(target, column) in &self.distinct.members {
-            let part = bias_weights[target] / self.weights[column];
+        let (by_column, parts) = self.column_sums(&mut rows, bias_weights, scales, true);
+        for (target, column, part) in parts {
             bias[target] += (part * by_column.weights[column]) as f32;
             add_scaled(
                 &mut output_factors[target * rank..][..rank],

@@ -41,11 +41,14 @@ impl Block<'_> {
 
 /// One task's view of a model without its pair weights.
 pub(super) trait Background {
+    /// A row is precise only if its sums are within this factor of 1.
+    const RANGE: f64;
+
     /// Writes ln q of each of the block's pairs. `logits` is padded to whole vectors.
     fn forward<S: Simd>(&mut self, simd: S, block: &Block, logits: &mut [f32]);
 
     /// The sum of q over all targets, for an input of the latest block.
-    fn sum(&self, input: usize) -> f64;
+    fn sum<S: Simd>(&self, simd: S, input: usize) -> f64;
 
     /// Takes the gradient of each pair's ln q, and each row's scale.
     fn backward<S: Simd>(&mut self, simd: S, block: &Block, gradients: &[f32], scales: &[f64]);
@@ -53,6 +56,8 @@ pub(super) trait Background {
 
 pub(super) struct PairPass<'a> {
     pub batch: &'a Batch,
+    /// The weight of each row's ln Z: its share of the batch, and any more that the model adds.
+    pub input_shares: &'a [f32],
     pub pair_weights: &'a [f32],
     pub penalty: Penalty,
 }
@@ -61,10 +66,10 @@ impl PairPass<'_> {
     /// Writes the gradients of the pair weights of `inputs`, and their rows' scales. Gives their
     /// loss. A row that is not [precise](is_precise) is left out, with a scale of 0.
     #[inline(always)]
-    pub fn run<S: Simd>(
+    pub fn run<S: Simd, B: Background>(
         &self,
         simd: S,
-        background: &mut impl Background,
+        background: &mut B,
         inputs: Range<usize>,
         mut gradients: &mut [f32],
         mut scales: &mut [f64],
@@ -96,10 +101,10 @@ impl PairPass<'_> {
             }
 
             for ((input, row), scale) in block.rows().zip(&mut *scales) {
-                let share = f64::from(batch.input_shares[input]);
-                let sum = if share > 0.0 { background.sum(input) } else { 0.0 };
+                let share = f64::from(self.input_shares[input]);
+                let sum = if share > 0.0 { background.sum(simd, input) } else { 0.0 };
                 let normalizer = sum + wide_sum(&corrections[row.clone()]);
-                if !is_precise(normalizer, sum) {
+                if !is_precise(normalizer, sum, B::RANGE) {
                     *scale = 0.0;
                     corrections[row.clone()].fill(0.0);
                     gradients[row].fill(0.0);
@@ -125,9 +130,9 @@ impl PairPass<'_> {
 }
 
 /// Whether a normalizer that was reached by correcting `background` kept its digits: at most four
-/// bits cancelled, and neither is near the ends of an f32.
-pub(super) fn is_precise(normalizer: f64, background: f64) -> bool {
-    background > 1e-15 && normalizer > background / 16.0 && normalizer < 1e15
+/// bits cancelled, and both are within a factor `range` of 1.
+pub(super) fn is_precise(normalizer: f64, background: f64, range: f64) -> bool {
+    background > 1.0 / range && normalizer > background / 16.0 && normalizer < range
 }
 
 /// Hands out the start of `slice`.

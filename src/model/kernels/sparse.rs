@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
-use super::low_rank::{Columns, Distinct, SparseWeights};
+use super::low_rank::{Columns, Distinct, RANGE, SparseWeights};
 use super::pairs::{Background, Block, PairPass, take};
 use super::storage::values;
 use super::vector::{add_penalty, add_scaled, dot, log_sum_exp};
@@ -34,7 +34,12 @@ pub(in crate::model) fn sparse_gradients(
     let weights = SparseWeights { pairs, bias, pair_weights, input_factors, output_factors, rank };
 
     let mut gradients = slices.map(|slice| vec![0.0; slice.len()]);
-    let pass = PairPass { batch, pair_weights, penalty: parameters[1].penalty };
+    let pass = PairPass {
+        batch,
+        input_shares: &batch.input_shares,
+        pair_weights,
+        penalty: parameters[1].penalty,
+    };
     let loss = loss_and_gradients(weights, &pass, &mut gradients);
     // The pass has added the penalty on s.
     for (at, parameter) in parameters.iter().enumerate().filter(|&(at, _)| at != 1) {
@@ -105,6 +110,8 @@ struct SparseTask<'a> {
 }
 
 impl Background for SparseTask<'_> {
+    const RANGE: f64 = RANGE;
+
     #[inline(always)]
     fn forward<S: Simd>(&mut self, _: S, block: &Block, logits: &mut [f32]) {
         let (weights, shift) = (self.weights, self.shift);
@@ -123,7 +130,7 @@ impl Background for SparseTask<'_> {
     }
 
     #[inline(always)]
-    fn sum(&self, input: usize) -> f64 {
+    fn sum<S: Simd>(&self, _: S, input: usize) -> f64 {
         self.sums[input]
     }
 

@@ -22,6 +22,18 @@ pub(super) fn exp2<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     S::f32s::from_bits(power.mul_add(fraction, 1.0).to_bits() + (rounded.to_bits() << 23))
 }
 
+/// ln x, within 3e-7 of its size or of 1, for a positive x that is not subnormal.
+#[inline(always)]
+pub(super) fn ln(x: f32) -> f32 {
+    // x = m 2^exponent, with m between the roots of 1/2 and 2, and ln m = 2 artanh(z).
+    let exponent =
+        (x.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()) as i32) >> 23;
+    let m = f32::from_bits(x.to_bits().wrapping_sub((exponent << 23) as u32));
+    let z = (m - 1.0) / (m + 1.0);
+    let series = 2.0 + z * z * (2.0 / 3.0 + z * z * (2.0 / 5.0 + z * z * (2.0 / 7.0)));
+    exponent as f32 * std::f32::consts::LN_2 + z * series
+}
+
 /// The widest vector, in f32s.
 pub(super) const MOST_LANES: usize = 16;
 
@@ -97,6 +109,14 @@ pub(super) fn levels() -> Vec<fearless_simd::Level> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ln_follows_the_standard_library() {
+        for x in (-86_000..86_000).map(|thousandths| (thousandths as f32 / 1000.0).exp()) {
+            let expected = f64::from(x).ln();
+            assert!((f64::from(ln(x)) - expected).abs() < 3e-7 * expected.abs().max(1.0), "{x}");
+        }
+    }
 
     #[test]
     fn exp2_follows_the_standard_library_at_every_level() {
