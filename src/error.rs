@@ -177,8 +177,11 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: says what was being done, and to which path.
-    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    pub(crate) fn io(
+        action: &'static str,
+        path: impl AsRef<Path>,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.as_ref().to_owned(), cause }
     }
 
     /// For `map_err`: says what the tokenizer was to do.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use proptest::prelude::*;
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use crate::config::{Config, DataConfig, Settings};
@@ -43,4 +44,32 @@ pub fn config(overrides: &[&str]) -> Config {
 /// The corpus that `data` names.
 pub fn corpus(data: &DataConfig) -> Corpus<'static> {
     Corpus::open(Source::files(&data.files), data, &|_| Ok(())).unwrap()
+}
+
+/// One small harm to a file.
+#[derive(Clone, Debug)]
+pub enum Damage {
+    Flip(usize, u8),
+    CutOff(usize),
+    Insert(usize, u8),
+}
+
+pub fn damage() -> impl Strategy<Value = Damage> {
+    // Half of the damage falls early, in the headers.
+    let place = || prop_oneof![0..700_usize, any::<usize>()];
+    prop_oneof![
+        3 => (place(), 0..8_u8).prop_map(|(at, bit)| Damage::Flip(at, bit)),
+        1 => place().prop_map(Damage::CutOff),
+        1 => (place(), any::<u8>()).prop_map(|(at, byte)| Damage::Insert(at, byte)),
+    ]
+}
+
+pub fn damaged(bytes: &[u8], damage: &Damage) -> Vec<u8> {
+    let (mut bytes, length) = (bytes.to_vec(), bytes.len());
+    match *damage {
+        Damage::Flip(at, bit) => bytes[at % length] ^= 1 << bit,
+        Damage::CutOff(at) => bytes.truncate(at % length),
+        Damage::Insert(at, byte) => bytes.insert(at % length, byte),
+    }
+    bytes
 }

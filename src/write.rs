@@ -4,13 +4,16 @@
 //! either.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use crate::error::{Error, Result};
 
 /// What the names of unfinished files start with.
 pub(crate) const TEMPORARY: &str = ".bigram-tmp";
+
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
 
 /// Whether a file that is already there may be replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +24,12 @@ pub enum Overwrite {
     Always,
 }
 
+/// Writes one of our own files. A link at `path` is replaced, so that no other run's file is.
 pub(crate) fn replace(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    write_file(path, Overwrite::Always, fill)
+    write_beside(path, Overwrite::Always, fill).map_err(Error::io("write", path))
 }
 
 /// A new file with the usual permissions, which is removed unless it is given a name.
@@ -33,7 +37,7 @@ pub(crate) fn temporary_in(folder: &Path) -> io::Result<tempfile::NamedTempFile>
     tempfile::Builder::new().prefix(TEMPORARY).make_in(folder, |path| File::create_new(path))
 }
 
-/// Writes the file at `path` whole, or not at all.
+/// Writes a file that the user has named, through any link.
 pub fn write_file(
     path: &Path,
     overwrite: Overwrite,
@@ -45,25 +49,51 @@ pub fn write_file(
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(Error::input(path, "this is a folder or a device: give the name of a file"));
     }
+    let mut target = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(next) = target.read_link() else { break };
+        target = target.with_file_name("").join(next);
+    }
+    write_beside(&target, overwrite, fill).map_err(Error::io("write", path))
+}
+
+fn write_beside(
+    path: &Path,
+    overwrite: Overwrite,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let attempt = || {
-        let temporary = temporary_in(folder)?;
-        let mut writer = BufWriter::new(temporary.as_file());
-        fill(&mut writer)?;
-        writer.into_inner()?.sync_all()?;
-        #[cfg(test)]
-        faults::strike(folder)?;
-        match overwrite {
-            Overwrite::Never => temporary.persist_noclobber(path)?,
-            Overwrite::Always => temporary.persist(path)?,
-        };
-        // The new name is only safe from a power cut once its folder is on the disk too.
-        #[cfg(unix)]
-        File::open(folder)?.sync_all()?;
-        Ok(())
+    let temporary = temporary_in(folder)?;
+    if let Ok(old) = path.metadata() {
+        unless_unsupported(temporary.as_file().set_permissions(old.permissions()))?;
+    }
+    let mut writer = BufWriter::new(temporary.as_file());
+    fill(&mut writer)?;
+    writer.into_inner()?.sync_all()?;
+    #[cfg(test)]
+    faults::strike(folder)?;
+    match overwrite {
+        Overwrite::Never => temporary.persist_noclobber(path)?,
+        Overwrite::Always => temporary.persist(path)?,
     };
-    attempt().map_err(Error::io("write", path))
+    // The new name is only safe from a power cut once its folder is on the disk too.
+    if cfg!(unix) {
+        unless_unsupported(File::open(folder).and_then(|folder| folder.sync_all()))?;
+    }
+    Ok(())
+}
+
+/// Success, if the file system does not do such things: SMB and some NFS refuse to sync a folder, to
+/// lock a file or to set its mode.
+pub(crate) fn unless_unsupported(result: io::Result<()>) -> io::Result<()> {
+    /// "No locks available", which has no kind of its own.
+    const ENOLCK: i32 = if cfg!(target_os = "linux") { 37 } else { 77 };
+    result.or_else(|cause| match cause.kind() {
+        ErrorKind::Unsupported | ErrorKind::InvalidInput | ErrorKind::PermissionDenied => Ok(()),
+        _ if cfg!(unix) && cause.raw_os_error() == Some(ENOLCK) => Ok(()),
+        _ => Err(cause),
+    })
 }
 
 /// Lets a test fail the nth write to a folder.
@@ -88,5 +118,18 @@ pub(crate) mod faults {
             None => None,
         };
         Ok(())
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_network_file_system_cannot_do_is_no_failure_but_a_full_disk_is() {
+        // EINVAL, ENOLCK, ENOSYS and EOPNOTSUPP; then EIO and ENOSPC.
+        let passes = [22, 37, 38, 95, 5, 28]
+            .map(|code| unless_unsupported(Err(io::Error::from_raw_os_error(code))).is_ok());
+        assert_eq!(passes, [true, true, true, true, false, false]);
     }
 }

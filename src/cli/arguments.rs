@@ -30,7 +30,8 @@ pub enum Command {
 Examples:
   bigram train --config small.toml
   bigram train names.txt --set data.document=line
-  bigram train shards/ --set tokenizer.kind=bpe --set model.rank=16
+  bigram train shards/ --set tokenizer.kind=bpe
+  zcat crawl.gz | bigram train - --set data.format=jsonl
   bigram train --resume checkpoints/small --set train.steps=500
 
 Presets: small.toml, places.toml, words.toml, gpt2.toml.
@@ -92,7 +93,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Train {
-    /// Text, JSONL or Parquet files, or folders of them, in place of data.files
+    /// Text, JSON, CSV, Parquet or token IDs: files, folders, or - for standard input
     pub files: Vec<PathBuf>,
     /// A config: this path, else configs/FILE, else the built-in preset of that name
     #[arg(long, value_name = "FILE")]
@@ -127,8 +128,8 @@ pub struct Weights {
 /// How to read more text for a trained run.
 #[derive(Args)]
 pub struct Reading {
-    /// Read the text with another data.encoding, data.field, data.document or data.verbatim than
-    /// the run's
+    /// Read the text with another data.format, data.encoding, data.field, data.document or
+    /// data.verbatim than the run's
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub set: Vec<(String, String)>,
 }
@@ -137,7 +138,7 @@ pub struct Reading {
 pub struct Eval {
     #[command(flatten)]
     pub weights: Weights,
-    /// Score all of these files or folders, in place of a split
+    /// Score all of these files or folders, in place of a split; - is standard input
     pub files: Vec<PathBuf>,
     /// The split to score
     #[arg(long, default_value = "test", conflicts_with_all = ["files", "set"])]
@@ -189,9 +190,9 @@ pub struct Score {
     pub weights: Weights,
     /// The text [default: standard input]
     pub text: Option<String>,
-    /// Give one result for each line or record of FILE; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "text")]
-    pub lines: Option<PathBuf>,
+    /// Give one result for each line or record of these files or folders; - is standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "text")]
+    pub lines: Vec<PathBuf>,
     #[command(flatten)]
     pub reading: Reading,
     /// Print JSON; with --lines, one object a line

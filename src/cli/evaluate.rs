@@ -51,7 +51,7 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
         (model.evaluate(split)?, format!("the {split} split"))
     } else {
         let names = Vec::from_iter(files.iter().map(|file| shown(file))).join(", ");
-        let encoding = model.reading_config(&reading)?.encoding.0.name();
+        let encoding = model.reader(&reading, &files)?.data.encoding.0.name();
         (on_files(&files)?, format!("{names} (read as {encoding})"))
     };
     let row = row(None, evaluation);

@@ -1,6 +1,8 @@
 //! One progress bar on standard error. It draws only on a terminal.
 
 use crate::corpus::Reading;
+use std::io::IsTerminal;
+
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::terminal::print_warning;
@@ -55,6 +57,11 @@ impl Progress {
     /// Takes the bar away while `print` runs.
     pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
         self.0.suspend(print)
+    }
+
+    /// The same, but only if standard output is the terminal too: a redraw for each line is slow.
+    pub fn aside_if_shared<T>(&self, print: impl FnOnce() -> T) -> T {
+        if std::io::stdout().is_terminal() { self.aside(print) } else { print() }
     }
 
     fn begin(&self, purpose: &'static str, figures: &str, position: u64, length: u64) {

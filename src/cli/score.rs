@@ -4,48 +4,47 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use console::Style;
-use serde::Serialize;
 
 use super::arguments::{self, overridden};
+use super::score_lines::score_lines;
 use super::terminal::{Columns, perplexity, print_aside, print_json, print_warning, titles};
-use crate::config::{DataConfig, Document, Encoding};
-use crate::corpus::{self, CorpusFile, Part};
-use crate::display::{percent, visible};
-use crate::language_model::{Explanation, Score, TokenScore};
-use crate::{Error, LanguageModel, Run, Settings};
+use crate::config::{Format, STANDARD_INPUT};
+use crate::corpus::CorpusFile;
+use crate::display::percent;
+use crate::language_model::{Explanation, TokenScore};
+use crate::{LanguageModel, Run, Settings};
 
 /// The length of the bar of a token that costs ln V.
 const BAR: f64 = 12.0;
 
 pub fn score(arguments: arguments::Score) -> anyhow::Result<()> {
     let model = Run::open(&arguments.weights.run)?.language_model(arguments.weights.checkpoint)?;
-    // A file is read as the run's corpus was. What is typed or piped is UTF-8, unless --set says
-    // not.
-    let mut settings = Settings::default();
-    if arguments.lines.as_deref().is_none_or(|path| path == "-") {
-        settings.data.encoding = Some(Encoding::UTF_8);
+    let mut reading = overridden(Settings::default(), &arguments.reading.set)?;
+    if !arguments.lines.is_empty() {
+        return score_lines(&model, &arguments.lines, &reading, arguments.json);
     }
-    let data = model.reading_config(&overridden(settings, &arguments.reading.set)?)?;
 
-    let explanation = match (&arguments.lines, &arguments.text) {
-        (Some(path), _) => return score_lines(&model, path, &data, arguments.json),
-        (_, Some(text)) => {
+    let file = match &arguments.text {
+        Some(text) if text != STANDARD_INPUT => {
             if Path::new(text).is_file() {
                 print_warning(&format!(
                     "this scores the name {text}, and not that file. For the file, put --lines \
                      before its name, or pipe it in"
                 ));
             }
-            let data = DataConfig { encoding: Encoding::UTF_8, ..data };
-            model.explain_stream(text.as_bytes(), "the text".as_ref(), &data)?
+            CorpusFile::of_text(text)
         }
         _ => {
             if io::stdin().is_terminal() {
                 print_aside("Type the text to score, then Ctrl-D on a line of its own.");
             }
-            model.explain_stream(io::stdin().lock(), "standard input".as_ref(), &data)?
+            CorpusFile::to_stream(STANDARD_INPUT.as_ref())?
         }
     };
+    reading.data.format.get_or_insert(Format::Auto);
+    let reader = model.reader(&reading, &[STANDARD_INPUT.into()])?;
+    reader.refuse_unused_settings([&file].into_iter(), |key| reading.value(key).is_some())?;
+    let explanation = model.explain_file(&file, &reader)?;
     warn_of_unknown(&model, explanation.score.unknown, explanation.score.pairs);
     if arguments.json { print_json(&explanation) } else { Ok(print_tokens(&explanation, &model)?) }
 }
@@ -119,63 +118,4 @@ fn probability(ln: f64) -> String {
         return if log10 > -3.0 { format!("{:.5}", ln.exp()) } else { format!("{:.2e}", ln.exp()) };
     }
     format!("{:.2}e{}", 10_f64.powf(log10 - log10.floor()), log10.floor())
-}
-
-#[derive(Serialize)]
-struct LineScore<'a> {
-    line: u64,
-    #[serde(flatten)]
-    score: Score,
-    text: &'a str,
-}
-
-fn score_lines(
-    model: &LanguageModel,
-    path: &Path,
-    data: &DataConfig,
-    json: bool,
-) -> anyhow::Result<()> {
-    let mut output = BufWriter::new(io::stdout().lock());
-    if !json {
-        writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext")?;
-    }
-    // A program at the other end of a pipe may wait for each answer before it sends the next line.
-    let answers_at_once = !path.is_file();
-    let (mut unknown, mut pairs) = (0, 0);
-    let mut write = |row: LineScore| {
-        let score = &row.score;
-        (unknown, pairs) = (unknown + score.unknown, pairs + score.pairs);
-        if json {
-            serde_json::to_writer(&mut output, &row)?;
-            writeln!(output)?;
-        } else {
-            let (loss, perplexity) = score
-                .loss
-                .map_or(("-".into(), "-".into()), |loss| (format!("{loss:.4}"), perplexity(loss)));
-            let words: Vec<_> = row.text.split(' ').map(|word| visible(word.as_bytes())).collect();
-            writeln!(
-                output,
-                "{}\t{}\t{loss}\t{perplexity}\t{}\t{}",
-                row.line,
-                score.pairs,
-                score.unknown,
-                words.join(" ")
-            )?;
-        }
-        if answers_at_once { output.flush() } else { Ok(()) }
-    };
-    let mut score_line = |part: Part| {
-        let Part::Document { text, line } = part else { return Ok(()) };
-        write(LineScore { line, score: model.score_document(text)?, text })
-            .map_err(Error::io("write to", "standard output".as_ref()))
-    };
-    let data = DataConfig { document: Document::Line, ..data.clone() };
-    if path == "-" {
-        corpus::read_stream(io::stdin().lock(), "standard input".as_ref(), &data, &mut score_line)?;
-    } else {
-        corpus::read_file(&CorpusFile::at(path.into())?, &data, &|_| Ok(()), &mut score_line)?;
-    }
-    output.flush()?;
-    warn_of_unknown(model, unknown, pairs);
-    Ok(())
 }

@@ -16,15 +16,17 @@ const LARGEST_BATCH: u64 = 1_000_000_000;
 tables! {
     /// The `[data]` table: where the text is, how to read it and how to split it.
     data: DataSettings => DataConfig {
-        /// Files or folders.
+        /// Files, folders, or `-` for standard input.
         files: Vec<PathBuf> = paths();
         /// A ready-made validation split; with one, all of `files` is training text.
         validation_files: Vec<PathBuf> = paths();
         /// A ready-made test split.
         test_files: Vec<PathBuf> = paths();
+        /// What the files hold.
+        format: Format = choice();
         /// Whether a plain file is running text or a document a line.
         document: Document = choice();
-        /// The JSON key or the column that holds the text.
+        /// The dotted path of the JSON field or the column that holds the text.
         field: String = text();
         /// The encoding of files that have no byte-order mark.
         encoding: Encoding = rule("a WHATWG label, such as \"utf-8\" or \"windows-1252\"", |_| true);

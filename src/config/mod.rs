@@ -16,7 +16,7 @@ mod values;
 
 pub use keys::*;
 pub(crate) use presets::built_in_corpus;
-pub(crate) use read::{Origin, Values, Written, names_corpus, read_text};
+pub(crate) use read::{Origin, STANDARD_INPUT, Values, Written, names_corpus, read_text};
 pub(crate) use tuned::CorpusSize;
 pub use values::*;
 

@@ -10,6 +10,12 @@ use super::presets::{BUILT_IN, PRESETS, built_in_corpus};
 use super::{KEYS, Settings};
 use crate::error::{Error, Result};
 
+/// The name of standard input among files.
+pub(crate) const STANDARD_INPUT: &str = "-";
+
+const BACKSLASH_REMEDY: &str =
+    "Between double quotes a backslash starts an escape, so put a Windows path in single quotes";
+
 /// Values by dotted key, as files hold them.
 pub(crate) type Values = BTreeMap<String, Value>;
 
@@ -132,6 +138,7 @@ impl Written {
         let name = match &self.origin {
             Some(Origin::Preset(name)) => name.as_ref(),
             Some(Origin::File(path)) => Path::new(path).file_stem()?,
+            None if files.first()? == STANDARD_INPUT => "stdin".as_ref(),
             None => files.first()?.file_prefix().unwrap_or("run".as_ref()),
         };
         Some(name.to_string_lossy().into_owned())
@@ -157,7 +164,10 @@ pub(super) fn parse_values(
     let invalid = |error: toml::de::Error| {
         let line = line_at(error.span().map_or(0, |span| span.start));
         let quoted = text.lines().nth(line - 1).unwrap_or_default().trim();
-        let problem = format!("line {line}: {} in: {quoted:.100}", error.message());
+        let mut problem = format!("line {line}: {} in: {quoted:.100}", error.message());
+        if quoted.split('"').nth(1).is_some_and(|string| string.contains('\\')) {
+            problem += &format!(". {BACKSLASH_REMEDY}");
+        }
         Error::input(origin.to_string().as_ref(), problem)
     };
     let (mut values, mut lines) = (Values::new(), BTreeMap::new());
@@ -182,7 +192,14 @@ pub(super) fn parse_values(
 /// Where a path leads: from the config that gives it, or else from the current folder.
 fn locate(name: &str, origin: Option<&Origin>) -> Result<String> {
     let path = match origin {
-        _ if name.is_empty() || built_in_corpus(name.as_ref()).is_some() => return Ok(name.into()),
+        // As "C:\temp\new.txt" has, once TOML has read it.
+        Some(origin) if name.contains(char::is_control) => {
+            let problem = format!("the path {name:?} has a control character. {BACKSLASH_REMEDY}");
+            return Err(Error::input(origin.to_string().as_ref(), problem));
+        }
+        _ if ["", STANDARD_INPUT].contains(&name) || built_in_corpus(name.as_ref()).is_some() => {
+            return Ok(name.into());
+        }
         Some(Origin::Preset(_)) if name.starts_with("../data/") => {
             return Ok(name.replace("../data/", BUILT_IN));
         }

@@ -8,6 +8,26 @@ const CLASSES: usize = 32;
 /// Every byte, and the boundary.
 const SMALLEST_BPE: u64 = 257;
 
+impl Default for DataConfig {
+    fn default() -> Self {
+        Self {
+            files: Vec::new(),
+            validation_files: Vec::new(),
+            test_files: Vec::new(),
+            format: Format::Auto,
+            document: Document::File,
+            field: "text".into(),
+            encoding: Encoding::UTF_8,
+            verbatim: false,
+            split: SplitMethod::Shuffled,
+            validation: 0.1,
+            test: 0.1,
+            seed: 0,
+            rules: 2,
+        }
+    }
+}
+
 impl Settings {
     /// Checks every setting and fills in the defaults. Those that follow the corpus's size, such as
     /// the steps of a model with classes, are given for a large corpus.
@@ -44,20 +64,7 @@ impl Settings {
         let steps = self.train.steps.unwrap_or(tuned.steps);
         let learning_rate = self.train.learning_rate.unwrap_or(tuned.learning_rate);
         Config {
-            data: DataConfig {
-                files: Vec::new(),
-                validation_files: Vec::new(),
-                test_files: Vec::new(),
-                document: Document::File,
-                field: "text".into(),
-                encoding: Encoding::UTF_8,
-                verbatim: false,
-                split: SplitMethod::Shuffled,
-                validation: 0.1,
-                test: 0.1,
-                seed: 0,
-                rules: 2,
-            },
+            data: DataConfig::default(),
             tokenizer: TokenizerConfig {
                 kind: tokens,
                 vocab_size: (tokens == TokenizerKind::Bpe).then_some(4096),

@@ -20,6 +20,28 @@ macro_rules! choice {
 }
 
 choice! {
+    /// What a corpus's files hold.
+    Format {
+        /// Whatever each one's extension says.
+        Auto,
+        /// Plain text.
+        Text,
+        /// JSON records: one a line, or one array of them.
+        Jsonl,
+        /// A header row, and a document in each row after it.
+        Csv,
+        /// A Parquet table.
+        Parquet,
+        /// Little-endian token IDs of two bytes.
+        U16,
+        /// The same, of four.
+        U32,
+        /// A NumPy array of token IDs.
+        Npy,
+    }
+}
+
+choice! {
     /// What a document is, in a plain text file.
     Document {
         /// Nothing: the file is running text.

@@ -22,6 +22,7 @@ pub(crate) struct Span {
     pub split: Split,
     pub range: Range<usize>,
     pub is_document: bool,
+    pub is_ids: bool,
     /// It began in the chunk before.
     pub is_continued: bool,
     /// It goes on in the next chunk.
@@ -39,7 +40,7 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     /// Appends `piece`, to the last span if it continues that.
-    pub fn push(&mut self, Piece { split, text, is_document, continues }: Piece) {
+    pub fn push(&mut self, Piece { split, text, is_document, is_ids, continues }: Piece) {
         let at = self.text.len();
         self.text.push_str(text);
         match self.spans.last_mut().filter(|_| continues) {
@@ -50,6 +51,7 @@ impl Chunk {
                     split,
                     range,
                     is_document,
+                    is_ids,
                     is_continued: false,
                     is_unfinished: false,
                 });
@@ -59,10 +61,11 @@ impl Chunk {
 
     /// Its spans, as if each stood alone.
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
-        self.texts().map(|(&Span { split, is_document, .. }, text)| Piece {
+        self.texts().map(|(&Span { split, is_document, is_ids, .. }, text)| Piece {
             split,
             text,
             is_document,
+            is_ids,
             continues: false,
         })
     }
@@ -115,7 +118,8 @@ impl<'a> Packer<'a> {
             must_cut
                 .then(|| text.rfind(char::is_whitespace).filter(|&at| at > 0).unwrap_or(text.len()))
         };
-        if let Some(cut) = (self.safe_cut)(text).or_else(forced) {
+        let cut = if span.is_ids { Some(text.len()) } else { (self.safe_cut)(text) };
+        if let Some(cut) = cut.or_else(forced) {
             let tail = Span { range: 0..text.len() - cut, is_continued: true, ..span.clone() };
             (span.range.end, span.is_unfinished) = (span.range.start + cut, true);
             let tail_start = span.range.end;

@@ -1,22 +1,20 @@
-//! Which files a list of paths comes to, and what each one's bytes hash to.
+//! One file of a corpus, or what stands in its place, and what its bytes hash to.
 
-use std::cell::Cell;
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use walkdir::{DirEntry, WalkDir};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{CHUNK_BYTES, Listener, Reading, bytes};
-use crate::config::built_in_corpus;
+use crate::config::{STANDARD_INPUT, built_in_corpus};
 use crate::display::hex;
 use crate::error::{Error, Result};
-use crate::run_files::is_run_file;
 
 /// One file of a corpus.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,29 +37,74 @@ pub struct CorpusFile {
 pub(super) enum Content {
     #[default]
     AtPath,
-    Text(Arc<String>),
+    /// As it comes, and so only once.
+    StandardInput,
+    /// A copy of standard input, in a file that has no name.
+    Spooled(Arc<File>),
+    /// UTF-8.
+    Text(Arc<[u8]>),
+    /// Little-endian u32s.
+    Ids(Arc<[u8]>),
     Documents(Arc<Vec<String>>),
 }
 
 impl CorpusFile {
-    /// The file at `path`, not yet fingerprinted.
-    pub(crate) fn at(path: PathBuf) -> Result<Self> {
-        let (bytes, modified) = stamp(&path)?;
-        Ok(Self { path, bytes, fingerprint: String::new(), modified, content: Content::AtPath })
+    /// The file or the pipe at `path`, to be read once.
+    pub(crate) fn to_stream(path: &Path) -> Result<Self> {
+        if path == STANDARD_INPUT {
+            return Ok(Self::new("standard input".into(), (0, None), Content::StandardInput));
+        }
+        Ok(Self::new(path.to_owned(), stamp(path)?, Content::AtPath))
     }
 
-    /// Text in memory, in a file's place.
+    /// The file at `path`, to be read any number of times.
+    fn to_reread(path: &Path, listener: Listener) -> Result<Self> {
+        let file = Self::to_stream(path)?;
+        if path != STANDARD_INPUT {
+            let problem = "a corpus is read more than once, so it cannot be a pipe or a device: save it \
+                           to a file, or pipe it in and give - as its name";
+            let is_file = built_in_corpus(path).is_some() || path.is_file();
+            return if is_file { Ok(file) } else { Err(Error::input(path, problem)) };
+        }
+        let failed = || Error::io("keep a copy of standard input in", std::env::temp_dir());
+        let (mut spool, mut input) = (tempfile::tempfile().map_err(failed())?, io::stdin().lock());
+        let mut bytes = 0;
+        while let length @ 1.. =
+            io::copy(&mut input.by_ref().take(CHUNK_BYTES as u64), &mut spool).map_err(failed())?
+        {
+            bytes += length;
+            listener(Reading::Working("reading standard input"))?;
+        }
+        Ok(Self { bytes, content: Content::Spooled(spool.into()), ..file })
+    }
+
+    /// `text` in a file's place, to be read once.
+    pub(crate) fn of_text(text: &str) -> Self {
+        Self::new(
+            "the text".into(),
+            (text.len() as u64, None),
+            Content::Text(text.as_bytes().into()),
+        )
+    }
+
+    /// Text or IDs in memory, in a file's place.
     pub(super) fn in_memory(content: Content) -> Self {
-        let texts = match &content {
-            Content::Text(text) => std::slice::from_ref(&**text),
-            Content::Documents(texts) => texts,
-            Content::AtPath => &[],
+        let parts = match &content {
+            Content::Text(bytes) | Content::Ids(bytes) => vec![&**bytes],
+            Content::Documents(texts) => texts.iter().map(String::as_bytes).collect(),
+            _ => Vec::new(),
         };
         let mut hasher = Xxh3::new();
-        texts.iter().for_each(|text| hasher.update(text.as_bytes()));
-        let bytes = texts.iter().map(|text| text.len() as u64).sum();
-        let fingerprint = hex(hasher.digest128());
-        Self { path: "the text in memory".into(), bytes, fingerprint, modified: None, content }
+        parts.iter().for_each(|part| hasher.update(part));
+        let bytes = parts.iter().map(|part| part.len() as u64).sum();
+        Self {
+            fingerprint: hex(hasher.digest128()),
+            ..Self::new("the text".into(), (bytes, None), content)
+        }
+    }
+
+    fn new(path: PathBuf, (bytes, modified): (u64, Option<SystemTime>), content: Content) -> Self {
+        Self { path, bytes, fingerprint: String::new(), modified, content }
     }
 
     /// What is known of it once its text is let go.
@@ -84,17 +127,15 @@ impl CorpusFile {
 }
 
 pub(crate) fn exists(path: &Path) -> bool {
-    built_in_corpus(path).is_some() || path.exists()
+    built_in_corpus(path).is_some() || path != STANDARD_INPUT && path.exists()
 }
 
-/// The files at and under `paths`, each folder in sorted order, with their fingerprints.
-pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFile>> {
-    let mut files = Vec::new();
-    for path in paths {
-        for path in if path.is_dir() { walk(path)? } else { vec![path.clone()] } {
-            files.push(CorpusFile::at(path)?);
-        }
-    }
+/// The files at `paths`, with their fingerprints.
+pub(crate) fn fingerprinted(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFile>> {
+    let mut files = paths
+        .iter()
+        .map(|path| CorpusFile::to_reread(path, listener))
+        .collect::<Result<Vec<_>>>()?;
     let (mut done, total) = (0, files.iter().map(|file| file.bytes).sum());
     for group in files.chunks_mut(rayon::current_num_threads()) {
         let mut fingerprints: Vec<_> = group.iter().map(|_| Ok(String::new())).collect();
@@ -119,13 +160,14 @@ pub(crate) fn list(paths: &[PathBuf], listener: Listener) -> Result<Vec<CorpusFi
 }
 
 fn fingerprint(file: &CorpusFile, progress: &dyn Fn(u64) -> Result<()>) -> Result<String> {
-    let (bytes_read, mut buffer, mut hasher) = (Cell::new(0), vec![0; CHUNK_BYTES], Xxh3::new());
-    let mut source = bytes::open(file, &bytes_read)?;
+    // A pointer that stands for a plain file is refused when that is read, if its format is open.
+    let mut opened = bytes::open(file, bytes::extensions(&file.path).1.is_none())?;
+    let (mut buffer, mut hasher) = (vec![0; CHUNK_BYTES], Xxh3::new());
     while let length @ 1.. =
-        source.read(&mut buffer).map_err(|cause| bytes::unreadable(&file.path, cause))?
+        opened.stream.read(&mut buffer).map_err(|cause| bytes::unreadable(&file.path, cause))?
     {
         hasher.update(&buffer[..length]);
-        progress(bytes_read.get())?;
+        progress(opened.read_so_far.load(Relaxed))?;
     }
     Ok(hex(hasher.digest128()))
 }
@@ -158,46 +200,11 @@ pub(super) fn without_copies(
     Ok(kept)
 }
 
-fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_corpus = |entry: &DirEntry| {
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        entry.depth() == 0 || !(is_hidden || is_run_file(entry.path()))
-    };
-    let mut paths = Vec::new();
-    for entry in WalkDir::new(folder)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_corpus)
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) => paths.push(entry.into_path()),
-            // Editors leave hidden links that lead nowhere, and those fail before they are
-            // filtered.
-            Err(error)
-                if error
-                    .path()
-                    .and_then(Path::file_name)
-                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) => {}
-            Err(error) => return Err(Error::io("read", folder)(io::Error::other(error))),
-        }
-    }
-    Ok(paths)
-}
-
 fn stamp(path: &Path) -> Result<(u64, Option<SystemTime>)> {
     if let Some(bytes) = built_in_corpus(path) {
         return Ok((bytes.len() as u64, None));
     }
     let metadata = fs::metadata(path).map_err(Error::io("read", path))?;
-    if !metadata.is_file() {
-        return Err(Error::input(
-            path,
-            "a corpus is read more than once, so it cannot be a pipe or a device: save it to a \
-             file",
-        ));
-    }
     Ok((metadata.len(), metadata.modified().ok()))
 }
 

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::files::{Content, list, without_copies};
-use super::{CorpusFile, Listener};
-use crate::error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::CorpusFile;
+use super::files::Content;
 
 /// Text to train on, or to evaluate.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +16,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Files, and folders of them.
+    /// Files, folders of them, and `-` for standard input.
     pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect(), in_memory: None }
     }
@@ -26,8 +27,13 @@ impl Source {
     }
 
     /// One text in memory, read as a plain file is.
-    pub fn text(text: impl Into<String>) -> Self {
-        Self::of(Content::Text(Arc::new(text.into())))
+    pub fn text(text: impl AsRef<str>) -> Self {
+        Self::of(Content::Text(text.as_ref().as_bytes().into()))
+    }
+
+    /// Running token IDs in memory, of the tokenizer that `tokenizer.source` names.
+    pub fn ids(ids: &[u32]) -> Self {
+        Self::of(Content::Ids(bytemuck::cast_slice::<_, u8>(ids).into()))
     }
 
     fn of(content: Content) -> Self {
@@ -39,30 +45,30 @@ impl Source {
         &self.paths
     }
 
-    pub(super) fn into_files(self, listener: Listener) -> Result<Vec<CorpusFile>> {
-        if let Some(content) = self.in_memory {
-            return Ok(vec![CorpusFile::in_memory(content)]);
-        }
-        let files = without_copies(list(&self.paths, listener)?, listener)?;
-        match self.paths.first() {
-            Some(folder) if files.is_empty() => {
-                Err(Error::input(folder, "this folder holds no files to read"))
-            }
-            _ => Ok(files),
-        }
+    /// What it has in memory, as a file.
+    pub(super) fn in_memory(self) -> Option<CorpusFile> {
+        self.in_memory.map(CorpusFile::in_memory)
     }
 }
 
-/// What a corpus was made of.
-#[derive(Clone, Debug)]
+/// What a corpus was made of. A run stores it, so a field that came after format 1 has a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
-    /// The files that `data.files`, `data.validation_files` and `data.test_files` came to.
+    /// The files that were trained on or dealt, and those of a ready-made validation and test split.
     pub files: [Vec<CorpusFile>; 3],
+    /// The cards and metadata in its folders, which were not read.
+    #[serde(default)]
+    pub left_out: Vec<String>,
     /// How many records were null or empty.
     pub skipped_records: u64,
+    /// How many halves of surrogate pairs in JSON became U+FFFD.
+    #[serde(default)]
+    pub replaced_surrogates: u64,
     /// How many long documents were copies of earlier ones, and were kept in their splits.
+    #[serde(default)]
     pub copies: u64,
-    /// False if the corpus was so large that copies of training documents went uncounted.
-    pub all_copies_counted: bool,
+    /// Whether the corpus was so large that copies of training documents went uncounted.
+    #[serde(default)]
+    pub has_uncounted_copies: bool,
 }

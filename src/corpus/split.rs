@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::copies::{Dealt, SHORTEST_COPY};
-use super::{Part, Split};
+use super::{Part, Record, Split};
 use crate::config::DataConfig;
 use crate::error::Result;
 use crate::random::{Stream, generator};
@@ -23,6 +23,8 @@ pub(crate) struct Piece<'a> {
     pub split: Split,
     pub text: &'a str,
     pub is_document: bool,
+    /// Whether `text` is token IDs, as in [`Part::Ids`].
+    pub is_ids: bool,
     /// Whether this goes on from the piece before: the same running text, in the same split.
     pub continues: bool,
 }
@@ -39,10 +41,11 @@ pub(super) struct Length {
 
 impl Length {
     pub fn add(&mut self, part: Part) {
-        if let Part::Document { text, .. } | Part::Running(text) = part {
+        if let Part::Document(Record { text, .. }) | Part::Running(text) | Part::Ids(text) = part {
             self.characters += text.chars().count() as u64;
-            self.documents += u64::from(matches!(part, Part::Document { .. }));
-            self.has_running_text |= matches!(part, Part::Running(text) if !text.is_empty());
+            self.documents += u64::from(matches!(part, Part::Document(_)));
+            self.has_running_text |=
+                matches!(part, Part::Running(text) | Part::Ids(text) if !text.is_empty());
         }
     }
 }
@@ -106,6 +109,7 @@ pub(super) struct Dealer {
     rule: Rule,
     /// Running text whose block may not have ended yet.
     pending: String,
+    is_ids: bool,
     /// The split of the running text that was dealt last, until its file ends.
     open: Option<Split>,
     /// For a split that keeps copies of long documents together.
@@ -115,7 +119,7 @@ pub(super) struct Dealer {
 
 impl Dealer {
     fn new(rule: Rule) -> Self {
-        Self { rule, pending: String::new(), open: None, dealt: None, copies: 0 }
+        Self { rule, pending: String::new(), is_ids: false, open: None, dealt: None, copies: 0 }
     }
 
     pub fn all_to(split: Split) -> Self {
@@ -142,10 +146,13 @@ impl Dealer {
 
     pub fn deal(&mut self, part: Part, emit: Emit) -> Result<()> {
         match part {
-            Part::Document { text, .. } => self.document(text).map_or(Ok(()), |split| {
-                emit(Piece { split, text, is_document: true, continues: false })
-            }),
-            Part::Running(text) => {
+            Part::Document(Record { text, is_ids, .. }) => {
+                self.document(text).map_or(Ok(()), |split| {
+                    emit(Piece { split, text, is_document: true, is_ids, continues: false })
+                })
+            }
+            Part::Running(text) | Part::Ids(text) => {
+                self.is_ids = matches!(part, Part::Ids(_));
                 self.pending.push_str(text);
                 self.deal_pending(false, emit)
             }
@@ -157,9 +164,9 @@ impl Dealer {
         }
     }
 
-    /// How many copies it has met, and whether it could tell them all.
+    /// How many copies it has met, and whether there may be more, that it could not tell.
     pub fn copies(&self) -> (u64, bool) {
-        (self.copies, self.dealt.as_ref().is_none_or(|(dealt, _)| dealt.has_room()))
+        (self.copies, self.dealt.as_ref().is_some_and(|(dealt, _)| !dealt.has_room()))
     }
 
     /// The split of a document, or `None` for a copy of one that is held out: that is scored once.
@@ -185,10 +192,16 @@ impl Dealer {
     fn deal_pending(&mut self, at_end: bool, emit: Emit) -> Result<()> {
         let mut rest = self.pending.as_str();
         while !rest.is_empty()
-            && let Some((split, length)) = self.rule.running(rest, at_end)
+            && let Some((split, length)) = self.rule.running(rest, self.is_ids, at_end)
         {
             let continues = self.open.replace(split) == Some(split);
-            emit(Piece { split, text: &rest[..length], is_document: false, continues })?;
+            emit(Piece {
+                split,
+                text: &rest[..length],
+                is_document: false,
+                is_ids: self.is_ids,
+                continues,
+            })?;
             rest = &rest[length..];
         }
         self.pending.drain(..self.pending.len() - rest.len());
@@ -211,14 +224,19 @@ impl Rule {
     }
 
     /// The split and the length of the start of `text`, or `None` if that depends on what follows.
-    fn running(&mut self, text: &str, at_end: bool) -> Option<(Split, usize)> {
+    fn running(&mut self, text: &str, is_ids: bool, at_end: bool) -> Option<(Split, usize)> {
         match self {
             Self::AllTo(split) => Some((*split, text.len())),
             Self::Grouped(_) => {
                 unreachable!("a corpus with running text is refused a grouped split")
             }
             Self::Shuffled(rounds) => {
-                let length = block_end(text, rounds.block_length, at_end)?;
+                let length = match rounds.block_length {
+                    length if is_ids => {
+                        (length <= text.len() || at_end).then(|| text.ceil_char_boundary(length))?
+                    }
+                    length => block_end(text, length, at_end)?,
+                };
                 Some((rounds.next(length), length))
             }
             Self::Contiguous { starts, position, .. } => {

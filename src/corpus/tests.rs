@@ -1,12 +1,12 @@
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
 use proptest::prelude::*;
-use unicode_normalization::UnicodeNormalization;
 
-use super::normalize::Normalizer;
 use super::split::{Dealer, Length};
 use super::*;
+use crate::config::SplitMethod;
 use crate::testing::{config, corpus, seeded, settings};
 
 /// Each split's unbroken stretches of text.
@@ -41,10 +41,10 @@ fn deal(parts: &[Part], overrides: &[&str]) -> (Dealt, String) {
 }
 
 fn documents(texts: &[String]) -> Vec<Part<'_>> {
-    texts.iter().map(|text| Part::Document { text, line: 1 }).collect()
+    texts.iter().map(|text| Part::Document(Record { text, ..Record::default() })).collect()
 }
 
-fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
+pub(super) fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let piece;
         (piece, text) = text.split_at(text.ceil_char_boundary(size));
@@ -113,25 +113,6 @@ proptest! {
         for text in &texts {
             prop_assert_eq!(dealt.iter().filter(|split| split.contains(text)).count(), 1);
         }
-    }
-
-    #[test]
-    fn normalizing_in_pieces_equals_normalizing_at_once(
-        text in "[ae\r\né\u{301}\u{323}\u{1100}\u{1161}\u{11A8}\u{212B}\u{9C7}\u{9BE}]{0,80}",
-        size in 1..9_usize,
-    ) {
-        let (mut normalizer, mut result) = (Normalizer::new(false), String::new());
-        let mut emit = |piece: &str| {
-            result += piece;
-            Ok(())
-        };
-        pieces(&text, size)
-            .for_each(|piece| normalizer.push(piece, Path::new(""), &mut emit).unwrap());
-        normalizer.finish(&mut emit).unwrap();
-        prop_assert_eq!(
-            result,
-            text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect::<String>()
-        );
     }
 }
 
@@ -216,15 +197,6 @@ fn a_file_that_changes_between_passes_is_refused() {
 }
 
 #[test]
-fn an_endless_line_is_refused_at_the_limit() {
-    let data = config(&["data.document=line"]).data;
-    let message = read_stream(std::io::repeat(b'a'), Path::new("endless"), &data, &mut |_| Ok(()))
-        .unwrap_err()
-        .to_string();
-    assert!(message.contains("line 1") && message.contains("64 MiB"), "{message}");
-}
-
-#[test]
 fn copies_of_long_documents_share_a_split_and_are_held_out_once_in_a_large_corpus() {
     // More than the first table holds.
     let distinct = Vec::from_iter((0..300_000).map(|number| format!("{number:064}")));
@@ -251,5 +223,31 @@ fn short_repeats_and_the_older_rules_deal_by_position_and_the_seed_changes_the_d
             deal(&documents(&texts), &[method]),
             deal(&documents(&texts), &[method, "data.seed=1"])
         );
+    }
+}
+
+#[test]
+fn a_folder_is_a_dataset_only_if_every_file_is_named_for_one_split() {
+    let splits = |names: &[&str], setting| {
+        let folder = tempfile::tempdir().unwrap();
+        for name in names.iter().chain(&["README.md", "dataset_infos.json", "data/_SUCCESS"]) {
+            fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+            fs::write(folder.path().join(name), "").unwrap();
+        }
+        let data = settings(folder.path(), &[setting]).resolve().unwrap().data;
+        Listing::for_training(&data.files, &data, &|_| Ok(()))
+            .unwrap()
+            .by_split
+            .map(|files| files.len())
+    };
+    let dataset = ["train/0.txt", "data/train-00001.txt", "Dev2.txt", "wiki.test.txt"];
+    assert_eq!(splits(&dataset, "data.rules=2"), [2, 1, 1]);
+    assert_eq!(splits(&dataset, "data.rules=1"), [7, 0, 0]);
+    assert_eq!(splits(&dataset, "data.test=0"), [2, 1, 1]);
+    assert_eq!(splits(&["train.txt", "test.txt"], "data.rules=2"), [1, 0, 1]);
+    for pooled in
+        [["train.py", "test_train.py"], ["train.txt", "contest.txt"], ["dev.txt", "test.txt"]]
+    {
+        assert_eq!(splits(&pooled, "data.rules=2"), [2, 0, 0]);
     }
 }

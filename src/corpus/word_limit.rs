@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{LONGEST_TOKEN, Part};
+use super::{LONGEST_TOKEN, Part, Record};
 use crate::error::{Error, Result};
 
 /// The length of the word that the text so far ends in.
@@ -19,10 +19,10 @@ impl OpenWord {
                     text.rsplit_once(char::is_whitespace).map_or(joined, |(_, last)| last.len());
                 joined
             }
-            Part::Document { text, .. } if text.len() > LONGEST_TOKEN => {
+            Part::Document(Record { text, is_ids: false, .. }) if text.len() > LONGEST_TOKEN => {
                 text.split_whitespace().map(str::len).max().unwrap_or(0)
             }
-            _ => 0,
+            _ => std::mem::take(&mut self.0),
         };
         if longest > LONGEST_TOKEN {
             let problem = "one word is past the limit of 1 MiB: for text without spaces, set \

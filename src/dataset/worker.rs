@@ -2,7 +2,7 @@
 
 use super::tally::{Counter, Tally};
 use super::{Extras, FIRST_TOKEN};
-use crate::corpus::Span;
+use crate::corpus::{Span, ids_of};
 use crate::error::Result;
 use crate::tokenizer::spelling::{CONTEXTS, Position, SYMBOLS, Speller};
 use crate::tokenizer::{Fidelity, Tokenizer};
@@ -80,12 +80,27 @@ impl<'a> Worker<'a> {
         ids.clear();
         ids.extend(boundary.filter(|_| opens));
         let position = Position { is_document, opens, closes };
-        let fidelity =
-            tokenizer.encode_and_spell(text, position, totals.fidelity, ids, &mut self.spelled)?;
+        let (fidelity, bytes) = if span.is_ids {
+            let start = ids.len();
+            ids.extend(ids_of(text));
+            let (fidelity, bytes) = tokenizer.measure_ids(&ids[start..], opens)?;
+            (totals.fidelity.and(fidelity), bytes)
+        } else {
+            (
+                tokenizer.encode_and_spell(
+                    text,
+                    position,
+                    totals.fidelity,
+                    ids,
+                    &mut self.spelled,
+                )?,
+                text.len(),
+            )
+        };
         ids.extend(boundary.filter(|_| closes));
         self.counter.add(ids);
 
-        totals.bytes += text.len() as u64 + u64::from(is_document && closes);
+        totals.bytes += bytes as u64 + u64::from(is_document && closes);
         totals.documents += u64::from(wants_boundary && opens);
         if fidelity != totals.fidelity {
             (totals.fidelity, self.fidelity_chunk) = (fidelity, chunk);

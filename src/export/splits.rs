@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::corpus::{Corpus, Listener, Piece, Source, Split};
+use crate::config::STANDARD_INPUT;
+use crate::corpus::{Corpus, CorpusFile, Listener, Piece, Source, Split, ids_of};
 use crate::error::{Error, Result};
 use crate::run::Run;
+use crate::tokenizer::Tokenizer;
 use crate::write::{Overwrite, write_file};
 
 /// Writes `train.jsonl`, `validation.jsonl` and `test.jsonl` in `folder`, with one record for each
@@ -42,7 +44,8 @@ pub fn write_splits(
     for (split, path) in Split::ALL.into_iter().zip(&paths) {
         let mut failure = None;
         let written = write_file(path, Overwrite::Always, |file| {
-            let mut records = Records { file, is_open: false };
+            let mut records =
+                Records { file, tokenizer: run.tokenizer(), is_open: false, ids: Vec::new() };
             let read = corpus.read("writing the splits", &[split], &mut |piece| {
                 records.add(piece).map_err(Error::io("write", path))
             });
@@ -62,14 +65,14 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
             run.path().display()
         ))
     };
-    if data.files.is_empty() || data.files.iter().any(|path| path == "-") {
+    if data.files.is_empty() || data.files.iter().any(|path| path == STANDARD_INPUT) {
         return Err(changed("its corpus was not in files".into()));
     }
-    let corpus = Corpus::open(Source::files(&data.files), data, listener)?;
+    let mut corpus = Corpus::open(Source::files(&data.files), data, listener)?;
+    corpus.reader.pretrained_size = run.tokenizer().vocabulary().pretrained_size();
     for (now, then) in corpus.provenance().files.iter().zip(&run.setup().provenance.files) {
-        let fingerprint = |files: &[crate::corpus::CorpusFile], at: usize| {
-            files.get(at).map(|file| file.fingerprint.clone())
-        };
+        let fingerprint =
+            |files: &[CorpusFile], at: usize| files.get(at).map(|file| file.fingerprint.clone());
         if let Some(at) =
             (0..now.len().max(then.len())).find(|&at| fingerprint(now, at) != fingerprint(then, at))
         {
@@ -86,7 +89,10 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
 /// Writes a stretch as it comes, because it may be most of the corpus.
 struct Records<'a> {
     file: &'a mut dyn Write,
+    tokenizer: &'a Tokenizer,
     is_open: bool,
+    /// Those of a stretch of token IDs, which is decoded once it is whole.
+    ids: Vec<u32>,
 }
 
 impl Records<'_> {
@@ -96,11 +102,22 @@ impl Records<'_> {
             self.is_open = true;
             self.file.write_all(br#"{"text": ""#)?;
         }
+        if piece.is_ids {
+            self.ids.extend(ids_of(piece.text));
+            return Ok(());
+        }
         write_escaped(self.file, piece.text)
     }
 
     fn close(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.is_open) { self.file.write_all(b"\"}\n") } else { Ok(()) }
+        if !self.ids.is_empty() {
+            write_escaped(self.file, &self.tokenizer.decode(&self.ids).map_err(io::Error::other)?)?;
+            writeln!(self.file, "\", \"input_ids\": {:?}}}", std::mem::take(&mut self.ids))?;
+        } else if self.is_open {
+            writeln!(self.file, "\"}}")?;
+        }
+        self.is_open = false;
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::f64::consts::LN_2;
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -9,15 +10,16 @@ use serde::Serialize;
 use super::LanguageModel;
 use super::interval::Spread;
 use crate::baseline::Baselines;
-use crate::config::{DataConfig, Settings};
-use crate::corpus::{Corpus, Listener, Source, Split};
+use crate::config::{STANDARD_INPUT, Settings};
+use crate::corpus::{Corpus, Listener, Reader, Source, Split, has_extension_of};
 use crate::dataset::{self, CountedText, Group};
 use crate::display::{counted, listed};
 use crate::error::{Error, Result};
 use crate::tokenizer::Omission;
 
 /// The settings that say how to read a file, and nothing of what a run is.
-const READING_KEYS: [&str; 4] = ["data.encoding", "data.field", "data.document", "data.verbatim"];
+const READING_KEYS: [&str; 5] =
+    ["data.format", "data.encoding", "data.field", "data.document", "data.verbatim"];
 
 /// How well one checkpoint predicts one text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -62,11 +64,18 @@ impl LanguageModel {
         reading: &Settings,
         listener: Listener,
     ) -> Result<Evaluation> {
-        let mut corpus = Corpus::held_out(source, &self.reading_config(reading)?, listener)?;
+        let reader = self.reader(reading, source.paths())?;
+        let mut corpus = Corpus::held_out(source, &reader.data, listener)?;
+        reader.refuse_unused_settings(corpus.files(), |key| reading.value(key).is_some())?;
+        corpus.reader = reader;
         corpus.limit_words(self.vocabulary().kind);
         corpus.plain_is_document = self.vocabulary().boundary.is_some();
         let dataset = dataset::count(&corpus, self.tokenizer())?;
         let provenance = corpus.provenance();
+        if let replaced @ 1.. = provenance.replaced_surrogates {
+            corpus
+                .notify(&format!("replaced {} with U+FFFD", counted(replaced, "lone surrogate")))?;
+        }
         let trained_on = HashSet::<&String>::from_iter(
             self.setup.provenance.files[0].iter().map(|file| &file.fingerprint),
         );
@@ -89,16 +98,27 @@ impl LanguageModel {
         })
     }
 
-    /// How to read more text: as the corpus was read, but for what `reading` sets.
-    pub(crate) fn reading_config(&self, reading: &Settings) -> Result<DataConfig> {
+    /// How to read `paths`: as the corpus was read, but for what `reading` sets.
+    pub(crate) fn reader(&self, reading: &Settings, paths: &[PathBuf]) -> Result<Reader> {
         if let Some(key) = reading.keys().find(|key| !READING_KEYS.contains(key)) {
             let problem =
                 format!("cannot be set for a trained run; these can: {}", READING_KEYS.join(", "));
             return Err(Error::setting(key, problem));
         }
         let mut settings = Settings::from(&self.setup.config);
+        // The corpus's format says nothing of a file with another extension, or its encoding of a pipe.
+        let corpus = || self.setup.provenance.files.iter().flatten();
+        if !paths.iter().all(|path| path.is_dir() || has_extension_of(path, corpus())) {
+            settings.data.format = None;
+        }
+        if paths.iter().any(|path| path == STANDARD_INPUT) {
+            settings.data.encoding = None;
+        }
         settings.take_from(reading, |key| reading.value(key).is_some());
-        Ok(settings.resolve()?.data)
+        Ok(Reader {
+            pretrained_size: self.vocabulary().pretrained_size(),
+            ..Reader::new(&settings.resolve()?.data)
+        })
     }
 
     /// A group's nats and pairs, and its bits and bytes.

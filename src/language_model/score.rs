@@ -1,14 +1,11 @@
 //! Where a loss comes from: the probability of a text, and of each of its tokens.
 
 use std::collections::HashMap;
-use std::io::Read;
-use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
 use super::{ExtraCosts, LanguageModel};
-use crate::config::{DataConfig, Encoding};
-use crate::corpus::{self, LONGEST_RECORD, LastLineEnd, Part};
+use crate::corpus::{CorpusFile, LONGEST_RECORD, LastLineEnd, Part, Reader, Record, ids_of};
 use crate::dataset::shift;
 use crate::error::{Error, Result};
 use crate::tokenizer::Fidelity;
@@ -117,20 +114,17 @@ impl LanguageModel {
 
     /// The same, with each token's part in it.
     pub fn explain(&self, text: &str) -> Result<Explanation> {
-        let data = DataConfig { encoding: Encoding::UTF_8, ..self.setup.config.data.clone() };
-        self.explain_stream(text.as_bytes(), "the text".as_ref(), &data)
+        self.explain_file(&CorpusFile::of_text(text), &Reader::new(&self.setup.config.data))
     }
 
-    /// Reads all of `source` as `data` says. Errors call it `name`.
-    pub(crate) fn explain_stream(
-        &self,
-        source: impl Read,
-        name: &Path,
-        data: &DataConfig,
-    ) -> Result<Explanation> {
+    /// Reads all of `file`, and scores it as one.
+    pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
+        let (name, mut is_ids) = (&file.path, false);
         let (mut encoded, mut running, mut bytes) = (Encoded::new(), String::new(), 0);
         let mut take = |part: Part| {
-            if let Part::Document { text, .. } | Part::Running(text) = part {
+            if let Part::Document(Record { text, .. }) | Part::Running(text) | Part::Ids(text) =
+                part
+            {
                 bytes += text.len();
             }
             match part {
@@ -139,16 +133,20 @@ impl LanguageModel {
                      at a time",
                     name.display()
                 ))),
-                Part::Document { text, .. } => self.encode_document(text, &mut encoded),
-                Part::Running(text) => {
+                Part::Document(record) => self.encode_document(&record, &mut encoded),
+                Part::Running(text) | Part::Ids(text) => {
+                    is_ids = matches!(part, Part::Ids(_));
                     running += text;
                     Ok(())
                 }
-                Part::End => self.encode_document(&running, &mut encoded),
+                Part::End => self.encode_document(
+                    &Record { text: &running, is_ids, ..Record::default() },
+                    &mut encoded,
+                ),
             }
         };
         let mut last_line_end = LastLineEnd::default();
-        corpus::read_stream(source, name, data, &mut |part| match self.vocabulary().boundary {
+        reader.read(file, &|_| Ok(()), &mut |part| match self.vocabulary().boundary {
             Some(_) => last_line_end.pass(part, &mut take),
             None => take(part),
         })?;
@@ -162,14 +160,18 @@ impl LanguageModel {
     }
 
     /// Scores one line or record that has been read already.
-    pub(crate) fn score_document(&self, text: &str) -> Result<Score> {
+    pub(crate) fn score_record(&self, record: &Record) -> Result<Score> {
         let mut encoded = Encoded::new();
-        self.encode_document(text, &mut encoded)?;
+        self.encode_document(record, &mut encoded)?;
         Ok(self.score_encoded(&encoded))
     }
 
     /// Appends the IDs of `text`, between boundaries if the run has one.
-    fn encode_document(&self, text: &str, encoded: &mut Encoded) -> Result<()> {
+    fn encode_document(
+        &self,
+        &Record { text, is_ids, .. }: &Record,
+        encoded: &mut Encoded,
+    ) -> Result<()> {
         if text.is_empty() {
             return Ok(());
         }
@@ -177,7 +179,13 @@ impl LanguageModel {
         let (boundary, start) = (self.vocabulary().boundary, ids.len());
         ids.extend(boundary);
         let mut done = 0;
-        for piece in self.tokenizer().safe_pieces(text) {
+        if is_ids {
+            ids.extend(ids_of(text));
+            let (own_fidelity, length) =
+                self.tokenizer().measure_ids(&ids[ids.len() - text.len() / 4..], true)?;
+            (*fidelity, done) = (fidelity.and(own_fidelity), length);
+        }
+        for piece in self.tokenizer().safe_pieces(if is_ids { "" } else { text }) {
             let (opens, closes) = (done == 0, done + piece.len() == text.len());
             let position = Position { is_document: boundary.is_some(), opens, closes };
             let spender = &mut Spender(self.extra_costs(), extra_nats);
@@ -189,7 +197,7 @@ impl LanguageModel {
         if let (Some(&first), None) = (ids.get(start), boundary) {
             *extra_nats -= self.first_token_log_prob(first);
         }
-        *bytes += text.len() + usize::from(boundary.is_some());
+        *bytes += done + usize::from(boundary.is_some());
         ends.push(ids.len());
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::config_file;
 use super::record::Record;
 use crate::error::{Error, Result};
 use crate::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
-use crate::write::{TEMPORARY, temporary_in};
+use crate::write::{TEMPORARY, temporary_in, unless_unsupported};
 
 /// Where runs go when no folder is named.
 const CHECKPOINTS: &str = "checkpoints";
@@ -47,8 +47,7 @@ impl Folder {
 
     /// Claims the next of `checkpoints/NAME`, `checkpoints/NAME-2` and so on.
     pub fn next_named(name: &str) -> Result<Self> {
-        fs::create_dir_all(CHECKPOINTS)
-            .map_err(Error::io("create the folder", CHECKPOINTS.as_ref()))?;
+        fs::create_dir_all(CHECKPOINTS).map_err(Error::io("create the folder", CHECKPOINTS))?;
         let mut number = numbered(name).first().map_or(1, |&(highest, _)| u64::from(highest) + 1);
         loop {
             let path = Path::new(CHECKPOINTS).join(if number == 1 {
@@ -77,15 +76,17 @@ impl Folder {
 
     fn lock(path: &Path) -> Result<Self> {
         let marker = path.join(MARKER);
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(&marker)
-            .map_err(Error::io("write to", path))?;
-        lock.try_lock().map_err(|refusal| match refusal {
-            TryLockError::WouldBlock => Error::Locked(path.to_owned()),
-            TryLockError::Error(cause) => Error::io("lock", &marker)(cause),
-        })?;
+        // Windows locks a file only if it is open for reading or writing, and appending is neither.
+        let lock =
+            File::options().read(true).write(true).create(true).truncate(false).open(&marker);
+        let lock = lock.map_err(Error::io("write to", path))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.to_owned())),
+            Err(TryLockError::Error(cause)) => {
+                unless_unsupported(Err(cause)).map_err(Error::io("lock", &marker))?
+            }
+            Ok(()) => {}
+        }
         for entry in fs::read_dir(path).map_err(Error::io("read", path))?.flatten() {
             if entry.file_name().to_string_lossy().starts_with(TEMPORARY) {
                 fs::remove_file(entry.path()).map_err(Error::io("remove", &entry.path()))?;

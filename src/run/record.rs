@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::{container, counts};
 use crate::config::{Config, Origin, Values, Written};
-use crate::corpus::{CorpusFile, Provenance, Split};
+use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
 use crate::display::hex;
 use crate::error::{Error, Result};
@@ -30,12 +30,8 @@ struct Body {
     settings: StoredSettings,
     /// As they were resolved at the start, in `written`.
     resolved: StoredSettings,
-    files: [Vec<CorpusFile>; 3],
-    skipped_records: u64,
-    #[serde(default)]
-    copies: u64,
-    #[serde(default)]
-    all_copies_counted: bool,
+    #[serde(flatten)]
+    provenance: Provenance,
     texts: [TextSummary; 3],
     vocabulary: Vocabulary,
     tokenizer_checksum: String,
@@ -79,10 +75,7 @@ impl Record {
             identity: hex(identity.digest128()),
             settings: StoredSettings { source, written: lines, overrides },
             resolved: StoredSettings { written: config.to_values(), ..StoredSettings::default() },
-            files: provenance.files.clone(),
-            skipped_records: provenance.skipped_records,
-            copies: provenance.copies,
-            all_copies_counted: provenance.all_copies_counted,
+            provenance: provenance.clone(),
             texts: Split::ALL.map(|split| dataset[split].text.clone()),
             vocabulary: tokenizer.vocabulary(),
             tokenizer_checksum,
@@ -110,8 +103,7 @@ impl Record {
     }
 
     pub fn provenance(&self) -> Provenance {
-        let Body { skipped_records, copies, all_copies_counted, .. } = self.body;
-        Provenance { files: self.body.files.clone(), skipped_records, copies, all_copies_counted }
+        self.body.provenance.clone()
     }
 
     /// The name that the run was given, without reading or checking its counts.

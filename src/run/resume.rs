@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::folder::{is_run, newest_run};
 use super::training::Training;
 use super::{Folder, Run, config_file};
-use crate::config::{Config, Settings, names_corpus};
-use crate::corpus::{self, CorpusFile, Listener, Reading, Split};
+use crate::config::{Config, DataConfig, Settings, names_corpus};
+use crate::corpus::{self, CorpusFile, Listener, Listing, Reading, Split};
 use crate::error::{Error, Result};
 use crate::run_files::CONFIG;
 use crate::train::{Options, Trainer};
@@ -28,15 +28,7 @@ pub(super) fn resume(
     // A config's paths may have moved with it. Paths that were typed just now have not.
     let may_have_moved =
         settings.keys().all(|key| !names_corpus(key) || settings.is_from_config(key));
-    let lists = asked.data.paths().into_iter().zip(run.config().data.paths());
-    for ((paths, own_paths), recorded) in lists.zip(&run.setup.provenance.files) {
-        let is_own = |path: &PathBuf| {
-            own_paths
-                .iter()
-                .any(|own| own == path || may_have_moved && own.file_name() == path.file_name())
-        };
-        refuse_changed_corpus(paths, is_own, recorded, listener)?;
-    }
+    refuse_changed_corpus(&run, &asked.data, may_have_moved, listener)?;
 
     let (state, best_step) = (run.read_state()?, run.saved_best_step());
     // When a run of format 1 diverged, it saved a best checkpoint that its last had not reached.
@@ -108,24 +100,46 @@ fn refuse_changed_settings(run: &Run, asked: &Config) -> Result<()> {
 
 /// Files are known by their bytes, so a corpus that has only moved is the same corpus.
 fn refuse_changed_corpus(
-    paths: &[PathBuf],
-    is_own: impl Fn(&PathBuf) -> bool,
-    recorded: &[CorpusFile],
+    run: &Run,
+    asked: &DataConfig,
+    may_have_moved: bool,
     listener: Listener,
 ) -> Result<()> {
-    if paths.is_empty() {
-        return Ok(());
+    // The run's own files may be gone. Any other that is named must be there, to be compared.
+    let is_gone = |path: &PathBuf| {
+        let is_own =
+            |own: &PathBuf| own == path || may_have_moved && own.file_name() == path.file_name();
+        let is_empty_folder = || {
+            path.is_dir() && Listing::default().files_at(std::slice::from_ref(path), asked).is_err()
+        };
+        (!corpus::exists(path) || is_empty_folder())
+            && run.config().data.paths().into_iter().flatten().any(is_own)
+    };
+    let mut present = asked.clone();
+    for paths in [&mut present.files, &mut present.validation_files, &mut present.test_files] {
+        paths.retain(|path| !is_gone(path));
     }
+    let listing = Listing::for_training(&present.files, &present, listener)?;
+    for (split, recorded) in run.setup.provenance.files.iter().enumerate() {
+        let is_whole = present.paths()[split] == asked.paths()[split]
+            && (split == 0 || present.files == asked.files);
+        let found = corpus::fingerprinted(&listing.by_split[split], listener)?;
+        refuse_changed_files(&found, recorded, is_whole && !present.files.is_empty())?;
+    }
+    Ok(())
+}
+
+/// `found` must be among `recorded`, and all of it if `is_whole`.
+fn refuse_changed_files(
+    found: &[CorpusFile],
+    recorded: &[CorpusFile],
+    is_whole: bool,
+) -> Result<()> {
     let remedy = "Restore it, move the corpus away to go on with the run's stored counts, or \
                   start a new run";
     let changed = |file: &CorpusFile, how: &str| {
         Err(Error::Changed(format!("cannot resume: {} {how}. {remedy}", file.path.display())))
     };
-    // The run's own files may be gone. Any other that is named must be there, to be compared.
-    let present: Vec<PathBuf> =
-        paths.iter().filter(|path| corpus::exists(path) || !is_own(path)).cloned().collect();
-    let found = corpus::list(&present, listener)?;
-
     let known: HashSet<_> = recorded.iter().map(|file| &file.fingerprint).collect();
     if let Some(file) = found.iter().find(|file| !known.contains(&file.fingerprint)) {
         let was_there = recorded.iter().any(|old| old.path == file.path);
@@ -139,7 +153,6 @@ fn refuse_changed_corpus(
         );
     }
     let still_there: HashSet<_> = found.iter().map(|file| &file.fingerprint).collect();
-    let is_whole = present.len() == paths.len() && !found.is_empty();
     match recorded.iter().find(|file| is_whole && !still_there.contains(&file.fingerprint)) {
         Some(file) => changed(file, "has changed, or is no longer in the corpus"),
         None => Ok(()),

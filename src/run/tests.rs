@@ -10,7 +10,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::Error;
 use crate::corpus::Reading;
-use crate::testing::{seeded, settings};
+use crate::testing::{damage, damaged, seeded, settings};
 use crate::train::{Ending, Event, Options};
 use crate::write::faults;
 
@@ -203,33 +203,6 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     let version = memchr::memmem::find(&newer, br#"format\":2"#).unwrap() + 9;
     newer[version] = b'3';
     assert!(refusal("best.safetensors", &newer).contains("format version 3"));
-}
-
-#[derive(Clone, Debug)]
-enum Damage {
-    Flip(usize, u8),
-    CutOff(usize),
-    Insert(usize, u8),
-}
-
-fn damage() -> impl Strategy<Value = Damage> {
-    // Half of the damage falls early, in the headers.
-    let place = || prop_oneof![0..700_usize, any::<usize>()];
-    prop_oneof![
-        3 => (place(), 0..8_u8).prop_map(|(at, bit)| Damage::Flip(at, bit)),
-        1 => place().prop_map(Damage::CutOff),
-        1 => (place(), any::<u8>()).prop_map(|(at, byte)| Damage::Insert(at, byte)),
-    ]
-}
-
-fn damaged(bytes: &[u8], damage: &Damage) -> Vec<u8> {
-    let (mut bytes, length) = (bytes.to_vec(), bytes.len());
-    match *damage {
-        Damage::Flip(at, bit) => bytes[at % length] ^= 1 << bit,
-        Damage::CutOff(at) => bytes.truncate(at % length),
-        Damage::Insert(at, byte) => bytes.insert(at % length, byte),
-    }
-    bytes
 }
 
 #[test]

@@ -81,7 +81,8 @@ pub(super) fn symbol_of_byte(byte: u8) -> char {
 }
 
 pub(super) fn byte_of_symbol(symbol: char) -> Option<u8> {
-    SYMBOLS.iter().position(|&known| known == symbol).map(|byte| byte as u8)
+    let visible = u8::try_from(symbol).ok().filter(|&byte| is_visible(byte));
+    visible.or_else(|| SYMBOLS.iter().position(|&known| known == symbol).map(|byte| byte as u8))
 }
 
 /// One token for each byte, so that a byte's ID is its value.

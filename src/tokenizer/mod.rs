@@ -4,6 +4,7 @@
 //! `byte` and `word`, a direct lookup gives the same IDs faster.
 
 mod cuts;
+mod decoded_length;
 mod direct;
 mod fit;
 #[cfg(feature = "hub")]
@@ -42,6 +43,11 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
+    /// V, if a corpus may be given as this tokenizer's IDs.
+    pub(crate) fn pretrained_size(&self) -> Option<usize> {
+        (self.kind == TokenizerKind::Pretrained).then_some(self.size)
+    }
+
     /// Fails on the first ID that is not below V.
     pub(crate) fn check(&self, ids: &[u32]) -> Result<()> {
         match ids.iter().find(|&&id| id as usize >= self.size) {
@@ -61,6 +67,8 @@ pub struct Tokenizer {
     drops_leading_space: bool,
     /// The IDs below V that have no token.
     gaps: OnceLock<Vec<u32>>,
+    /// Each token's length in bytes, and 0 for a special one.
+    lengths: OnceLock<Vec<u32>>,
 }
 
 impl Tokenizer {
@@ -81,6 +89,7 @@ impl Tokenizer {
             direct,
             drops_leading_space: false,
             gaps: OnceLock::new(),
+            lengths: OnceLock::new(),
         };
         tokenizer.drops_leading_space = vocabulary.kind == TokenizerKind::Pretrained
             && tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();

@@ -15,8 +15,8 @@ const END_OF_TEXT: [&str; 6] =
 /// Two noncharacters, which Unicode keeps out of text for uses like this.
 pub(super) const UNSPELLABLE: &str = "\u{FDD0}\u{FDD1}";
 
-/// Past this, an ID is a mistake, and a weight for each would not fit in memory.
-const HIGHEST_ID: u64 = 100_000_000;
+/// Ten times the largest vocabulary in use. Each ID below the highest costs memory, token or not.
+const HIGHEST_ID: u64 = 10_000_000;
 
 /// Loads `source`: an absolute path, or a Hub name.
 pub(super) fn load(source: &str, needs_boundary: bool) -> Result<Tokenizer> {
@@ -31,6 +31,15 @@ pub(super) fn load(source: &str, needs_boundary: bool) -> Result<Tokenizer> {
             return Err(Error::Hub { name: source.into(), problem });
         }
     };
+    if path
+        .extension()
+        .is_some_and(|extension| ["model", "spm"].iter().any(|known| extension == *known))
+    {
+        let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, run \
+                       transformers.AutoTokenizer.from_pretrained(ITS_FOLDER).save_pretrained(OUT) in \
+                       Python, or set tokenizer.source to the model's name on the Hub";
+        return Err(Error::input(&path, problem));
+    }
     let adopted = adopt(&read_text(&path)?, needs_boundary);
     adopted.map_err(|error| match error {
         Error::Tokenizer { cause, .. } => {
@@ -54,7 +63,7 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     let highest = added_tokens(&file).filter_map(|token| token["id"].as_u64()).chain(highest).max();
     let highest = highest
         .filter(|&id| id < HIGHEST_ID)
-        .ok_or(unusable("it has no vocabulary, or an ID past 100,000,000"))?;
+        .ok_or(unusable("it has no vocabulary, or an ID past 10,000,000"))?;
     let id_of = |token: &str| {
         let added =
             added_tokens(&file).find(|added| added["content"] == token && added["special"] == true);
@@ -122,7 +131,7 @@ pub(super) fn with_unspellable_specials(text: &str) -> Result<String> {
     let unknown = file["model"]["unk_token"].clone();
     let mut specials = std::collections::HashSet::new();
     let renamed = |token: &str| format!("{UNSPELLABLE}{token}");
-    for added in file["added_tokens"].as_array_mut().into_iter().flatten() {
+    for added in file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(token) = added["content"]
             .as_str()
             .filter(|_| added["special"] == true && added["content"] != unknown)

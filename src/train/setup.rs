@@ -45,6 +45,7 @@ impl Setup {
         corpus.limit_words(config.tokenizer.kind);
         let tokenizer = Arc::new(Tokenizer::fit(&config.tokenizer, &corpus)?);
         model::check_size(&config.model, tokenizer.vocabulary().size)?;
+        corpus.reader.pretrained_size = tokenizer.vocabulary().pretrained_size();
         let dataset = dataset::count(&corpus, &tokenizer)?;
 
         let config = settings.resolve_for(Some(dataset[Split::Train].pairs.size()))?;

@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::*;
 
+const POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
 const QUICKLY: &str = "--set train.steps=4";
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -22,12 +23,25 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
+fn xz(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder =
+        lzma_rust2::XzWriter::new(Vec::new(), lzma_rust2::XzOptions::with_preset(0)).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
 fn jsonl(texts: &[Option<&str>]) -> String {
     texts.iter().map(|text| json!({ "id": 1, "body": text }).to_string() + "\r\n").collect()
 }
 
 /// A column named `body`, in several row groups.
-fn parquet(texts: &[Option<&str>], compression: Compression) -> Vec<u8> {
+pub fn parquet(texts: &[Option<&str>], compression: Compression) -> Vec<u8> {
     let schema =
         Arc::new(parse_message_type("message rows { optional binary body (UTF8); }").unwrap());
     let properties = Arc::new(WriterProperties::builder().set_compression(compression).build());
@@ -62,6 +76,9 @@ fn every_way_of_saving_a_text_trains_and_evaluates_alike() {
         ("nfd.txt", text.replace('é', "e\u{301}").into_bytes(), "utf-8"),
         ("members.txt.GZ", [gzip(head), gzip(tail)].concat(), "utf-8"),
         ("frames.txt.zst", [zstd(head), zstd(tail)].concat(), "utf-8"),
+        ("padded.txt.gzip", [gzip(head), vec![0; 9], gzip(tail), vec![0; 512]].concat(), "utf-8"),
+        ("streams.txt.xz", [xz(head), xz(tail)].concat(), "utf-8"),
+        ("streams.txt.bz2", [bzip2(head), bzip2(tail)].concat(), "utf-8"),
         ("latin.txt", encoding_rs::WINDOWS_1252.encode(&text).0.into_owned(), "windows-1252"),
     ];
     for (name, bytes, encoding) in saved {
@@ -106,6 +123,17 @@ fn records_train_as_lines_do_and_empty_ones_are_counted() {
             ("a.parquet.gz", gzip(&parquet(first, Compression::UNCOMPRESSED))),
             ("b/c.json.gz", gzip(jsonl(second).as_bytes())),
         ],
+        [
+            ("a.parquet.gzip", parquet(first, Compression::GZIP(Default::default()))),
+            (
+                "b.tsv.xz",
+                xz(format!(
+                    "id\tbody\n{}",
+                    String::from_iter(second.iter().flatten().map(|text| format!("1\t{text}\n")))
+                )
+                .as_bytes()),
+            ),
+        ],
     ];
     for (index, files) in layouts.into_iter().enumerate() {
         files
@@ -113,7 +141,7 @@ fn records_train_as_lines_do_and_empty_ones_are_counted() {
             .for_each(|(name, bytes)| _ = sandbox.write(&format!("shards{index}/{name}"), bytes));
         let text = sandbox
             .ok(&format!("train shards{index} --out run{index} --set data.field=body {QUICKLY}"));
-        assert_has(&text, &["1,528 documents", "skipped 3 null or empty records"]);
+        assert_has(&text, &["1,528 documents", "3 null or empty records"]);
         assert_eq!(sandbox.metrics(&format!("run{index}")), sandbox.metrics("lines"));
     }
 }
@@ -123,7 +151,7 @@ fn a_bad_file_is_named_with_the_place_and_the_remedy_and_leaves_no_run() {
     let sandbox = Sandbox::new();
     let texts: Vec<_> = PLACES.lines().map(Some).collect();
     let cut = |bytes: Vec<u8>| bytes[..bytes.len() - 3].to_vec();
-    let cases: [(&str, Vec<u8>, &[&str]); 13] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 18] = [
         ("latin.txt", b"one\ncaf\xE9 noir".to_vec(), &["line 2, byte 7", "data.encoding"]),
         ("paper.pdf", b"%PDF-1.7\n%\xE2\xE3\xCF\xD3\n".to_vec(), &["data.encoding"]),
         ("unmarked.txt", b"u\0t\0f\0".to_vec(), &["NUL", "data.encoding"]),
@@ -134,6 +162,11 @@ fn a_bad_file_is_named_with_the_place_and_the_remedy_and_leaves_no_run() {
         ("cut.parquet", cut(parquet(&texts, Compression::SNAPPY)), &["cut off"]),
         ("cut.txt.gz", cut(gzip(PROSE.as_bytes())), &["cut off"]),
         ("cut.txt.zst", cut(zstd(PROSE.as_bytes())), &["cut off"]),
+        ("cut.txt.xz", cut(xz(PROSE.as_bytes())), &["cut off"]),
+        ("cut.txt.bz2", cut(bzip2(PROSE.as_bytes())), &["cut off"]),
+        ("pointer.txt", POINTER.into(), &["git lfs"]),
+        ("pointer.jsonl.gz", POINTER.into(), &["git lfs"]),
+        ("dump.zst", zstd(jsonl(&texts).as_bytes()), &["data.format"]),
         ("empty.txt", Vec::new(), &["no text"]),
         ("one.txt", b"a".to_vec(), &["training split has no pairs"]),
         ("short.txt", b"too short to share".to_vec(), &["validation split has no pairs"]),

@@ -5,6 +5,7 @@ mod faults;
 mod figures;
 mod fixtures;
 mod hub;
+mod input;
 mod library;
 mod tools;
 mod training;

@@ -108,7 +108,8 @@ fn a_users_text_stays_text_in_the_terminal_and_the_report() {
 
 /// Exports `run`. Gives what was printed, and a function from a sentence to its ln p in the file.
 fn arpa(sandbox: &Sandbox, run: &str) -> (String, impl Fn(&[&str]) -> f64 + use<>) {
-    let said = sandbox.ok(&format!("export {run} --format arpa --out {run}.arpa"));
+    let said =
+        sandbox.ok(&format!("export {run} --checkpoint last --format arpa --out {run}.arpa"));
     let arpa = sandbox.read(&format!("{run}.arpa"));
     let rows = Vec::from_iter(
         arpa.lines().map(|line| Vec::from_iter(line.split('\t'))).filter(|row| row.len() > 1),
@@ -138,7 +139,7 @@ fn an_arpa_file_gives_the_runs_loss_or_the_one_that_export_prints() {
     for (run, is_exact) in
         [("kind=table", true), ("classes=0", true), ("classes=8", false), ("rank=3", false)]
     {
-        let trained = sandbox.json(&format!(
+        sandbox.ok(&format!(
             "train places.txt --out {run} --set data.document=line --set model.{run} \
              --set data.validation_files=new.txt --set train.steps=5"
         ));
@@ -148,7 +149,7 @@ fn an_arpa_file_gives_the_runs_loss_or_the_one_that_export_prints() {
             / 9.0;
         assert_has(&said, &[&format!("{:.2} for the file", loss.exp())]);
         assert_eq!(
-            (number(&trained["best_validation_loss"]) - loss).abs() < 1e-6,
+            (number(&sandbox.metrics(run)[5]["validation_loss"]) - loss).abs() < 1e-6,
             is_exact,
             "{run}"
         );
@@ -161,7 +162,7 @@ fn an_arpa_file_of_running_subwords_gives_a_sentence_its_whole_probability() {
     let sandbox = Sandbox::new();
     sandbox
         .write("text.txt", PROSE)
-        .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0");
+        .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0 --set train.eval_every=60");
     let scored =
         succeeded(sandbox.command("score run --json").arg(" the of and").output().unwrap());
     let bits = arpa(&sandbox, "run").1(&["Ġthe", "Ġof", "Ġand"]) / -2_f64.ln();

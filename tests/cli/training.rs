@@ -250,7 +250,10 @@ fn resume_takes_the_run_whose_folder_is_given() {
     let resumed = sandbox.json("train --resume checkpoints/places --stop-after 9");
     assert!(resumed["run"].as_str().unwrap().ends_with("places") && resumed["step"] == 9);
     assert!(sandbox.outcome("checkpoints/places-2") == newest);
-    sandbox.refused("train --resume checkpoints/places --out checkpoints/places-2", &["places"]);
+    sandbox.refused(
+        "train --resume checkpoints/places --out checkpoints/places-2",
+        &["a run's folder"],
+    );
 }
 
 #[test]

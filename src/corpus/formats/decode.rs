@@ -1,23 +1,21 @@
 //! Bytes to text. Bad bytes are an error, never a replacement character.
 
 use std::io::Read;
-use std::path::Path;
 
 use encoding_rs::DecoderResult;
 
-use super::CHUNK_BYTES;
-use super::bytes::unreadable;
-use crate::config::DataConfig;
+use super::Sink;
+use crate::corpus::CHUNK_BYTES;
+use crate::corpus::bytes::unreadable;
 use crate::error::{Error, Result};
 
-/// Decodes all of `source`, passing the text to `emit` piece by piece. `path` is for errors.
+/// Decodes all of `source`, passing the text to `emit` piece by piece.
 pub(super) fn decode(
     mut source: impl Read,
-    path: &Path,
-    data: &DataConfig,
-    emit: &mut dyn FnMut(&str) -> Result<()>,
+    sink: &mut Sink,
+    emit: &mut dyn FnMut(&str, &mut Sink) -> Result<()>,
 ) -> Result<()> {
-    let mut decoder = data.encoding.0.new_decoder();
+    let (path, data, mut decoder) = (sink.path, &sink.reader.data, sink.encoding.new_decoder());
     let (mut bytes, mut text) = (vec![0; CHUNK_BYTES], String::new());
     let (mut offset, mut line) = (0, 1);
     let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
@@ -49,7 +47,7 @@ pub(super) fn decode(
             return Err(Error::input(path, problem));
         }
         line += line_ends(&text);
-        emit(&text)?;
+        emit(&text, sink).and_then(|()| (sink.pause)())?;
         if length == 0 {
             return Ok(());
         }

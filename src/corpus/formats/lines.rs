@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::LONGEST_RECORD;
+use crate::corpus::LONGEST_RECORD;
 use crate::error::{Error, Result};
 
 pub(super) fn record_too_long(path: &Path, line: u64) -> Error {

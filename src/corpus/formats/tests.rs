@@ -1,0 +1,271 @@
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use unicode_normalization::UnicodeNormalization;
+
+use super::normalize::Normalizer;
+use super::*;
+use crate::corpus::tests::pieces;
+use crate::corpus::{Part, ids_of};
+use crate::testing::{damage, damaged, seeded};
+
+type Reading = fn(&mut dyn Read, &mut Sink) -> Result<()>;
+const JSON: Reading = |stream, sink| json::read(stream, sink);
+const CSV: Reading = |stream, sink| csv::read(stream, sink);
+const BIN: Reading = |stream, sink| ids::read_bin(stream, 2, true, sink);
+const NPY: Reading = |stream, sink| ids::read_npy(stream, sink);
+const TEXT: Reading = |stream, sink| text::read(stream, true, sink);
+
+/// Gives a few bytes at a time.
+struct Trickle<R>(R, usize);
+
+impl<R: Read> Read for Trickle<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = buffer.len().min(self.1);
+        self.0.read(&mut buffer[..length])
+    }
+}
+
+/// Each part's line, its text or its IDs, and its whole record; and what was mended.
+fn read_from(
+    format: Reading,
+    mut stream: impl Read,
+    field: &str,
+) -> Result<(Vec<(u64, String, String)>, Notes)> {
+    let data =
+        DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
+    let (reader, mut parts) =
+        (Reader { data, pretrained_size: Some(300), keeps_records: true }, Vec::new());
+    let spelled = |text: &str, is_ids| {
+        if is_ids { format!("{:?}", Vec::from_iter(ids_of(text))) } else { text.into() }
+    };
+    let mut emit = |part: Part| {
+        match part {
+            Part::Document(record) => {
+                parts.push((record.line, spelled(record.text, record.is_ids), record.whole.into()))
+            }
+            Part::Ids(ids) => parts.push((0, spelled(ids, true), String::new())),
+            _ => {}
+        }
+        Ok(())
+    };
+    let mut sink = Sink::new(Path::new("the-file"), &reader, &|| Ok(()), &mut emit);
+    format(&mut stream, &mut sink)?;
+    let notes = sink.notes;
+    Ok((parts, notes))
+}
+
+fn texts(format: Reading, file: impl AsRef<[u8]>, field: &str) -> Vec<String> {
+    read_from(format, file.as_ref(), field)
+        .unwrap()
+        .0
+        .into_iter()
+        .map(|(_, text, _)| text)
+        .collect()
+}
+
+#[track_caller]
+fn assert_refused(format: Reading, stream: impl Read, phrase: &str) {
+    let message = read_from(format, stream, "text").unwrap_err().to_string();
+    assert!(
+        message.starts_with("the-file") && message.contains(phrase) && message.len() < 2000,
+        "{message:.2000}"
+    );
+}
+
+fn csv_of(texts: &[String], separator: &str, line_end: &str) -> String {
+    let row = |(id, text): (usize, &String)| {
+        format!("{id}{separator}\"{}\"{line_end}", text.replace('"', "\"\""))
+    };
+    format!("id{separator}text{line_end}{}", String::from_iter(texts.iter().enumerate().map(row)))
+}
+
+fn npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': {shape}, }}");
+    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:<117}\n").as_bytes(), data].concat()
+}
+
+fn shard(ids: &[u16]) -> Vec<u8> {
+    let mut header = [0; 256];
+    header[..3].copy_from_slice(&[20240520, 1, ids.len() as u32]);
+    [bytemuck::cast_slice(&header), bytemuck::cast_slice(ids)].concat()
+}
+
+const AWKWARD: &str = "[a-c][a-cé語 ,;\t\n\"\\\\\\[\\]{}]{0,12}";
+
+proptest! {
+    #![proptest_config(seeded(96))]
+
+    #[test]
+    fn records_read_alike_in_every_layout_however_they_arrive(
+        expected in prop::collection::vec(AWKWARD, 1..8),
+        size in 1..40_usize,
+    ) {
+        let records = Vec::from_iter(expected.iter().map(|text| json!({ "meta": [{ "a": text }], "text": text })));
+        let files = [
+            (JSON, String::from_iter(records.iter().map(|record| format!("{record}\r\n")))),
+            (JSON, serde_json::to_string(&records).unwrap()),
+            (JSON, format!("\n {}\n", serde_json::to_string_pretty(&records).unwrap())),
+            (CSV, csv_of(&expected, ",", "\r\n")),
+            (CSV, csv_of(&expected, ";", "\r")),
+            (CSV, csv_of(&expected, "\t", "\n").trim_end().to_owned()),
+        ];
+        for (format, file) in files {
+            let (parts, _) = read_from(format, Trickle(file.as_bytes(), size), "text").unwrap();
+            prop_assert_eq!(&parts, &read_from(format, file.as_bytes(), "text").unwrap().0);
+            prop_assert!(parts.iter().map(|(_, text, _)| text).eq(&expected), "{:?} from {:?}", parts, file);
+            for (_, text, whole) in parts {
+                prop_assert_eq!(&serde_json::from_str::<Value>(&whole).unwrap()["text"], &text);
+            }
+        }
+    }
+
+    #[test]
+    fn normalizing_in_pieces_equals_normalizing_at_once(
+        text in "[ae\r\né\u{301}\u{323}\u{1100}\u{1161}\u{11A8}\u{212B}\u{9C7}\u{9BE}]{0,80}",
+        size in 1..9_usize,
+    ) {
+        let (mut normalizer, mut result) = (Normalizer::new(false), String::new());
+        let mut emit = |piece: &str| {
+            result += piece;
+            Ok(())
+        };
+        pieces(&text, size)
+            .for_each(|piece| normalizer.push(piece, Path::new(""), &mut emit).unwrap());
+        normalizer.finish(&mut emit).unwrap();
+        prop_assert_eq!(
+            result,
+            text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect::<String>()
+        );
+    }
+}
+
+#[test]
+fn a_mutated_file_gives_records_or_an_error_that_names_it() {
+    let texts = ["one, two", "say \"three\"", "four\nfive"].map(String::from);
+    let records = texts.each_ref().map(|text| json!({ "n": [1, 2], "text": text }));
+    let files = [
+        (JSON, serde_json::to_vec_pretty(&records).unwrap()),
+        (JSON, br#"{"score": NaN, "text": "a \ud83d\ude00 \ud83d"}"#.to_vec()),
+        (CSV, csv_of(&texts, ",", "\n").into_bytes()),
+        (BIN, shard(&[1, 2, 299])),
+        (NPY, npy("<u2", "(3,)", &[1, 0, 2, 0, 3, 0])),
+    ];
+    for (index, (format, file)) in files.into_iter().enumerate() {
+        let (read, refused) = (Cell::new(0), Cell::new(0));
+        proptest!(seeded(400), |(damage in damage())| {
+            let (bytes, whole) = (damaged(&file, &damage), read_from(format, &*file, "text").unwrap().0);
+            match read_from(format, &*bytes, "text") {
+                Ok((parts, _)) => {
+                    read.update(|count| count + 1);
+                    // What serde_json takes for the array, we must.
+                    if let (0, Ok(records)) = (index, serde_json::from_slice::<Vec<Value>>(&bytes)) {
+                        prop_assert!(parts.iter().map(|part| &part.1).eq(records.iter().filter_map(|record| record["text"].as_str())));
+                    }
+                    prop_assert!(parts.len() <= whole.len() + 1);
+                }
+                Err(error) => {
+                    refused.update(|count| count + 1);
+                    prop_assert!(error.to_string().starts_with("the-file"));
+                }
+            }
+        });
+        assert!(
+            read.get() > 10 && refused.get() > 10,
+            "file {index}: {read:?} read, {refused:?} refused"
+        );
+    }
+}
+
+#[test]
+fn a_dotted_field_goes_through_objects_and_lists() {
+    let chat =
+        r#"{"messages": [{"role": "user", "content": "hi"}, {"role": "tool"}, {"content": "yo"}]}"#;
+    assert_eq!(texts(JSON, chat, "messages.content"), ["hi\nyo"]);
+    assert_eq!(texts(JSON, r#"{"a": {"b": "deep"}} "#, "a.b"), ["deep"]);
+    assert_eq!(texts(JSON, r#"{"a.b": "flat"}"#, "a.b"), ["flat"]);
+    assert_eq!(texts(JSON, "{\"ids\": []}\n{\"ids\": [0, 299]}", "ids"), ["[0, 299]"]);
+    assert_refused(JSON, chat.as_bytes(), r#"["messages.content", "messages.role"]"#);
+    assert_refused(JSON, &br#"{"text": [1, 300]}"#[..], "line 1 has the ID 300");
+    assert_refused(JSON, &br#"{"text": [1, "a"]}"#[..], "both text and numbers");
+    let wide = Value::from_iter((0..50_000).map(|key| (format!("{key:0>200}"), 0)));
+    assert_refused(JSON, wide.to_string().as_bytes(), "49,980 more");
+}
+
+#[test]
+fn json_as_python_writes_it_is_read_and_given_back_as_it_was() {
+    let record = r#"{"z": NaN, "a": [-Infinity], "text": "NaN \\ud83d \ud83d\ude00 \ud83d."}"#;
+    let (parts, notes) = read_from(JSON, record.as_bytes(), "text").unwrap();
+    assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), record.into())]);
+    assert_eq!(notes.replaced_surrogates, 1);
+}
+
+#[test]
+fn a_table_is_read_as_spreadsheets_save_it_and_a_doubtful_one_is_refused() {
+    assert_eq!(
+        texts(CSV, "\n;;\nid; text ;\n1;a, b;\n;;\nid; text ;\n2;5\" nail;;", "text"),
+        ["a, b", "5\" nail"]
+    );
+    assert_eq!(texts(CSV, "text\na, b; c\n\"d\"", "text"), ["a, b; c", "d"]);
+    let lines = read_from(CSV, &b"id,text\r\n\r\n1,\"a\r\nb\"\r\n2,c\r\n"[..], "text").unwrap().0;
+    assert_eq!([lines[0].0, lines[1].0], [3, 5]);
+    let doubtful = [
+        ("id,text\n1,\"cut off", "line 2 has a cell that opens with a quote"),
+        ("id\ttext\n1\t\"No,\" she said\n", "line 2 has a cell that opens with a quote"),
+        ("id,text\n1,a\n2,b, c\n", "line 3 has 3 cells"),
+        ("text,id\na,1\nb\n", "line 3 has 1 cells"),
+        ("Reviews\nid,text\n", "no column \"text\""),
+        ("text,text\n", "several columns"),
+    ];
+    doubtful.into_iter().for_each(|(file, phrase)| assert_refused(CSV, file.as_bytes(), phrase));
+}
+
+#[test]
+fn token_ids_are_read_in_each_layout_and_checked() {
+    let files = [
+        (BIN, vec![1, 0, 43, 1]),
+        (BIN, shard(&[1, 299])),
+        (NPY, npy(">i2", "(2,)", &[0, 1, 1, 43])),
+        (NPY, npy("<i8", "(2,)", bytemuck::cast_slice(&[1_i64, 299]))),
+    ];
+    files.into_iter().for_each(|(format, file)| assert_eq!(texts(format, file, ""), ["[1, 299]"]));
+    let bad = [
+        (BIN, vec![1, 0, 44, 1], "place 1 has the ID 300"),
+        (BIN, vec![1, 0, 2], "middle of an ID"),
+        (BIN, shard(&[1, 2])[..1026].to_vec(), "says 2 IDs, and it has 1"),
+        (BIN, [7, 0, 0, 0].repeat(50), "u32"),
+        (NPY, npy("|i1", "(1,)", &[255]), "the ID -1"),
+        (NPY, npy("<u2", "(1, 1)", &[1, 0]), "one-dimensional"),
+        (NPY, npy("<f4", "(1,)", &[0; 4]), "integers"),
+        (NPY, npy("<u2", &"[".repeat(60), &[]), "one-dimensional"),
+        (NPY, npy("<u2", "(99999999999999,)", &[1, 0]), "cut off"),
+    ];
+    bad.into_iter().for_each(|(format, file, phrase)| assert_refused(format, &*file, phrase));
+}
+
+#[test]
+fn plain_text_that_starts_as_json_is_refused_and_other_braces_are_not() {
+    for start in ["{\"text\": NaN}\nmore", "\n[\n  {\"text\": 1}]", "{\"text\": \"a very long li"] {
+        assert_refused(TEXT, start.as_bytes(), "data.format");
+    }
+    for start in ["{Enter the King}\n", "{\n  int a;\n}", "[1] A note\n"] {
+        assert!(!texts(TEXT, start, "").is_empty());
+    }
+}
+
+#[test]
+fn an_endless_record_is_refused_at_the_limit() {
+    for (format, start) in [
+        (TEXT, ""),
+        (JSON, "{\"text\": \""),
+        (JSON, "[{\"text\": \""),
+        (CSV, "text\n\""),
+        (CSV, ""),
+    ] {
+        assert_refused(format, start.as_bytes().chain(io::repeat(b'a')), "64 MiB");
+    }
+    assert_refused(JSON, &b"[{\"text\": \"a\"},\n{\"te"[..], "cut off");
+    assert_refused(JSON, &b"[{\"text\": \"a\"}]\n[{}]"[..], "line 2 goes on after the array");
+}
