@@ -22,10 +22,14 @@ pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
             with_line_feeds(text.strip_prefix('\n').filter(|_| after_return).unwrap_or(text));
         after_return = text.ends_with('\r');
         is_array = is_array.or(fresh.trim_start().chars().next().map(|first| first == '['));
-        match is_array {
-            Some(true) => array.push(&fresh, sink),
-            _ => lines.push(&fresh, path, &mut |json, line| record(json, line, sink)),
+        // Until the layout is known there is only white space, whose lines both must count.
+        if is_array != Some(false) {
+            array.push(&fresh, sink)?;
         }
+        if is_array != Some(true) {
+            lines.push(&fresh, path, &mut |json, line| record(json, line, sink))?;
+        }
+        Ok(())
     })?;
     if is_array == Some(true) && array.depth > 0 {
         return Err(sink.error(format!(

@@ -151,7 +151,7 @@ fn a_mutated_file_gives_records_or_an_error_that_names_it() {
         (JSON, br#"{"score": NaN, "text": "a \ud83d\ude00 \ud83d"}"#.to_vec()),
         (CSV, csv_of(&texts, ",", "\n").into_bytes()),
         (BIN, shard(&[1, 2, 299])),
-        (NPY, npy("<u2", "(3,)", &[1, 0, 2, 0, 3, 0])),
+        (NPY, npy("|u1", "(64,)", &[7; 64])),
     ];
     for (index, (format, file)) in files.into_iter().enumerate() {
         let (read, refused) = (Cell::new(0), Cell::new(0));
