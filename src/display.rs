@@ -25,6 +25,27 @@ pub fn listed(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> S
     }
 }
 
+/// A number as `{:.DIGITS}` spells it, several times faster: a crawl's scores have millions.
+pub struct Fixed<const DIGITS: usize>(pub f64);
+
+impl<const DIGITS: usize> std::fmt::Display for Fixed<DIGITS> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let scaled = self.0 * f64::from(10_u32.pow(DIGITS as u32));
+        let mut units = (scaled + 0.5) as u64;
+        // Near a tie, the product's own rounding could decide it.
+        if !(scaled > 0.0 && scaled < 1e11 && (scaled - units as f64).abs() < 0.499) {
+            return write!(formatter, "{:.DIGITS$}", self.0);
+        }
+        let (mut text, point) = ([b'.'; 16], 15 - DIGITS);
+        let mut start = text.len();
+        while units > 0 || start >= point {
+            start -= 1 + usize::from(start - 1 == point);
+            (text[start], units) = (b'0' + (units % 10) as u8, units / 10);
+        }
+        formatter.write_str(str::from_utf8(&text[start..]).expect("digits are ASCII"))
+    }
+}
+
 /// A 128-bit hash, as files store it.
 pub(crate) fn hex(hash: u128) -> String {
     format!("{hash:032x}")
@@ -98,6 +119,16 @@ mod tests {
         assert_eq!([grouped(0), grouped(999), grouped(1_003_853)], ["0", "999", "1,003,853"]);
         assert_eq!([size(1), size(47_008), size(40_410_000_000)], ["1 byte", "47.0 KB", "40.4 GB"]);
         assert_eq!([percent(0.083), percent(0.0054), percent(2e-9)], ["8.3%", "0.54%", "2.0e-7%"]);
+    }
+
+    #[test]
+    fn fixed_numbers_are_the_standard_librarys() {
+        let spread = (-20_000..30_000).map(|power| (f64::from(power) / 1000.0).exp());
+        let ties = (0..30_000).map(|halves| f64::from(halves) * 0.00005);
+        for value in spread.chain(ties).chain([-0.0, -1.5, 9.99996, f64::NAN, f64::INFINITY]) {
+            assert_eq!(Fixed::<4>(value).to_string(), format!("{value:.4}"));
+            assert_eq!(Fixed::<2>(value).to_string(), format!("{value:.2}"));
+        }
     }
 
     #[test]

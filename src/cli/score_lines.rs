@@ -8,15 +8,15 @@ use serde::Serialize;
 
 use super::progress::Progress;
 use super::score::warn_of_unknown;
-use super::terminal::{perplexity, print_aside, shown};
+use super::terminal::{Perplexity, print_aside, shown};
 use crate::config::{Document, STANDARD_INPUT};
 use crate::corpus::{CorpusFile, Listing, Part, Reading, Record, ids_of, read_in_order};
-use crate::display::{counted, grouped, visible};
+use crate::display::{Fixed, counted, grouped, visible};
 use crate::language_model::Score;
 use crate::{Error, LanguageModel, Settings};
 
 /// Lines in one task: enough to pay for handing them to a thread.
-const LINES_IN_A_TASK: usize = 32;
+const LINES_IN_A_TASK: usize = 64;
 /// Deciles are exact to a thousandth of a bit, up to 64 bits per byte.
 const BINS_IN_A_BIT: f64 = 1000.0;
 const BINS: usize = 64_000;
@@ -63,10 +63,12 @@ pub fn score_lines(
             _ => None,
         }));
         let results = records.par_chunks(LINES_IN_A_TASK).map(|records| {
-            let mut lines = Vec::new();
-            let scores =
-                records.iter().map(|record| write_result(model, record, &name, json, &mut lines));
-            Ok((scores.collect::<crate::Result<Vec<_>>>()?, lines))
+            let mut lines = Vec::with_capacity(256 * records.len());
+            let scores = model.score_records(records)?;
+            for (record, score) in records.iter().zip(&scores) {
+                write_result(model, record, score, &name, json, &mut lines)?;
+            }
+            Ok((scores, lines))
         });
         let results = results.collect::<crate::Result<Vec<_>>>()?;
         results.iter().flat_map(|(scores, _)| scores).for_each(|score| totals.add(score));
@@ -80,7 +82,8 @@ pub fn score_lines(
             (before, latest) = (before + files[latest.0].bytes, (index, 0));
         }
         // A line of plain text that gave no record was blank.
-        for record in records.iter().filter(|_| reader.is_plain(&files[index])) {
+        let is_plain = reader.is_plain(&files[index]);
+        for record in records.iter().filter(|_| is_plain) {
             totals.blank_lines += record.line - std::mem::replace(&mut latest.1, record.line) - 1;
         }
         progress.reading(match paths[index] == *STANDARD_INPUT {
@@ -97,22 +100,23 @@ pub fn score_lines(
     Ok(())
 }
 
-/// Scores `record`, and appends its line of output.
+/// Appends the line of output for `record`.
 fn write_result(
     model: &LanguageModel,
     record: &Record,
+    score: &Score,
     file: &str,
     json: bool,
     output: &mut Vec<u8>,
-) -> crate::Result<Score> {
-    let (score, line) = (model.score_record(record)?, record.line);
+) -> crate::Result<()> {
+    let line = record.line;
     let decoded = record
         .is_ids
         .then(|| model.tokenizer().decode(&Vec::from_iter(ids_of(record.text))))
         .transpose()?;
     let text = decoded.as_deref().unwrap_or(record.text);
     if json {
-        serde_json::to_writer(&mut *output, &Row { file, line, score: &score, text })
+        serde_json::to_writer(&mut *output, &Row { file, line, score, text })
             .expect("numbers and text serialize");
         // Put in as it was, so that no number or order of fields changes.
         if !record.whole.is_empty() {
@@ -120,10 +124,13 @@ fn write_result(
             _ = write!(output, ",\"record\":{}}}", record.whole);
         }
     } else {
-        let Score { pairs, unknown, bits_per_byte, .. } = score;
-        let loss =
-            score.loss.map_or("-\t-".into(), |loss| format!("{loss:.4}\t{}", perplexity(loss)));
-        _ = write!(output, "{line}\t{pairs}\t{loss}\t{unknown}\t");
+        let Score { pairs, unknown, bits_per_byte, .. } = *score;
+        _ = write!(output, "{line}\t{pairs}\t");
+        _ = match score.loss {
+            Some(loss) => write!(output, "{}\t{}", Fixed::<4>(loss), Perplexity(loss)),
+            None => write!(output, "-\t-"),
+        };
+        _ = write!(output, "\t{unknown}\t");
         if text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
             output.extend(text.as_bytes());
         } else {
@@ -133,10 +140,10 @@ fn write_result(
                     .as_bytes(),
             );
         }
-        _ = write!(output, "\t{bits_per_byte:.4}\t{file}");
+        _ = write!(output, "\t{}\t{file}", Fixed::<4>(bits_per_byte));
     }
     output.push(b'\n');
-    Ok(score)
+    Ok(())
 }
 
 struct Totals {

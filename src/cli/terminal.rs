@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::display::printable;
+use crate::display::{Fixed, printable};
 use console::{Alignment, measure_text_width, pad_str, style};
 
 static PROGRAM: OnceLock<OsString> = OnceLock::new();
@@ -122,7 +122,20 @@ pub fn titles(titles: &[&str]) -> Vec<String> {
     titles.iter().map(|title| style(title).bold().to_string()).collect()
 }
 
-/// A perplexity, which can be astronomical.
+/// The perplexity of a loss, which can be astronomical.
+pub struct Perplexity(pub f64);
+
+impl std::fmt::Display for Perplexity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let perplexity = self.0.exp();
+        if self.0 < 20.0 {
+            Fixed::<2>(perplexity).fmt(formatter)
+        } else {
+            write!(formatter, "{perplexity:.2e}")
+        }
+    }
+}
+
 pub fn perplexity(loss: f64) -> String {
-    if loss < 20.0 { format!("{:.2}", loss.exp()) } else { format!("{:.2e}", loss.exp()) }
+    Perplexity(loss).to_string()
 }

@@ -24,6 +24,7 @@ pub(super) const TUNED_KEYS: [&str; 13] = [
 pub(crate) struct CorpusSize {
     pub distinct_pairs: usize,
     pub inputs: usize,
+    pub vocab_size: usize,
 }
 
 pub(super) struct Tuned {
@@ -105,9 +106,9 @@ impl Tuned {
     /// Where steps are cheap there are more of them, for about a twentieth of a second. Past 100
     /// steps the rate is lowered in proportion, which keeps the loss from bouncing.
     fn for_classes(corpus: Option<CorpusSize>, asked_steps: Option<u64>) -> Self {
-        // A token costs as much as 25 pairs.
-        let extra =
-            corpus.map_or(0, |size| 7_500_000 / (size.distinct_pairs + 25 * size.inputs).max(1));
+        // A token that training saw costs as much as 25 pairs, and any other as much as one.
+        let cost = |size: CorpusSize| size.distinct_pairs + 24 * size.inputs + size.vocab_size;
+        let extra = corpus.map_or(0, |size| 7_500_000 / cost(size).max(1));
         let steps = asked_steps.unwrap_or((CLASSES.steps + extra as u64).min(500));
         Self { steps, learning_rate: (100.0 / steps as f64).min(CLASSES.learning_rate), ..CLASSES }
     }

@@ -41,7 +41,7 @@ impl Source {
     }
 
     /// The files and folders that it names.
-    pub(crate) fn paths(&self) -> &[PathBuf] {
+    pub fn paths(&self) -> &[PathBuf] {
         &self.paths
     }
 

@@ -1,6 +1,7 @@
 //! How often token j follows token i, stored for the pairs that occur.
 
 use std::collections::BTreeMap;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -19,6 +20,9 @@ pub struct PairCounts {
 }
 
 impl PairCounts {
+    /// How many pairs [`Self::find_each`] takes.
+    pub(crate) const AT_ONCE: usize = 64;
+
     /// Collects `(input, target, count)`. Gives `None` unless they are in order, distinct, within
     /// the vocabulary and above zero.
     pub(crate) fn from_sorted(
@@ -113,7 +117,11 @@ impl PairCounts {
     }
 
     pub(crate) fn size(&self) -> CorpusSize {
-        CorpusSize { distinct_pairs: self.distinct(), inputs: self.inputs().count() }
+        CorpusSize {
+            distinct_pairs: self.distinct(),
+            inputs: self.inputs().count(),
+            vocab_size: self.vocab_size(),
+        }
     }
 
     /// The tokens that occur as inputs.
@@ -125,6 +133,35 @@ impl PairCounts {
     pub(crate) fn find(&self, input: u32, target: u32) -> Option<usize> {
         let row = self.row(input as usize);
         self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
+    }
+
+    /// [`Self::find`] for a few pairs. Their binary searches go in step, so that their reads wait
+    /// for memory together.
+    #[inline(always)]
+    pub(crate) fn find_each(
+        &self,
+        inputs: &[u32],
+        targets: &[u32],
+    ) -> [Option<usize>; Self::AT_ONCE] {
+        // The start and the length of the stretch in which each pair must be.
+        let mut stretches = [(0, 0); Self::AT_ONCE];
+        for (stretch, &input) in stretches.iter_mut().zip(inputs) {
+            let row = self.row(input as usize);
+            *stretch = if row.is_empty() { (0, 0) } else { (row.start, row.len()) };
+        }
+        let longest = stretches.iter().fold(0, |longest, stretch| stretch.1.max(longest));
+        for _ in 0..longest.next_power_of_two().ilog2() {
+            for ((start, length), &target) in stretches.iter_mut().zip(targets) {
+                let middle = *start + *length / 2;
+                *start = select_unpredictable(self.targets[middle] <= target, middle, *start);
+                *length -= *length / 2;
+            }
+        }
+        let mut found = [None; Self::AT_ONCE];
+        for ((found, (start, length)), &target) in found.iter_mut().zip(stretches).zip(targets) {
+            *found = (length > 0 && self.targets[start] == target).then_some(start);
+        }
+        found
     }
 
     /// How often `target` follows `input`.

@@ -163,3 +163,18 @@ fn text_with_no_safe_cut_is_cut_rarely_and_costs_a_token_each_time() {
     .unwrap();
     assert_eq!(counted[Split::Test].pairs.total(), (1_200_000 - 1) + 1);
 }
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn pairs_are_found_together_as_one_by_one(
+        ids in prop::collection::vec(0..40_u32, 0..900),
+        sought in prop::collection::vec((0..43_u32, 0..43_u32), 0..=PairCounts::AT_ONCE),
+    ) {
+        let pairs = PairCounts::from_sequences(43, &[ids]).unwrap();
+        let (inputs, targets): (Vec<_>, Vec<_>) = sought.iter().copied().unzip();
+        let expected = Vec::from_iter(sought.iter().map(|&(input, target)| pairs.find(input, target)));
+        prop_assert_eq!(&pairs.find_each(&inputs, &targets)[..sought.len()], expected);
+    }
+}

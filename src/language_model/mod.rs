@@ -8,23 +8,29 @@ mod score;
 
 use std::sync::{Arc, OnceLock};
 
+use rayon::prelude::*;
+
 pub use evaluate::Evaluation;
 use extras::ExtraCosts;
 pub use sample::{Sampler, Sampling};
 pub use score::{Explanation, Score, Token, TokenScore};
 
-use crate::corpus::Split;
+use crate::corpus::{Split, normalized};
 use crate::dataset::{FIRST_TOKEN, shift};
 use crate::error::Result;
-use crate::model::{Predictor, Tensors};
+use crate::model::{Model, Predictor, Tensors};
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
 use crate::train::{Checkpoint, Setup, Trainer};
+
+/// Enough to pay for handing them to a thread.
+const PAIRS_IN_A_TASK: usize = 4096;
 
 /// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
 #[derive(Clone)]
 pub struct LanguageModel {
     setup: Arc<Setup>,
     step: u64,
+    pub(crate) weights: Tensors,
     pub(crate) predictor: Arc<Predictor>,
     extra_costs: Arc<OnceLock<ExtraCosts>>,
 }
@@ -33,18 +39,29 @@ impl Trainer {
     /// The model at `checkpoint`. Later steps leave it alone.
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let (step, weights) = self.checkpoint(checkpoint)?;
-        LanguageModel::new(self.setup(), step, &weights)
+        LanguageModel::new(self.setup(), self.model(), step, weights)
     }
 }
 
 impl LanguageModel {
-    pub(crate) fn new(setup: &Arc<Setup>, step: u64, weights: &Tensors) -> Result<Self> {
+    pub(crate) fn new(
+        setup: &Arc<Setup>,
+        model: &dyn Model,
+        step: u64,
+        weights: Tensors,
+    ) -> Result<Self> {
         Ok(Self {
             setup: setup.clone(),
             step,
-            predictor: Arc::new(setup.model().freeze(weights)?),
+            predictor: Arc::new(model.freeze(&weights)?),
+            weights,
             extra_costs: Arc::default(),
         })
+    }
+
+    /// The IDs of `text`, with its line ends and Unicode forms as in training, and no boundary.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokenizer().encode(&normalized(text, self.setup.config.data.verbatim))
     }
 
     /// ln p of every token after `input`.
@@ -57,9 +74,19 @@ impl LanguageModel {
     pub fn token_log_probs(&self, ids: &[u32]) -> Result<Vec<f64>> {
         self.vocabulary().check(ids)?;
         let (inputs, targets) = shift(ids);
+        Ok(self.pair_log_probs(inputs, targets))
+    }
+
+    fn pair_log_probs(&self, inputs: &[u32], targets: &[u32]) -> Vec<f64> {
         self.predictor.prepare(inputs.iter().copied());
-        let pairs = inputs.iter().zip(targets);
-        Ok(pairs.map(|(&input, &target)| self.predictor.log_probability(input, target)).collect())
+        let mut log_probs = vec![0.0; inputs.len()];
+        let [inputs, targets] = [inputs, targets].map(|ids| ids.par_chunks(PAIRS_IN_A_TASK));
+        (inputs, targets, log_probs.par_chunks_mut(PAIRS_IN_A_TASK)).into_par_iter().for_each(
+            |(inputs, targets, results)| {
+                self.predictor.write_log_probabilities(inputs, targets, results)
+            },
+        );
+        log_probs
     }
 
     /// Its tokenizer, to encode and decode with.

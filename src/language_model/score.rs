@@ -67,13 +67,26 @@ pub struct TokenScore {
     pub expected_probability: f64,
 }
 
-/// The IDs of some documents, end to end, and what they cost beside their pairs.
+/// The IDs of some documents, end to end.
+#[derive(Default)]
 struct Encoded {
     ids: Vec<u32>,
     /// Where each document ends. No pair crosses an end.
     ends: Vec<usize>,
+}
+
+impl Encoded {
+    fn documents(&self) -> impl Iterator<Item = &[u32]> {
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, &end)| &self.ids[start..end])
+    }
+}
+
+/// A text's length, and what it costs beside its pairs.
+#[derive(Default)]
+struct Overhead {
     bytes: usize,
-    extra_nats: f64,
+    nats: f64,
     fidelity: Fidelity,
 }
 
@@ -83,26 +96,6 @@ struct Spender<'a>(&'a ExtraCosts, &'a mut f64);
 impl Speller for Spender<'_> {
     fn add(&mut self, context: u32, symbol: u32, count: u64) {
         *self.1 += count as f64 * self.0.of(context, symbol);
-    }
-}
-
-impl Encoded {
-    fn new() -> Self {
-        Self {
-            ids: Vec::new(),
-            ends: Vec::new(),
-            bytes: 0,
-            extra_nats: 0.0,
-            fidelity: Fidelity::Lossless,
-        }
-    }
-
-    fn pairs(&self) -> impl Iterator<Item = (u32, u32)> {
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).flat_map(|(start, &end)| {
-            let (inputs, targets) = shift(&self.ids[start..end]);
-            inputs.iter().copied().zip(targets.iter().copied())
-        })
     }
 }
 
@@ -120,7 +113,8 @@ impl LanguageModel {
     /// Reads all of `file`, and scores it as one.
     pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
         let (name, mut is_ids) = (&file.path, false);
-        let (mut encoded, mut running, mut bytes) = (Encoded::new(), String::new(), 0);
+        let (mut encoded, mut overhead) = (Encoded::default(), Overhead::default());
+        let (mut running, mut bytes) = (String::new(), 0);
         let mut take = |part: Part| {
             if let Part::Document(Record { text, .. }) | Part::Running(text) | Part::Ids(text) =
                 part
@@ -133,15 +127,19 @@ impl LanguageModel {
                      at a time",
                     name.display()
                 ))),
-                Part::Document(record) => self.encode_document(&record, &mut encoded),
+                Part::Document(record) => {
+                    self.encode_document(&record, &mut encoded, &mut overhead)
+                }
                 Part::Running(text) | Part::Ids(text) => {
                     is_ids = matches!(part, Part::Ids(_));
                     running += text;
                     Ok(())
                 }
+                Part::End if running.is_empty() => Ok(()),
                 Part::End => self.encode_document(
                     &Record { text: &running, is_ids, ..Record::default() },
                     &mut encoded,
+                    &mut overhead,
                 ),
             }
         };
@@ -156,26 +154,29 @@ impl LanguageModel {
                 name.display()
             )));
         }
-        Ok(Explanation { score: self.score_encoded(&encoded), model: self.clone(), encoded })
+        let mut log_probs = self.log_probs_of(&encoded).into_iter();
+        let score = self.summed(encoded.documents(), &mut log_probs, &overhead);
+        Ok(Explanation { score, model: self.clone(), encoded })
     }
 
-    /// Scores one line or record that has been read already.
-    pub(crate) fn score_record(&self, record: &Record) -> Result<Score> {
-        let mut encoded = Encoded::new();
-        self.encode_document(record, &mut encoded)?;
-        Ok(self.score_encoded(&encoded))
+    /// Scores each of some lines or records that have been read already.
+    pub(crate) fn score_records(&self, records: &[Record]) -> Result<Vec<Score>> {
+        let (mut encoded, mut overheads) = (Encoded::default(), Vec::new());
+        for record in records {
+            self.encode_document(record, &mut encoded, overheads.push_mut(Overhead::default()))?;
+        }
+        let mut log_probs = self.log_probs_of(&encoded).into_iter();
+        let score = |(ids, overhead)| self.summed([ids].into_iter(), &mut log_probs, overhead);
+        Ok(encoded.documents().zip(&overheads).map(score).collect())
     }
 
     /// Appends the IDs of `text`, between boundaries if the run has one.
     fn encode_document(
         &self,
         &Record { text, is_ids, .. }: &Record,
-        encoded: &mut Encoded,
+        Encoded { ids, ends }: &mut Encoded,
+        Overhead { bytes, nats, fidelity }: &mut Overhead,
     ) -> Result<()> {
-        if text.is_empty() {
-            return Ok(());
-        }
-        let Encoded { ids, ends, bytes, extra_nats, fidelity } = encoded;
         let (boundary, start) = (self.vocabulary().boundary, ids.len());
         ids.extend(boundary);
         let mut done = 0;
@@ -188,26 +189,37 @@ impl LanguageModel {
         for piece in self.tokenizer().safe_pieces(if is_ids { "" } else { text }) {
             let (opens, closes) = (done == 0, done + piece.len() == text.len());
             let position = Position { is_document: boundary.is_some(), opens, closes };
-            let spender = &mut Spender(self.extra_costs(), extra_nats);
+            let spender = &mut Spender(self.extra_costs(), nats);
             *fidelity =
                 self.tokenizer().encode_and_spell(piece, position, *fidelity, ids, spender)?;
             done += piece.len();
         }
         ids.extend(boundary);
         if let (Some(&first), None) = (ids.get(start), boundary) {
-            *extra_nats -= self.first_token_log_prob(first);
+            *nats -= self.first_token_log_prob(first);
         }
         *bytes += done + usize::from(boundary.is_some());
         ends.push(ids.len());
         Ok(())
     }
 
-    fn score_encoded(&self, encoded: &Encoded) -> Score {
-        self.predictor.prepare(encoded.ids.iter().copied());
+    /// ln p of each pair of each document, end to end.
+    fn log_probs_of(&self, encoded: &Encoded) -> Vec<f64> {
+        let (inputs, targets): (Vec<_>, Vec<_>) = encoded.documents().map(shift).unzip();
+        self.pair_log_probs(&inputs.concat(), &targets.concat())
+    }
+
+    /// The score of `documents` as one text. It takes their pairs' `log_probs`.
+    fn summed<'a>(
+        &self,
+        documents: impl Iterator<Item = &'a [u32]>,
+        log_probs: &mut impl Iterator<Item = f64>,
+        overhead: &Overhead,
+    ) -> Score {
         let (mut pairs, mut log_probability, mut unknown) = (0, 0.0, 0);
-        for (input, target) in encoded.pairs() {
+        for (&target, own) in documents.flat_map(|ids| shift(ids).1).zip(log_probs) {
             pairs += 1;
-            log_probability += self.predictor.log_probability(input, target);
+            log_probability += own;
             unknown += u64::from(Some(target) == self.vocabulary().unknown);
         }
         let loss = (pairs > 0).then(|| (0.0 - log_probability) / pairs as f64);
@@ -217,10 +229,10 @@ impl LanguageModel {
             perplexity: loss.map(f64::exp),
             log_probability,
             unknown,
-            bits_per_byte: (encoded.extra_nats - log_probability)
+            bits_per_byte: (overhead.nats - log_probability)
                 / std::f64::consts::LN_2
-                / encoded.bytes as f64,
-            complete: self.omission(encoded.fidelity.omission()).is_none(),
+                / overhead.bytes as f64,
+            complete: self.omission(overhead.fidelity.omission()).is_none(),
         }
     }
 
@@ -241,7 +253,7 @@ impl Explanation {
     /// The predicted tokens.
     pub fn tokens(&self) -> impl Iterator<Item = TokenScore> {
         let (model, mut likeliest) = (&self.model, HashMap::new());
-        self.encoded.pairs().map(move |(input, target)| {
+        self.encoded.documents().flat_map(<[u32]>::array_windows).map(move |&[input, target]| {
             let expected =
                 *likeliest.entry(input).or_insert_with(|| model.predictor.likeliest(input));
             let log_probability = model.predictor.log_probability(input, target);

@@ -1,9 +1,9 @@
 //! Weights to logits, logits to a loss, and the loss to gradients.
 //!
 //! Read `loss.rs` and `table.rs` first: together they are `examples/textbook.rs`, on counts.
-//! `sparse.rs` scales that to any vocabulary, and `classes/` is the default model. Those use ordinary candle operations and autograd, on
-//! any device, and `kernels/` computes the same gradients faster on a CPU. A [`Predictor`] is a
-//! trained model of any kind, frozen for evaluation.
+//! `sparse.rs` scales that to any vocabulary, and `classes/` is the default model. Those use
+//! ordinary candle operations and autograd, on any device, and `kernels/` computes the same
+//! gradients faster on a CPU. A [`Predictor`] is a trained model of any kind, frozen for evaluation.
 
 mod back_off;
 mod classes;

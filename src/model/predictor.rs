@@ -104,6 +104,21 @@ impl Predictor {
         self.log_probability_of(input, target, self.pairs.find(input, target))
     }
 
+    /// Writes [`Self::log_probability`] of many pairs, faster than one by one.
+    pub fn write_log_probabilities(&self, inputs: &[u32], targets: &[u32], results: &mut [f64]) {
+        const GROUP: usize = PairCounts::AT_ONCE;
+        let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP));
+        for ((inputs, targets), results) in groups.zip(results.chunks_mut(GROUP)) {
+            let pairs = self.pairs.find_each(inputs, targets);
+            // Seen pairs first, in a short loop whose reads overlap.
+            for is_seen in [true, false] {
+                for at in (0..results.len()).filter(|&at| pairs[at].is_some() == is_seen) {
+                    results[at] = self.log_probability_of(inputs[at], targets[at], pairs[at]);
+                }
+            }
+        }
+    }
+
     /// The likeliest token after `input`.
     pub fn likeliest(&self, input: u32) -> u32 {
         let mut best = (0, f64::NEG_INFINITY);

@@ -324,14 +324,13 @@ fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
         let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
         let (back_off, mut counts) = (BackOff::new(&predictor), vec![0.0; 40]);
         assert_eq!(back_off.is_exact, config.model.classes + config.model.rank == 0);
-        for input in 0..40 {
+        for (input, total) in totals.iter().enumerate() {
             let mut sum: f64 = predictor.seen_probabilities(input as u32).sum();
             for target in
                 (0..40).filter(|&target| pairs.find(input as u32, target as u32).is_none())
             {
                 let probability = back_off.factors[input] * back_off.shared[target];
-                (sum, counts[target]) =
-                    (sum + probability, counts[target] + totals[input] * probability);
+                (sum, counts[target]) = (sum + probability, counts[target] + total * probability);
             }
             assert_near(sum, 1.0, 1e-9);
         }

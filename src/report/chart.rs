@@ -72,7 +72,7 @@ impl Chart {
 
         for Line { name, colour, is_dashed, points } in &self.lines {
             let thinned =
-                points.iter().step_by(points.len().div_ceil(MOST_POINTS)).chain(points.last());
+                points.iter().step_by(1 + points.len() / MOST_POINTS).chain(points.last());
             let (points, style) = (Vec::from_iter(thinned.copied()), colour.stroke_width(2));
             let segments =
                 points.windows(2).filter_map(|ends| clipped(ends[0], ends[1], &self.range));

@@ -2,12 +2,12 @@
 
 use super::chart::{COLOURS, Chart, Line, span};
 use crate::language_model::Evaluation;
-use crate::train::{History, Metrics};
+use crate::train::Metrics;
 
 const UNIT: &str = "loss (nats)";
 
 pub(super) struct Curves<'a> {
-    pub history: &'a History,
+    pub history: &'a [Metrics],
     /// Of the best checkpoint, on the validation split.
     pub best: &'a Evaluation,
     pub floor: f64,
@@ -29,9 +29,8 @@ impl Curves<'_> {
 
     /// The end of the validation curve against Kneser-Ney, which the whole view cannot tell apart.
     pub fn close_up(&self) -> Chart {
-        let evaluations = self.history.evaluations();
         let late =
-            evaluations[evaluations.len() / 4..].iter().map(|metrics| metrics.validation_loss);
+            self.history[self.history.len() / 4..].iter().map(|metrics| metrics.validation_loss);
         let range = span(late.chain([self.best.loss, self.best.baselines.kneser_ney]));
         let lines = self.lines().into_iter().skip(1).map(|line| Line { name: None, ..line });
         Chart { unit: UNIT, range, lines: lines.collect(), marks: vec![(None, self.mark())] }
@@ -49,12 +48,12 @@ impl Curves<'_> {
             is_dashed: false,
             points: self
                 .history
-                .evaluations()
                 .iter()
                 .map(|metrics| (metrics.step as f64, loss(metrics)))
                 .collect(),
         };
-        let last_step = self.history.latest().step.max(self.best.step).max(1) as f64;
+        let last_step =
+            self.history.last().map_or(0, |last| last.step).max(self.best.step).max(1) as f64;
         let level = |name: &str, loss: f64, colour| Line {
             name: Some(format!("{name} {loss:.3}")),
             colour,

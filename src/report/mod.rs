@@ -12,9 +12,9 @@ use crate::config::ModelKind;
 use crate::corpus::Split;
 use crate::display::{grouped, percent, printable};
 use crate::error::{Error, Result};
-use crate::language_model::Sampling;
+use crate::language_model::{LanguageModel, Sampling};
 use crate::run::Run;
-use crate::train::Checkpoint;
+use crate::train::{Checkpoint, Metrics};
 use curves::Curves;
 pub use overlay::overlay;
 
@@ -29,7 +29,7 @@ pub fn report(run: &Run) -> Result<String> {
     let validation = &dataset[Split::Validation];
     let evaluation = model.evaluate(Split::Validation)?;
     let floor = dataset[Split::Train].pairs.floor();
-    let curves = Curves { history: &history, best: &evaluation, floor };
+    let curves = Curves { history: history.evaluations(), best: &evaluation, floor };
 
     let has_documents = tokenizer.vocabulary().boundary.is_some();
     let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
@@ -61,6 +61,12 @@ pub fn report(run: &Run) -> Result<String> {
         settings => printable(&config.to_toml()),
     };
     render(&format!("{name}: a bigram run"), include_str!("page.html"), page)
+}
+
+/// The page's first chart alone, as SVG: the `history` of `model`, from ln V down to the floor.
+pub fn loss_curve(model: &LanguageModel, history: &[Metrics]) -> Result<String> {
+    let floor = model.setup().dataset[Split::Train].pairs.floor();
+    Curves { history, best: &model.evaluate(Split::Validation)?, floor }.whole().to_svg()
 }
 
 fn render(title: &str, body: &str, page: Value) -> Result<String> {

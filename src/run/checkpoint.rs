@@ -153,10 +153,6 @@ impl Run {
         history: &History,
         tensors: BTreeMap<String, Tensor>,
     ) -> Result<()> {
-        let tensors = tensors
-            .into_iter()
-            .map(|(name, tensor)| Ok((name, tensor.to_device(&Device::Cpu)?)))
-            .collect::<Result<_>>()?;
         container::write(
             &self.path.join(file),
             &Header {
@@ -188,9 +184,7 @@ impl Run {
     /// One tensor for each of the model's, under its name with `prefix`.
     fn take_tensors(&self, contents: &mut Contents, prefix: &str) -> Result<Tensors> {
         let mut tensors = Tensors::new();
-        for Parameter { name, mut shape, .. } in
-            self.parameters.get_or_init(|| self.setup.model().parameters().to_vec()).iter().cloned()
-        {
+        for Parameter { name, mut shape, .. } in self.model().parameters().iter().cloned() {
             if prefix == OPTIMIZER_PREFIX {
                 shape = Optimizer::state_shape(self.config().train.optimizer, &shape);
             }

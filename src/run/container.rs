@@ -35,31 +35,33 @@ pub(super) fn write(
     body: &impl Serialize,
     tensors: &BTreeMap<String, Tensor>,
 ) -> Result<()> {
-    write::replace(path, |file| {
-        let body = serde_json::to_value(body)?;
-        let mut checksum = Checksum::of_body(&body);
-        for (name, tensor) in tensors {
-            with_bytes(tensor, |bytes| {
-                checksum.add(name, View::dtype(tensor), tensor.dims(), bytes)
-            })?;
-        }
-        let checksum = checksum.finish();
-        let envelope = serde_json::to_string(&Envelope { format: FORMAT, checksum, body })?;
-        // Wider types first, so that every tensor is aligned for a reader that maps the file.
-        let mut tensors: Vec<_> = tensors.iter().collect();
-        tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(Tensor::dtype(tensor).size_in_bytes()));
-        let shapes = tensors
-            .iter()
-            .map(|(name, tensor)| (name.as_str(), View::dtype(tensor), tensor.dims()));
-        write_header(file, Some(HashMap::from([(KEY.to_owned(), envelope)])), shapes)?;
-        tensors
-            .iter()
-            .try_for_each(|(_, tensor)| with_bytes(tensor, |bytes| file.write_all(bytes))?)
-    })
+    write::replace(path, |file| write_to(file, body, tensors))
+}
+
+pub(super) fn write_to(
+    file: &mut dyn Write,
+    body: &impl Serialize,
+    tensors: &BTreeMap<String, Tensor>,
+) -> io::Result<()> {
+    let body = serde_json::to_value(body)?;
+    let mut checksum = Checksum::of_body(&body);
+    for (name, tensor) in tensors {
+        with_bytes(tensor, |bytes| checksum.add(name, View::dtype(tensor), tensor.dims(), bytes))?;
+    }
+    let checksum = checksum.finish();
+    let envelope = serde_json::to_string(&Envelope { format: FORMAT, checksum, body })?;
+    // Wider types first, so that every tensor is aligned for a reader that maps the file.
+    let mut tensors: Vec<_> = tensors.iter().collect();
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(Tensor::dtype(tensor).size_in_bytes()));
+    let shapes =
+        tensors.iter().map(|(name, tensor)| (name.as_str(), View::dtype(tensor), tensor.dims()));
+    write_header(file, Some(HashMap::from([(KEY.to_owned(), envelope)])), shapes)?;
+    tensors.iter().try_for_each(|(_, tensor)| with_bytes(tensor, |bytes| file.write_all(bytes))?)
 }
 
 /// Lends out a tensor's bytes. candle's own way copies them twice.
 fn with_bytes<R>(tensor: &Tensor, read: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
+    let tensor = &tensor.to_device(&Device::Cpu).map_err(io::Error::other)?;
     let result = match Tensor::dtype(tensor) {
         DType::F32 => values::<f32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
         DType::U32 => values::<u32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
@@ -128,11 +130,18 @@ pub(super) struct Contents {
 
 /// A file's body, its format version and its tensors.
 pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, u64, Contents)> {
-    let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
+    parse(path, &std::fs::read(path).map_err(Error::io("read", path))?)
+}
+
+/// The same, from the bytes of the file that messages call `path`.
+pub(super) fn parse<Body: DeserializeOwned>(
+    path: &Path,
+    bytes: &[u8],
+) -> Result<(Body, u64, Contents)> {
     let damaged = |reason: &dyn std::fmt::Display| {
         Error::damaged(path, format!("is cut off or damaged ({reason})"))
     };
-    let (_, header) = SafeTensors::read_metadata(&bytes).map_err(|reason| damaged(&reason))?;
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(|reason| damaged(&reason))?;
     let envelope = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
     let envelope = envelope.ok_or_else(|| {
         Error::damaged(path, "has no format version, so it is damaged or not from bigram")
@@ -142,7 +151,7 @@ pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, u64, Co
         return Err(Error::NewerFormat { path: path.to_owned(), format: envelope.format });
     }
 
-    let file = SafeTensors::deserialize(&bytes).map_err(|reason| damaged(&reason))?;
+    let file = SafeTensors::deserialize(bytes).map_err(|reason| damaged(&reason))?;
     let views: BTreeMap<_, _> = file.iter().collect();
     let mut checksum = Checksum::of_body(&envelope.body);
     views

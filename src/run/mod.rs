@@ -9,6 +9,7 @@ mod config_file;
 mod container;
 mod counts;
 mod folder;
+mod packed;
 mod record;
 mod resume;
 mod training;
@@ -26,7 +27,7 @@ use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
-use crate::model::Parameter;
+use crate::model::Model;
 use crate::run_files::{CONFIG, COUNTS, TOKENIZER};
 use crate::tokenizer::Tokenizer;
 use crate::train::{Checkpoint, History, Setup};
@@ -37,8 +38,7 @@ pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
     record: Record,
-    /// The tensors that its checkpoints must have.
-    parameters: OnceLock<Vec<Parameter>>,
+    model: OnceLock<Box<dyn Model>>,
 }
 
 impl Run {
@@ -50,7 +50,7 @@ impl Run {
         let config = config_file::read(&path.join(CONFIG), &record)?;
         let tokenizer = Arc::new(record.read_tokenizer(&path.join(TOKENIZER))?);
         let setup = Arc::new(Setup { config, tokenizer, dataset, provenance: record.provenance() });
-        Ok(Self { path: path.to_owned(), setup, record, parameters: OnceLock::new() })
+        Ok(Self { path: path.to_owned(), setup, record, model: OnceLock::new() })
     }
 
     /// Writes the files of a new run, but for its checkpoints.
@@ -61,12 +61,7 @@ impl Run {
         let tokenizer = setup.tokenizer.json();
         write::replace(&path.join(TOKENIZER), |file| file.write_all(tokenizer.as_bytes()))?;
         config_file::write(&path.join(CONFIG), &setup.config, settings)?;
-        Ok(Self {
-            path: path.to_owned(),
-            setup: Arc::new(setup),
-            record,
-            parameters: OnceLock::new(),
-        })
+        Ok(Self { path: path.to_owned(), setup: Arc::new(setup), record, model: OnceLock::new() })
     }
 
     /// The model at `checkpoint`. Until the run has finished, its best is the better of the best
@@ -74,7 +69,7 @@ impl Run {
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let load = |checkpoint| {
             let (step, weights) = self.read_weights(checkpoint)?;
-            LanguageModel::new(&self.setup, step, &weights)
+            LanguageModel::new(&self.setup, self.model(), step, weights)
         };
         let stored = load(checkpoint)?;
         if checkpoint == Checkpoint::Last || !self.is_between_evaluations() {
@@ -82,6 +77,14 @@ impl Run {
         }
         let last = load(Checkpoint::Last)?;
         Ok(if last.validation_loss() < stored.validation_loss() { last } else { stored })
+    }
+
+    fn model(&self) -> &dyn Model {
+        // Made outside the cell: while it waits, rayon may run another caller on this thread.
+        if self.model.get().is_none() {
+            _ = self.model.set(self.setup.model());
+        }
+        &**self.model.wait()
     }
 
     /// Scores one of its splits.

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::{container, counts};
+use super::container::{self, Contents};
+use super::counts;
 use crate::config::{Config, Origin, Values, Written};
 use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
@@ -16,6 +17,7 @@ use crate::tokenizer::{Tokenizer, Vocabulary};
 use crate::train::Setup;
 
 /// What never changes about a run. The other files are checked against it.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Record {
     format: u64,
     body: Body,
@@ -120,11 +122,21 @@ impl Record {
 
     pub fn read(path: &Path) -> Result<(Self, Dataset)> {
         let (body, format, mut contents) = container::read::<Body>(path)?;
+        let record = Self { format, body };
+        let dataset = record.take_dataset(&mut contents)?;
+        Ok((record, dataset))
+    }
+
+    pub fn take_dataset(&self, contents: &mut Contents) -> Result<Dataset> {
         let [train, validation, test] = Split::ALL.map(|split| {
-            let text = body.texts[split as usize].clone();
-            counts::take_split(&mut contents, format, split, text, body.vocabulary.size)
+            let text = self.body.texts[split as usize].clone();
+            counts::take_split(contents, self.format, split, text, self.vocabulary().size)
         });
-        Ok((Self { format, body }, Dataset([train?, validation?, test?])))
+        Ok(Dataset([train?, validation?, test?]))
+    }
+
+    pub fn vocabulary(&self) -> Vocabulary {
+        self.body.vocabulary
     }
 
     pub fn read_tokenizer(&self, path: &Path) -> Result<Tokenizer> {
@@ -138,6 +150,6 @@ impl Record {
                 "is damaged, or is not the tokenizer that counts.safetensors was made with",
             )
         })?;
-        Tokenizer::from_json(json, self.body.vocabulary)
+        Tokenizer::from_json(json, self.vocabulary())
     }
 }

@@ -34,7 +34,7 @@ impl Tokenizer {
 
     /// The length of the text of `ids`, without the special tokens.
     fn plain_length(&self, ids: &[u32]) -> Result<usize> {
-        let text = self.library.decode(ids, &DecodeOptions::default());
+        let text = self.library().decode(ids, &DecodeOptions::default());
         Ok(text.map_err(Error::tokenizer("decode these IDs"))?.len())
     }
 }

@@ -1,8 +1,8 @@
-//! The fast path for `char`, `byte` and `word`: one lookup a token, in the library's own
-//! vocabulary.
+//! The fast path for `char`, `byte` and `word`: one lookup a token, in the vocabulary of
+//! tokenizer.json.
 
-use super::Vocabulary;
 use super::words::WordMap;
+use super::{Vocabulary, json};
 use crate::config::TokenizerKind;
 
 pub(super) enum Direct {
@@ -14,32 +14,31 @@ pub(super) enum Direct {
     },
     Word {
         ids: WordMap,
+        spellings: Vec<String>,
         unknown: u32,
     },
 }
 
 impl Direct {
-    pub fn new(library: &tokenizers::Tokenizer, vocabulary: &Vocabulary) -> Option<Self> {
-        let tokens = library.get_vocab(false);
-        match (vocabulary.kind, vocabulary.unknown) {
+    pub fn new(file: &str, vocabulary: &Vocabulary) -> serde_json::Result<Option<Self>> {
+        Ok(match (vocabulary.kind, vocabulary.unknown) {
             (TokenizerKind::Byte, _) => Some(Self::Byte),
             (TokenizerKind::Char, Some(unknown)) => {
                 let mut ids = vec![unknown; 256];
-                for (c, id) in tokens
-                    .filter_map(|(token, id)| Some((token.parse::<char>().ok()? as usize, id)))
-                {
-                    ids.resize(ids.len().max(c + 1), unknown);
-                    ids[c] = id;
+                for (id, token) in (0..).zip(json::tokens(file)?) {
+                    let Ok(c) = token.parse::<char>() else { continue };
+                    ids.resize(ids.len().max(c as usize + 1), unknown);
+                    ids[c as usize] = id;
                 }
                 Some(Self::Char { ids, unknown })
             }
             (TokenizerKind::Word, Some(unknown)) => {
-                let mut ids = WordMap::default();
-                tokens.for_each(|(token, id)| ids.add(&token, u64::from(id) + 1));
-                Some(Self::Word { ids, unknown })
+                let (mut ids, spellings) = (WordMap::default(), json::tokens(file)?);
+                (1..).zip(&spellings).for_each(|(number, word)| ids.add(word, number));
+                Some(Self::Word { ids, spellings, unknown })
             }
             _ => None,
-        }
+        })
     }
 
     pub fn encode_into(&self, text: &str, out: &mut Vec<u32>) {
@@ -52,7 +51,7 @@ impl Direct {
                     out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
                 });
             }
-            Self::Word { ids, unknown } => ids.look_up(text, |_, number| {
+            Self::Word { ids, unknown, .. } => ids.look_up(text, |_, number| {
                 out.push((number as u32).checked_sub(1).unwrap_or(*unknown))
             }),
         }

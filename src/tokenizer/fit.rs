@@ -163,7 +163,10 @@ fn stoppable<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    let worker = std::thread::spawn(move || _ = sender.send(work()));
+    // In a pool of its own, so that work which was left behind holds up no other.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+    let pool = pool.map_err(Error::tokenizer("start its threads"))?;
+    let worker = std::thread::spawn(move || _ = sender.send(pool.install(work)));
     loop {
         corpus.pulse(purpose)?;
         match receiver.recv_timeout(Duration::from_millis(50)) {

@@ -4,8 +4,8 @@
 //! Special tokens stand in the model's vocabulary and not among `added_tokens`, which are matched
 //! in text. So any program that loads the file gets our IDs with its default options.
 
-use serde::Serialize;
 use serde::ser::Serializer;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::TokenizerKind;
@@ -54,6 +54,21 @@ pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, S
     };
     let file = File { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
     serde_json::to_string_pretty(&file).expect("strings and numbers serialize")
+}
+
+/// The tokens of a file that [`write()`] made, in the order of their IDs.
+pub(super) fn tokens(file: &str) -> serde_json::Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct File {
+        model: Model,
+    }
+    #[derive(Deserialize)]
+    struct Model {
+        vocab: foldhash::HashMap<String, u32>,
+    }
+    let mut numbered = Vec::from_iter(serde_json::from_str::<File>(file)?.model.vocab);
+    numbered.sort_unstable_by_key(|&(_, id)| id);
+    Ok(numbered.into_iter().map(|(token, _)| token).collect())
 }
 
 /// Byte-level vocabularies spell a byte as its Latin-1 character or, for the 68 bytes where that

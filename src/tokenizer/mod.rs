@@ -61,7 +61,8 @@ impl Vocabulary {
 pub struct Tokenizer {
     json: String,
     vocabulary: Vocabulary,
-    library: tokenizers::Tokenizer,
+    /// For `word` it is slow to load and only decodes, so it waits until it is needed.
+    library: OnceLock<tokenizers::Tokenizer>,
     direct: Option<Direct>,
     /// Whether a text has the same tokens with a space before it, as under SentencePiece.
     drops_leading_space: bool,
@@ -75,13 +76,15 @@ impl Tokenizer {
     /// Loads the text of a tokenizer.json that `Tokenizer::fit` made.
     pub(crate) fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
         let library = match vocabulary.kind {
+            TokenizerKind::Word => None,
             TokenizerKind::Pretrained if !vocabulary.always_lossless => {
-                tokenizers::from_str(&pretrained::with_unspellable_specials(&json)?)
+                Some(tokenizers::from_str(&pretrained::with_unspellable_specials(&json)?))
             }
-            _ => tokenizers::from_str(&json),
+            _ => Some(tokenizers::from_str(&json)),
         };
-        let library = library.map_err(Error::tokenizer("be loaded"))?;
-        let direct = Direct::new(&library, &vocabulary);
+        let library = library.transpose().map_err(Error::tokenizer("be loaded"))?;
+        let library = library.map(OnceLock::from).unwrap_or_default();
+        let direct = Direct::new(&json, &vocabulary).map_err(Error::tokenizer("be loaded"))?;
         let mut tokenizer = Self {
             json,
             vocabulary,
@@ -94,6 +97,10 @@ impl Tokenizer {
         tokenizer.drops_leading_space = vocabulary.kind == TokenizerKind::Pretrained
             && tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();
         Ok(tokenizer)
+    }
+
+    fn library(&self) -> &tokenizers::Tokenizer {
+        self.library.get_or_init(|| tokenizers::from_str(&self.json).expect("we wrote the file"))
     }
 
     /// The text of its tokenizer.json.
@@ -133,7 +140,7 @@ impl Tokenizer {
             .without_padding()
             .without_truncation();
         let mut tokens = Vec::with_capacity(text.len() / 3);
-        self.library
+        self.library()
             .encode_into(text, &as_plain_text, &mut tokens)
             .map_err(Error::tokenizer("encode this text"))?;
         ids.extend(tokens.into_iter().map(u32::from));
@@ -144,7 +151,7 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         self.vocabulary.check(ids)?;
         let text = self
-            .library
+            .library()
             .decode(ids, &DecodeOptions::keep_specials())
             .map_err(Error::tokenizer("decode these IDs"))?;
         Ok(self.respelled(text))
@@ -152,14 +159,18 @@ impl Tokenizer {
 
     /// One token as tokenizer.json spells it, such as `Ġthe`.
     pub(crate) fn spelling(&self, id: u32) -> String {
-        self.library.id_to_token(id).map_or(format!("<unused {id}>"), |token| self.respelled(token))
+        let token = match &self.direct {
+            Some(Direct::Word { spellings, .. }) => spellings.get(id as usize).cloned(),
+            _ => self.library().id_to_token(id),
+        };
+        token.map_or_else(|| format!("<unused {id}>"), |token| self.respelled(token))
     }
 
     /// Whether `id` has a token. A pretrained tokenizer's IDs can have gaps.
     pub(crate) fn has_token(&self, id: u32) -> bool {
         let gaps = self.gaps.get_or_init(|| match self.vocabulary.kind {
             TokenizerKind::Pretrained => (0..self.vocabulary.size as u32)
-                .filter(|&id| self.library.id_to_token(id).is_none())
+                .filter(|&id| self.library().id_to_token(id).is_none())
                 .collect(),
             _ => Vec::new(),
         });
@@ -169,8 +180,8 @@ impl Tokenizer {
     /// One token's own bytes, which need not be whole characters.
     pub fn token(&self, id: u32) -> Vec<u8> {
         let token = self.spelling(id);
-        let is_byte_level =
-            matches!(self.library.get_model(), Model::BPE(model) if model.is_byte_level());
+        let is_byte_level = self.vocabulary.kind != TokenizerKind::Word
+            && matches!(self.library().get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level
             .then(|| token.chars().map(json::byte_of_symbol).collect::<Option<Vec<u8>>>());
         bytes.flatten().unwrap_or_else(|| token.into_bytes())

@@ -108,14 +108,15 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
         let (id, content) =
             (token["id"].as_u64().unwrap_or(0), token["content"].as_str().unwrap_or_default());
         let spellings = [content.to_owned(), format!("{UNSPELLABLE}{content}")];
-        let loaded = spellings.iter().find_map(|spelling| tokenizer.library.token_to_id(spelling));
+        let loaded =
+            spellings.iter().find_map(|spelling| tokenizer.library().token_to_id(spelling));
         if let Some(loaded) = loaded.filter(|&loaded| u64::from(loaded) != id) {
             return Err(unusable(&format!(
                 "its added token {content:?} has the ID {id}, but loads as {loaded}"
             )));
         }
     }
-    if tokenizer.library.get_vocab(true).any(|(_, id)| id as usize >= vocabulary.size) {
+    if tokenizer.library().get_vocab(true).any(|(_, id)| id as usize >= vocabulary.size) {
         return Err(unusable("the IDs of its added tokens disagree with its vocabulary"));
     }
     Ok(tokenizer)

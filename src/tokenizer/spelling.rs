@@ -49,9 +49,10 @@ pub(crate) struct Position {
 }
 
 /// How much of a text its tokens hold, from the most to the least.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Fidelity {
     /// They give it back.
+    #[default]
     Lossless,
     /// They give it back, with what was spelled.
     Spelled,
@@ -106,7 +107,7 @@ impl Tokenizer {
         ids: &mut Vec<u32>,
         speller: &mut impl Speller,
     ) -> Result<Fidelity> {
-        if let Some(Direct::Word { ids: words, unknown }) = &self.direct {
+        if let Some(Direct::Word { ids: words, unknown, .. }) = &self.direct {
             return Ok(so_far.and(spell_words(words, *unknown, text, position, ids, speller)));
         }
         let start = ids.len();

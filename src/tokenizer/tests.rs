@@ -126,7 +126,7 @@ proptest! {
         });
         for (tokenizer, older) in BUILT_IN.iter().zip(&*OLDER) {
             let ids = tokenizer.encode(&text).unwrap();
-            let newer = tokenizer.library.encode(&text, &EncodeOptions::default()).wait().unwrap();
+            let newer = tokenizer.library().encode(&text, &EncodeOptions::default()).wait().unwrap();
             prop_assert_eq!(&ids, newer[0].ids());
             let older = older.encode(text.as_str(), true).unwrap();
             prop_assert_eq!(&ids, older.get_ids());

@@ -1,9 +1,9 @@
 //! The evaluations so far, and what follows from them: the best step, and when to give up.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One evaluation: a line of `metrics.jsonl`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Metrics {
     /// Steps taken.

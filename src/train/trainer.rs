@@ -208,6 +208,10 @@ impl Trainer {
         &self.setup
     }
 
+    pub(crate) fn model(&self) -> &dyn Model {
+        &*self.model
+    }
+
     /// How many steps it has taken.
     pub fn steps_taken(&self) -> u64 {
         self.step

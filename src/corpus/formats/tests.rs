@@ -28,12 +28,10 @@ impl<R: Read> Read for Trickle<R> {
     }
 }
 
-/// Each part's line, its text or its IDs, and its whole record; and what was mended.
-fn read_from(
-    format: Reading,
-    mut stream: impl Read,
-    field: &str,
-) -> Result<(Vec<(u64, String, String)>, Notes)> {
+/// A part's line, its text or its IDs, and its whole record.
+type Line = (u64, String, String);
+
+fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec<Line>, Notes)> {
     let data =
         DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
     let (reader, mut parts) =

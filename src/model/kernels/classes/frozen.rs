@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use candle_core::{Device, Result};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f64x8};
 use rayon::prelude::*;
 
 use super::factors::{Factors, TOKENS_IN_A_TASK};
+use super::rows::PAIRS_IN_A_TASK;
 use super::tile::{Lanes, TILE, Tile};
 use crate::model::classes::{EMBEDDINGS, Roster};
-use crate::model::kernels::pairs::is_precise;
+use crate::model::kernels::pairs::{is_precise, take};
 use crate::model::kernels::storage::values;
 use crate::model::kernels::vector::log_sum_exp;
 use crate::model::parameter::{BIAS, PAIR_WEIGHTS};
@@ -28,7 +29,10 @@ pub struct FrozenClasses {
     scales: Vec<f64>,
     /// The sum of `scales[j] x B[j]`.
     class_sums: Vec<f64>,
-    pair_weights: Vec<f32>,
+    /// The logit of each pair that training saw.
+    seen_logits: Vec<f64>,
+    /// For each input, what its pair weights add to the sum of its row.
+    corrections: Vec<f64>,
     level: Level,
 }
 
@@ -61,18 +65,49 @@ impl FrozenClasses {
             .par_iter_mut()
             .with_min_len(TOKENS_IN_A_TASK)
             .for_each(|offset| *offset = (*offset - shift).exp());
-        let (roster, pair_weights) = (roster.clone(), to_vec(&weights[PAIR_WEIGHTS])?);
         let mut frozen = Self {
-            roster,
+            roster: roster.clone(),
             classes: factors.classes,
             exps,
             scales,
             class_sums: Vec::new(),
-            pair_weights,
+            seen_logits: Vec::new(),
+            corrections: Vec::new(),
             level,
         };
         frozen.class_sums = dispatch!(level, _ => frozen.sum_classes());
+        (frozen.seen_logits, frozen.corrections) =
+            frozen.seen_pairs(&values(&weights[PAIR_WEIGHTS].to_device(&Device::Cpu)?)?);
         Ok(frozen)
+    }
+
+    /// `seen_logits` and `corrections`. Most of any text is seen pairs, which then cost one read.
+    fn seen_pairs(&self, pair_weights: &[f32]) -> (Vec<f64>, Vec<f64>) {
+        let pairs = &*self.roster.pairs;
+        let (mut logits, mut corrections) =
+            (vec![0.0; pairs.distinct()], vec![0.0; pairs.vocab_size()]);
+        let (mut logits_left, mut corrections_left) = (&mut logits[..], &mut corrections[..]);
+        let tasks = pairs.row_ranges(0..pairs.vocab_size(), PAIRS_IN_A_TASK).map(|inputs| {
+            let logits = take(&mut logits_left, pairs.rows(inputs.clone()).len());
+            (logits, take(&mut corrections_left, inputs.len()), inputs)
+        });
+        Vec::from_iter(tasks).into_par_iter().for_each(|(logits, corrections, inputs)| {
+            let first = pairs.row(inputs.start).start;
+            // The gathers have a loop of their own, so that many are under way at once.
+            dispatch!(self.level, simd => for input in inputs.clone() {
+                for pair in pairs.row(input) {
+                    logits[pair - first] = self.background(simd, input, pairs.targets()[pair] as usize);
+                }
+            });
+            for (input, correction) in inputs.zip(corrections) {
+                for pair in pairs.row(input) {
+                    let (background, own) = (logits[pair - first], f64::from(pair_weights[pair]));
+                    *correction += background * (own.exp() - 1.0);
+                    logits[pair - first] = background.ln() + own;
+                }
+            }
+        });
+        (logits, corrections)
     }
 
     #[inline(always)]
@@ -95,15 +130,15 @@ impl FrozenClasses {
     }
 
     #[inline(always)]
-    fn background(&self, input: usize, target: usize) -> f64 {
-        let mut sums = [0.0; 8];
+    fn background<S: Simd>(&self, simd: S, input: usize, target: usize) -> f64 {
+        let mut sums = f64x8::splat(simd, 0.0);
         for (a, b) in self.exps(0, input).iter().zip(self.exps(1, target)) {
-            for class in 0..TILE {
-                sums[class % 8] += f64::from(a.0[class]) * f64::from(b.0[class]);
+            for (a, b) in a.load(simd).0.into_iter().zip(b.load(simd).0) {
+                let (a, b) = (a.widen(), b.widen());
+                sums += a.0.mul_add(b.0, a.1 * b.1);
             }
         }
-        let [a, b, c, d] = [0, 1, 2, 3].map(|lane| sums[lane] + sums[lane + 4]);
-        self.scales[target] * ((a + c) + (b + d))
+        self.scales[target] * sums.reduce_sum()
     }
 
     /// Each class's part of the sum of a row's background.
@@ -115,12 +150,8 @@ impl FrozenClasses {
 
     #[inline(always)]
     fn log_normalizer(&self, input: usize) -> f64 {
-        let (pairs, sum) = (&self.roster.pairs, self.class_parts(input).sum::<f64>());
-        let mut normalizer = sum;
-        for pair in pairs.row(input) {
-            let background = self.background(input, pairs.targets()[pair] as usize);
-            normalizer += background * (f64::from(self.pair_weights[pair]).exp() - 1.0);
-        }
+        let sum: f64 = self.class_parts(input).sum();
+        let normalizer = sum + self.corrections[input];
         if is_precise(normalizer, sum, 1e100) {
             normalizer.ln()
         } else {
@@ -170,8 +201,10 @@ fn scaled_exp<S: Simd>(simd: S, tiles: &mut [Tile], mask: &[Tile]) -> f32 {
 
 impl Logits for FrozenClasses {
     fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
-        let background = dispatch!(self.level, _ => self.background(input, target));
-        background.ln() + pair.map_or(0.0, |pair| self.pair_weights[pair].into())
+        match pair {
+            Some(pair) => self.seen_logits[pair],
+            None => dispatch!(self.level, simd => self.background(simd, input, target)).ln(),
+        }
     }
 
     fn row(&self, input: usize) -> Vec<f64> {
@@ -179,7 +212,7 @@ impl Logits for FrozenClasses {
         let mut logits =
             Vec::from_iter((0..pairs.vocab_size()).map(|target| self.logit(input, target, None)));
         for pair in pairs.row(input) {
-            logits[pairs.targets()[pair] as usize] += f64::from(self.pair_weights[pair]);
+            logits[pairs.targets()[pair] as usize] = self.seen_logits[pair];
         }
         logits
     }

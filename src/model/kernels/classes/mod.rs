@@ -99,8 +99,8 @@ impl ClassKernel {
         let (roster, weights) = (&*self.roster.clone(), tensors(variables));
         let [bias, pair_weights, embeddings] =
             [BIAS, PAIR_WEIGHTS, EMBEDDINGS].map(|name| values::<f32>(&weights[name]));
-        let (bias, pair_weights, embeddings) = (bias?, pair_weights?, embeddings?);
-        let factors = Factors::new(roster, &weights, &embeddings)?;
+        let (bias, pair_weights, embeddings) = (&*bias?, &*pair_weights?, &*embeddings?);
+        let factors = Factors::new(roster, &weights, embeddings)?;
         let parameter = |name| {
             parameters.iter().find(|parameter| parameter.name == name).expect("the model has it")
         };
@@ -112,7 +112,7 @@ impl ClassKernel {
         let unseen_weights = Vec::from_iter((0..bias.len()).map(unseen_weight));
         let unseen_sum = super::vector::wide_sum(&unseen_weights) as f32;
         let mut class_sums = Tile::pack(&vec![unseen_sum; factors.classes], factors.classes);
-        if !self.write_exps(&factors, &bias, shift, &mut class_sums)
+        if !self.write_exps(&factors, bias, shift, &mut class_sums)
             || roster.novel_share > 0.0 && !unseen_sum.is_normal()
         {
             return Ok(None);
@@ -121,8 +121,7 @@ impl ClassKernel {
         let mut input_shares = batch.input_shares.clone();
         add_scaled(&mut input_shares, 1.0, &roster.novel_shares);
         let penalty = parameter(PAIR_WEIGHTS).penalty;
-        let pairs =
-            PairPass { batch, input_shares: &input_shares, pair_weights: &pair_weights, penalty };
+        let pairs = PairPass { batch, input_shares: &input_shares, pair_weights, penalty };
         let rows = RowPass {
             factors: &factors,
             pairs,
@@ -149,7 +148,7 @@ impl ClassKernel {
         };
         let (seen_bias_gradients, projection_gradients) = columns.run(b, &mut self.x_gradients);
         in_place(&self.embedding_gradients, |gradients| {
-            self.write_embedding_gradients(gradients, &embeddings, parameter(EMBEDDINGS).penalty);
+            self.write_embedding_gradients(gradients, embeddings, parameter(EMBEDDINGS).penalty);
             Ok(())
         })?;
 

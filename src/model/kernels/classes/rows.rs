@@ -17,7 +17,7 @@ use crate::model::kernels::pairs::{Background, Block, PairPass, take};
 use crate::model::kernels::vector::{dot, ln};
 
 /// Enough to pay for a task, and few enough that Penn Treebank has dozens.
-const PAIRS_IN_A_TASK: usize = 8192;
+pub const PAIRS_IN_A_TASK: usize = 8192;
 
 pub struct RowPass<'a> {
     pub factors: &'a Factors<'a>,
