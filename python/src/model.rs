@@ -1,0 +1,203 @@
+//! The library's `LanguageModel`. Each method's first argument is the package's `Reporter`.
+
+use bigram::train::{History, Metrics};
+use bigram::{Error, LanguageModel, Result, Sampling, Split};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+use rayon::prelude::*;
+
+use crate::errors::exception;
+use crate::training::{Corpus, Overrides, settings};
+use crate::watch::{Watch, own_pool, shared_pool, watched};
+
+/// 4.3 GB of f32, as for a dense export.
+const MOST_LOG_PROBS: usize = 1 << 30;
+/// Each becomes two dictionaries, of about 700 bytes.
+const MOST_LISTED_TOKENS: u64 = 2_000_000;
+/// Figures that are worked out between two looks for Ctrl-C.
+const AT_ONCE: usize = 1 << 22;
+
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+
+#[pyclass(frozen, module = "bigram._native")]
+pub struct Model(LanguageModel);
+
+impl Model {
+    pub fn with_history(model: LanguageModel, history: &History) -> (Self, String) {
+        (Self(model), json(&history.evaluations()))
+    }
+}
+
+#[pymethods]
+impl Model {
+    /// From what `__getnewargs__` gave, for `pickle`.
+    #[new]
+    fn unpack(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        let pool = shared_pool(py)?;
+        py.detach(|| pool.install(|| LanguageModel::from_bytes(bytes))).map(Self).map_err(exception)
+    }
+
+    fn __getnewargs__(&self, py: Python) -> PyResult<(Vec<u8>,)> {
+        Ok((py.detach(|| self.0.to_bytes()).map_err(exception)?,))
+    }
+
+    fn facts(&self) -> String {
+        let (config, vocabulary) = (&self.0.setup().config, self.0.vocabulary());
+        json(&serde_json::json!({
+            "vocabulary": vocabulary,
+            "step": self.0.step(),
+            "settings": config,
+            "model": config.model.to_string(),
+        }))
+    }
+
+    fn encode<'py>(&self, reporter: &Bound<'py, PyAny>, text: &str) -> PyResult<Array<'py, u32>> {
+        Ok(shared(reporter, |_| self.0.encode(text))?.into_pyarray(reporter.py()))
+    }
+
+    fn decode(&self, reporter: &Bound<PyAny>, ids: PyReadonlyArray1<u32>) -> PyResult<String> {
+        let ids = ids.as_slice()?;
+        shared(reporter, |_| self.0.tokenizer().decode(ids))
+    }
+
+    fn evaluate(&self, reporter: &Bound<PyAny>, split: &str) -> PyResult<String> {
+        let split = named_split(split)?;
+        shared(reporter, |_| Ok(json(&self.0.evaluate(split)?)))
+    }
+
+    fn evaluate_on(
+        &self,
+        reporter: &Bound<PyAny>,
+        corpus: &Corpus,
+        overrides: Overrides,
+    ) -> PyResult<String> {
+        watched(reporter, &own_pool()?, |watch| {
+            let (source, reading) = (corpus.0.clone(), settings(None, &overrides)?);
+            Ok(json(&self.0.evaluate_on(source, &reading, &|news| watch.reading(news))?))
+        })
+    }
+
+    /// The text's figures, and if they are wanted its first token and the rest.
+    fn score(
+        &self,
+        reporter: &Bound<PyAny>,
+        text: &str,
+        lists_tokens: bool,
+    ) -> PyResult<(String, String, Vec<String>)> {
+        shared(reporter, |watch| {
+            let (explanation, mut tokens) = (self.0.explain(text)?, Vec::new());
+            let pairs = if lists_tokens { explanation.score.pairs } else { 0 };
+            if pairs > MOST_LISTED_TOKENS {
+                return Err(Error::TooLarge(format!(
+                    "{pairs} tokens are past the limit of {MOST_LISTED_TOKENS} in a list: pass \
+                     tokens=False, or use token_log_probs"
+                )));
+            }
+            for (done, token) in (0..pairs).zip(explanation.tokens()) {
+                watch.progress("scoring", done, pairs)?;
+                tokens.push(json(&token));
+            }
+            Ok((json(&explanation.score), json(&explanation.given()), tokens))
+        })
+    }
+
+    fn sample(
+        &self,
+        reporter: &Bound<PyAny>,
+        prompt: &str,
+        sampling: (u64, f64, Option<usize>, f64, u64),
+    ) -> PyResult<String> {
+        let (tokens, temperature, top_k, top_p, seed) = sampling;
+        shared(reporter, |watch| {
+            let (sampling, mut text) =
+                (Sampling { tokens, temperature, top_k, top_p, seed }, String::new());
+            self.0.sampler(sampling)?.stream(prompt, 0, |piece| {
+                text += piece;
+                watch.progress("sampling", 0, 0)
+            })?;
+            Ok(text)
+        })
+    }
+
+    /// The rows, end to end.
+    fn log_probs<'py>(
+        &self,
+        reporter: &Bound<'py, PyAny>,
+        ids: PyReadonlyArray1<u32>,
+    ) -> PyResult<Array<'py, f32>> {
+        let (ids, vocab_size, mut rows) = (ids.as_slice()?, self.0.vocabulary().size, Vec::new());
+        if ids.len() > MOST_LOG_PROBS / vocab_size {
+            return Err(PyValueError::new_err(format!(
+                "{} rows of V = {vocab_size} are past the limit of 4.3 GB: ask for {} at a time, or \
+                 use token_log_probs",
+                ids.len(),
+                MOST_LOG_PROBS / vocab_size
+            )));
+        }
+        rows.try_reserve_exact(ids.len() * vocab_size)
+            .map_err(|cause| PyMemoryError::new_err(cause.to_string()))?;
+        shared(reporter, |watch| {
+            for some in ids.chunks(AT_ONCE.div_ceil(vocab_size)) {
+                watch.progress("rows", (rows.len() / vocab_size) as u64, ids.len() as u64)?;
+                let wide: Result<Vec<_>> =
+                    some.par_iter().map(|&id| self.0.log_probs(id)).collect();
+                wide?.iter().for_each(|row| rows.extend(row.iter().map(|&value| value as f32)));
+            }
+            Ok(())
+        })?;
+        Ok(rows.into_pyarray(reporter.py()))
+    }
+
+    fn token_log_probs<'py>(
+        &self,
+        reporter: &Bound<'py, PyAny>,
+        ids: PyReadonlyArray1<u32>,
+    ) -> PyResult<Array<'py, f64>> {
+        let ids = ids.as_slice()?;
+        let log_probs = shared(reporter, |watch| {
+            let after = |start: usize| {
+                watch.progress("scoring", start as u64, ids.len() as u64)?;
+                self.0.token_log_probs(&ids[start..ids.len().min(start + AT_ONCE + 1)])
+            };
+            (AT_ONCE..ids.len()).step_by(AT_ONCE).try_fold(after(0)?, |mut all, start| {
+                all.extend(after(start)?);
+                Ok(all)
+            })
+        })?;
+        Ok(log_probs.into_pyarray(reporter.py()))
+    }
+
+    fn counts<'py>(&self, py: Python<'py>, split: &str) -> PyResult<[Array<'py, i64>; 3]> {
+        let pairs = self.0.setup().dataset[named_split(split)?].pairs.iter();
+        let (inputs, targets, counts): (Vec<_>, Vec<_>, Vec<_>) = pairs
+            .map(|(input, target, count)| (i64::from(input), i64::from(target), count as i64))
+            .collect();
+        Ok([inputs, targets, counts].map(|values| values.into_pyarray(py)))
+    }
+
+    fn loss_curve(&self, reporter: &Bound<PyAny>, history: &str) -> PyResult<String> {
+        let history: Vec<Metrics> = serde_json::from_str(history)
+            .map_err(|cause| PyValueError::new_err(cause.to_string()))?;
+        shared(reporter, |_| bigram::report::loss_curve(&self.0, &history))
+    }
+}
+
+fn shared<T: Send>(
+    reporter: &Bound<PyAny>,
+    work: impl FnOnce(&Watch) -> Result<T> + Send,
+) -> PyResult<T> {
+    watched(reporter, shared_pool(reporter.py())?, work)
+}
+
+fn named_split(name: &str) -> PyResult<Split> {
+    serde_json::from_value(name.into()).map_err(|_| {
+        PyValueError::new_err(format!(
+            "split is \"train\", \"validation\" or \"test\", not {name:?}"
+        ))
+    })
+}
+
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("numbers and text serialize")
+}

@@ -1,0 +1,101 @@
+//! Where a model comes from: a corpus, or a run's folder.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use bigram::run::train_on;
+use bigram::train::{Event, Options, Setup};
+use bigram::{Checkpoint, Result, Run, Settings, Source, Trainer};
+use numpy::PyReadonlyArray1;
+use pyo3::prelude::*;
+
+use crate::model::Model;
+use crate::watch::{Watch, own_pool, shared_pool, watched};
+
+/// The library's `Source`.
+#[pyclass(frozen, module = "bigram._native")]
+pub struct Corpus(pub Source);
+
+#[pymethods]
+impl Corpus {
+    #[staticmethod]
+    fn files(paths: Vec<PathBuf>) -> Self {
+        Self(Source::files(paths))
+    }
+
+    #[staticmethod]
+    fn text(text: &str) -> Self {
+        Self(Source::text(text))
+    }
+
+    #[staticmethod]
+    fn documents(texts: Vec<String>) -> Self {
+        Self(Source::documents(texts))
+    }
+
+    #[staticmethod]
+    fn ids(ids: PyReadonlyArray1<u32>) -> PyResult<Self> {
+        Ok(Self(Source::ids(ids.as_slice()?)))
+    }
+}
+
+/// Keys and values, as `--set` takes them.
+pub type Overrides = Vec<(String, String)>;
+
+pub fn settings(config: Option<PathBuf>, overrides: &Overrides) -> Result<Settings> {
+    let mut settings = config.map(Settings::load).transpose()?.unwrap_or_default();
+    overrides.iter().try_for_each(|(key, value)| settings.set(key, value).map(drop))?;
+    Ok(settings)
+}
+
+#[pyfunction]
+pub fn train(
+    reporter: &Bound<PyAny>,
+    corpus: Option<&Corpus>,
+    config: Option<PathBuf>,
+    overrides: Overrides,
+    out: Option<PathBuf>,
+    resume: bool,
+) -> PyResult<(Model, String)> {
+    watched(reporter, &own_pool()?, |watch| {
+        let mut settings = settings(config, &overrides)?;
+        let source = match corpus {
+            Some(Corpus(source)) => source.clone(),
+            None => Source::files(settings.data.files.iter().flatten()),
+        };
+        if corpus.is_some() {
+            settings.set_files(source.paths())?;
+        }
+        let Some(out) = out else { return in_memory(source, &settings, watch) };
+
+        let (out, interrupt) = (Some(out), watch.interrupt.clone());
+        let (options, steps) =
+            (Options { out, resume, interrupt, stop_after: None }, std::sync::OnceLock::new());
+        let outcome = train_on(source, &settings, &options, &|event| match event {
+            Event::Reading(reading) => _ = watch.reading(reading),
+            Event::Started { trainer, .. } => _ = steps.set(trainer.setup().config.train.steps),
+            Event::Stepped(step) => _ = watch.progress("training", step, *steps.wait()),
+            _ => {}
+        })?;
+        Ok(Model::with_history(outcome.run.language_model(Checkpoint::Best)?, &outcome.history))
+    })
+}
+
+fn in_memory(source: Source, settings: &Settings, watch: &Watch) -> Result<(Model, String)> {
+    let setup = Setup::new(settings, source, &|reading| watch.reading(reading))?;
+    let (steps, mut trainer) = (setup.config.train.steps, Trainer::start(setup.into())?);
+    trainer.run(|step| match watch.progress("training", step.number, steps) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(_) => ControlFlow::Break(()),
+    })?;
+    Ok(Model::with_history(trainer.language_model(Checkpoint::Best)?, trainer.history()))
+}
+
+#[pyfunction]
+pub fn load(reporter: &Bound<PyAny>, path: PathBuf, is_last: bool) -> PyResult<(Model, String)> {
+    watched(reporter, shared_pool(reporter.py())?, |_| {
+        let (run, checkpoint) =
+            (Run::open(path)?, if is_last { Checkpoint::Last } else { Checkpoint::Best });
+        Ok(Model::with_history(run.language_model(checkpoint)?, &run.history()?))
+    })
+}
