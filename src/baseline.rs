@@ -137,6 +137,33 @@ mod tests {
     }
 
     #[test]
+    fn kneser_ney_gives_kenlms_perplexities() {
+        let lines =
+            include_str!("../data/prose.txt").lines().filter(|line| !line.trim().is_empty());
+        let lines = Vec::from_iter(lines);
+        // From KenLM 0.3.0: `lmplz -o 2` on the first lines, and `query` on those after line 150.
+        for (length, kenlms) in [(40, 438.57401), (150, 573.54862)] {
+            let (training, scored) = (&lines[..length], &lines[150..]);
+            let words = training.iter().flat_map(|line| line.split_whitespace());
+            let words = Vec::from_iter(std::collections::BTreeSet::from_iter(words));
+            let (unknown, boundary) = (words.len(), words.len() + 1);
+            let ids = |line: &&str| {
+                let ids = line
+                    .split_whitespace()
+                    .map(|word| words.binary_search(&word).unwrap_or(unknown));
+                Vec::from_iter(
+                    [boundary].into_iter().chain(ids).chain([boundary]).map(|id| id as u32),
+                )
+            };
+            let [training, scored] = [training, scored].map(|lines| {
+                PairCounts::from_sequences(boundary + 1, &Vec::from_iter(lines.iter().map(ids)))
+                    .unwrap()
+            });
+            assert_near(Baselines::new(&training, &scored).kneser_ney.exp(), kenlms, 1e-3);
+        }
+    }
+
+    #[test]
     fn discounts_follow_the_counts_of_counts() {
         let counts = [[1].repeat(12), [2].repeat(4), [3].repeat(2), vec![4, 9]].concat();
         let discounts = Discounts::estimate(&counts);

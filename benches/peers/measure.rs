@@ -11,6 +11,7 @@ use bigram::{Run, Trainer};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const BIGRAM: &str = env!("CARGO_BIN_EXE_bigram");
 pub const GPT2: [&str; 2] = ["tokenizer.kind=pretrained", "tokenizer.source=openai-community/gpt2"];
 
 pub struct Process {
@@ -65,13 +66,13 @@ impl Process {
         arguments.extend(words.iter().map(|&word| {
             if word.starts_with('-') { word.to_owned() } else { format!("--set={word}") }
         }));
-        Self::new(env!("CARGO_BIN_EXE_bigram"), &arguments)
+        Self::new(BIGRAM, &arguments)
     }
 
     /// KenLM's trainer, from text to an ARPA file.
-    pub fn lmplz(lmplz: &Path, memory: &str, corpus: &Path) -> Result<Self> {
+    pub fn lmplz(kenlm: &Path, memory: &str, corpus: &Path) -> Result<Self> {
         Self::new(
-            absolute(lmplz)?,
+            absolute(&kenlm.join("lmplz"))?,
             &[
                 "-o",
                 "2",
@@ -89,6 +90,11 @@ impl Process {
 
     pub fn run(&self) -> Result<Run> {
         Ok(Run::open(self.folder.as_ref().context("nothing was trained")?.path().join("run"))?)
+    }
+
+    /// Of a `train`: its validation perplexity over Kneser-Ney's.
+    pub fn over_kneser_ney(&self) -> f64 {
+        (self.number("/best_validation_loss") - self.number("/baselines/kneser_ney")).exp()
     }
 
     pub fn number(&self, pointer: &str) -> f64 {

@@ -12,7 +12,7 @@ use crate::measure::{Process, absolute, in_turns};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
-pub fn run(small: &Path, lmplz: &Path, gpt2: &Path) -> Result<()> {
+pub fn run(small: &Path, kenlm: &Path, gpt2: &Path) -> Result<()> {
     let (folder, once) = (tempfile::tempdir()?, fs::read_to_string(small)?);
     let (large, held_out, text) =
         (folder.path().join("large.txt"), folder.path().join("held-out.txt"), once.repeat(10));
@@ -47,7 +47,7 @@ pub fn run(small: &Path, lmplz: &Path, gpt2: &Path) -> Result<()> {
         beside(kind, &[&format!("tokenizer.kind={kind}")], "bare loop on one thread", &bare)?;
     }
     beside("word", &["tokenizer.kind=word", "tokenizer.vocab_size=100000"], "lmplz", &|| {
-        Process::lmplz(lmplz, "1G", &large)
+        Process::lmplz(kenlm, "1G", &large)
     })?;
 
     let source = format!("tokenizer.source={}", absolute(gpt2)?);

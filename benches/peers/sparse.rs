@@ -8,7 +8,7 @@ use candle_core::{Device, Tensor};
 
 use crate::measure::{Process, absolute, in_turns, median_seconds, step_seconds};
 
-pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
+pub fn run(folder: &Path, kenlm: &Path) -> Result<()> {
     let corpus = folder.join("train.txt");
     // lmplz refuses the word <unk>.
     let renamed = tempfile::NamedTempFile::new()?;
@@ -16,24 +16,25 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
 
     let validation = format!("data.validation_files={}", absolute(&folder.join("valid.txt"))?);
     let test = format!("data.test_files={}", absolute(&folder.join("test.txt"))?);
-    for (rank, rounds) in [(0, 15), (16, 5)] {
+    for (model, rounds) in [("model.classes=32", 15), ("model.classes=0", 15), ("model.rank=16", 5)]
+    {
         let settings = [
             "data.document=line",
             "tokenizer.kind=word",
             "tokenizer.min_count=1",
             &validation,
             &test,
-            &format!("model.rank={rank}"),
+            model,
         ];
         let [ours, theirs] = in_turns(
             rounds,
             [&|| Process::train(&corpus, &settings), &|| {
-                Process::lmplz(lmplz, "200M", renamed.path())
+                Process::lmplz(kenlm, "200M", renamed.path())
             }],
         )?;
         println!("lmplz: {theirs}");
         let run = ours.run()?;
-        println!("rank {rank}: {ours}, {:.2} times lmplz's time", ours.seconds / theirs.seconds);
+        println!("{model}: {ours}, {:.2} times lmplz's time", ours.seconds / theirs.seconds);
         for split in [Split::Validation, Split::Test] {
             let scores = run.evaluate(Checkpoint::Best, split)?;
             println!(
@@ -52,12 +53,11 @@ pub fn run(folder: &Path, lmplz: &Path) -> Result<()> {
             seconds * 1e3,
             step_seconds(&plain.run()?, 3)? * 1e3
         );
-        if rank > 0 {
+        if let rank @ 1.. = run.config().model.rank {
             // Each product is 2 x V x V x rank. A step needs three; the kernel does the first
             // twice.
             let product =
-                2e-9 * (run.tokenizer().vocabulary().size as f64).powi(2) * f64::from(rank)
-                    / seconds;
+                2e-9 * (run.tokenizer().vocabulary().size as f64).powi(2) * rank as f64 / seconds;
             println!(
                 "  {:.0} GFLOP/s done, {:.0} GFLOP/s needed, with exp and the rest of the step",
                 4.0 * product,

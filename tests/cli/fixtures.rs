@@ -22,11 +22,16 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         ("format-1/table", 3.1201978, 2.90456),
         ("format-1/sparse", 3.0412026, 2.8975),
         ("format-1/low-rank", 3.0088648, 2.846),
+        ("format-2/table", 3.1201978, 2.90456),
+        ("format-2/sparse", 3.0412026, 2.8975),
+        ("format-2/low-rank", 3.0088648, 2.846),
+        ("format-2/classes", 3.1836768, 3.07404),
+        ("format-2/words", 3.2784234, 3.08903),
     ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
         assert_near(&sandbox.json("eval run")["loss"], saved_loss, 1e-6);
-        assert_eq!(sandbox.ok("sample run --count 3 --tokens 5 --prompt A").lines().count(), 3);
+        assert_eq!(sandbox.ok("sample run --count 3 --tokens 5 --prompt Qq").matches("Qq").count(), 3);
         sandbox.ok("report run");
         let again = sandbox.json("train --config run/config.toml --out again");
         for run in [again, sandbox.json("train --resume run")] {
@@ -45,6 +50,23 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
             );
         }
     }
+}
+
+#[test]
+fn a_run_of_format_2_keeps_its_spelling_counts_and_groups() {
+    let figures = with_fixture("format-2/words").json("eval run");
+    assert_eq!(figures["complete"], true);
+    assert_near(&figures["bits_per_byte"], 2.8124562, 1e-6);
+    assert_near(&figures["interval"][0], 3.0657409, 1e-6);
+}
+
+#[test]
+fn a_run_of_format_1_whose_steps_were_raised_opens_and_finishes() {
+    let sandbox = with_fixture("format-1/extended");
+    assert_near(&sandbox.json("eval run")["loss"], 2.9905541, 1e-6);
+    let finished = sandbox.json("train --resume run");
+    assert_eq!(finished["step"], 20);
+    assert_near(&finished["best_validation_loss"], 2.90088, 1e-4);
 }
 
 #[test]

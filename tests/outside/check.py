@@ -1,9 +1,9 @@
-"""Checks that other programs read a run and its exports, and get bigram's loss.
+"""Checks that other programs read runs and their exports, and get bigram's figures.
 
-usage: check.py BIGRAM RUN TEXT KENLM_QUERY
+usage: check.py BIGRAM KENLM_QUERY TRAINING VALIDATION
 
-RUN is a word-level run without a rank, trained on line documents, and TEXT is a UTF-8 file of more
-such lines. Needs numpy, safetensors and tokenizers 1.x. Exits with 1 on any disagreement.
+The last two are UTF-8 files of sentences, one a line. Needs numpy, safetensors and tokenizers 1.x.
+Exits with 1 on any disagreement.
 """
 
 import json
@@ -13,77 +13,142 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-Pairs = Counter[tuple[int, int]]
+Array = NDArray[np.float64]
+Tensors = dict[str, NDArray[Any]]
+
+WORDS = ["data.document=line", "tokenizer.kind=word", "tokenizer.min_count=1"]
+RUNS = {
+    "words": WORDS,
+    "words, no classes": [*WORDS, "model.classes=0"],
+    "running subwords, no classes": ["tokenizer.kind=bpe", "model.classes=0"],
+}
 
 
 def output_of(*command: str | Path, given: str = "") -> str:
-    return subprocess.run(
-        command, input=given, stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
+    return subprocess.check_output(command, input=given, encoding="utf-8")
 
 
-def count_pairs(run: Path, lines: list[str]) -> Pairs:
+def class_factors(weights: Tensors, counts: Tensors, spellings: list[str]) -> list[Array]:
+    """e and u, as docs/files.md says."""
+    size, roles = len(spellings), ("train.inputs", "train.targets")
+    totals = np.maximum(
+        *(np.bincount(counts[role], counts["train.counts"], size) for role in roles)
+    )
+    by_rank = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    shared = min(len(by_rank), 8192)
+    own = len(weights["embeddings"]) - shared
+
+    def row(feature: str) -> int:
+        fnv = reduce(lambda h, byte: (h ^ byte) * 0x01000193 % 2**32, feature.encode(), 0x811C9DC5)
+        return own + fnv % shared
+
+    x = np.zeros((size, 16))
+    x[by_rank[:own]] = weights["embeddings"][:own]
+    for token in by_rank:
+        text = spellings[token]
+        features = ["s1" + text[-1:], "s2" + text[-2:], "p1" + text[:1], "p3" + text[:3]]
+        x[token] += np.sum(weights["embeddings"][[*map(row, features)]], axis=0)
+    factors = []
+    for role in ("input", "output"):
+        factors.append(x @ weights[f"{role}_projection"].astype(np.float64))
+        factors[-1][by_rank[: len(weights[f"{role}_factors"])]] += weights[f"{role}_factors"]
+    return factors
+
+
+def rows_of_run(run: Path, spellings: list[str]) -> Callable[[int], Array]:
+    weights, counts = load_file(run / "best.safetensors"), load_file(run / "counts.safetensors")
+    factors = class_factors(weights, counts, spellings) if "embeddings" in weights else []
+    a, b = map(np.exp, factors or [np.zeros((len(spellings), 1))] * 2)
+
+    def row(before: int) -> Array:
+        logits: Array = weights["bias"] + np.log(b @ a[before])
+        seen = counts["train.inputs"] == before
+        logits[counts["train.targets"][seen]] += weights["pair_weights"][seen]
+        logits -= np.logaddexp.reduce(logits)
+        return logits
+
+    return row
+
+
+def loss_of(row: Callable[[int], Array], sentences: list[list[int]]) -> float:
+    after: dict[int, Counter[int]] = {}
+    for before, target in (pair for ids in sentences for pair in pairwise(ids)):
+        after.setdefault(before, Counter())[target] += 1
+    total = sum(row(before)[[*seen]] @ [*seen.values()] for before, seen in after.items())
+    return float(-total / sum(seen.total() for seen in after.values()))
+
+
+def agree(name: str, ours: float, theirs: float, tolerance: float) -> bool:
+    print(f"  {name}: {theirs:.5f}, and bigram {ours:.5f}")
+    return abs(theirs - ours) <= tolerance
+
+
+def check(bigram: Path, query: Path, run: Path, text: Path) -> bool:
+    scored = output_of(bigram, "score", run, "--lines", text, "--json").rstrip("\n").split("\n")
+    lines = [*map(json.loads, scored)]
+    pairs = sum(line["pairs"] for line in lines)
+    ours = -sum(line["log_probability"] for line in lines) / pairs
+
     with safe_open(run / "counts.safetensors", "numpy") as counts:
         boundary = json.loads(counts.metadata()["bigram"])["body"]["vocabulary"]["boundary"]
+    vocabulary = json.loads((run / "tokenizer.json").read_text(encoding="utf-8"))["model"]["vocab"]
+    spellings = sorted(vocabulary, key=vocabulary.get)
     tokenizer = Tokenizer.from_file(str(run / "tokenizer.json")).compile()
-    pairs: Pairs = Counter()
-    for line in lines:
-        ids = tokenizer.encode(line, add_special_tokens=False, encode_special_tokens=True).ids
-        pairs.update(pairwise([boundary, *ids, boundary]))
-    return pairs
+    ids = [
+        tokenizer.encode(line["text"], add_special_tokens=False, encode_special_tokens=True).ids
+        for line in lines
+    ]
+    sentences = ids if boundary is None else [[boundary, *own, boundary] for own in ids]
+
+    dense, arpa = run.with_suffix(".safetensors"), run.with_suffix(".arpa")
+    output_of(bigram, "export", run, "--format", "safetensors", "--out", dense)
+    exported = output_of(bigram, "export", run, "--format", "arpa", "--out", arpa)
+    words = "".join(" ".join(spellings[token] for token in own) + "\n" for own in ids)
+    answers = output_of(query, "-v", "sentence", arpa, given=words)
+    kenlm = [-math.log(10) * float(total) for total in re.findall(r"Total: (\S+)", answers)]
+
+    from_export = loss_of(load_file(dense)["log_probs"].__getitem__, sentences)
+    results = [
+        agree("loss, from the run", ours, loss_of(rows_of_run(run, spellings), sentences), 1e-5),
+        agree("loss, from the dense export", ours, from_export, 1e-5),
+    ]
+    if "nearest" in exported:
+        printed = float(re.findall(r"(\S+) for the file", exported)[0])
+        return agree("KenLM's perplexity", printed, math.exp(sum(kenlm) / pairs), 0.01) & all(
+            results
+        )
+    # Running text pays for its first token too, which bits per byte holds.
+    whole = [
+        line["bits_per_byte"] * math.log(2) * len(line["text"].encode())
+        if boundary is None
+        else -line["log_probability"]
+        for line in lines
+    ]
+    worst = max(zip(whole, kenlm, strict=True), key=lambda both: abs(both[0] - both[1]))
+    return agree("KenLM's -ln p, on the sentence that agrees least", *worst, 1e-3) & all(results)
 
 
-def loss_of_run(run: Path, pairs: Pairs) -> float:
-    weights, counts = load_file(run / "best.safetensors"), load_file(run / "counts.safetensors")
-    total, current = 0.0, None
-    for (before, after), count in sorted(pairs.items()):
-        if before != current:
-            if "table" in weights:
-                logits = weights["table"][before].astype(np.float64)
-            else:
-                logits = weights["bias"].astype(np.float64)
-                seen = counts["train.inputs"] == before
-                logits[counts["train.targets"][seen]] += weights["pair_weights"][seen]
-            log_probs, current = logits - np.logaddexp.reduce(logits), before
-        total -= count * log_probs[after]
-    return total / pairs.total()
-
-
-def loss_of_dense_export(export: Path, pairs: Pairs) -> float:
-    log_probs = load_file(export)["log_probs"]
-    return -sum(count * float(log_probs[pair]) for pair, count in pairs.items()) / pairs.total()
-
-
-def loss_of_arpa_export(export: Path, query: Path, lines: list[str]) -> float:
-    summary = output_of(query, "-v", "summary", export, given="\n".join(lines) + "\n")
-    return math.log(float(re.findall(r"Perplexity including OOVs:\s*(\S+)", summary)[0]))
-
-
-def main(bigram: Path, run: Path, text: Path, query: Path) -> int:
-    lines = [line.rstrip() for line in text.read_text(encoding="utf-8").split("\n") if line.strip()]
-    pairs = count_pairs(run, lines)
-    ours = json.loads(output_of(bigram, "eval", run, text, "--json"))["perplexity"]
-    with tempfile.TemporaryDirectory() as folder:
-        dense, arpa = Path(folder, "model.safetensors"), Path(folder, "model.arpa")
-        output_of(bigram, "export", run, "--format", "safetensors", "--out", dense)
-        output_of(bigram, "export", run, "--format", "arpa", "--out", arpa)
-        losses = {
-            "Python, from the run": loss_of_run(run, pairs),
-            "Python, from the dense export": loss_of_dense_export(dense, pairs),
-            "KenLM, from the ARPA export": loss_of_arpa_export(arpa, query, lines),
-        }
-    print(f"perplexity {ours:.5f}: bigram")
-    for name, loss in losses.items():
-        print(f"perplexity {math.exp(loss):.5f}: {name}")
-    return 0 if all(abs(math.exp(loss) - ours) <= 0.01 for loss in losses.values()) else 1
+def main(bigram: Path, query: Path, training: Path, validation: Path) -> int:
+    results = []
+    for name, settings in RUNS.items():
+        print(name, flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            flags = [f"--set={key}" for key in [*settings, f"data.validation_files={validation}"]]
+            output_of(bigram, "train", training, *flags, "--out", Path(folder, "run"))
+            results.append(check(bigram, query, Path(folder, "run"), validation))
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":
