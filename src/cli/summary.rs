@@ -63,7 +63,7 @@ pub fn in_words(outcome: &Outcome) -> String {
         ),
         format!(
             "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on the \
- training text.\n{}",
+             training text.\n{}",
             (latest.train_loss - floor).max(0.0),
             reading_of(best.validation_loss)
         ),

@@ -90,7 +90,7 @@ const LOW_RANK_LETTERS: Tuned = Tuned {
 
 /// For a large corpus. A small one has more steps, at a lower rate.
 const CLASSES: Tuned = Tuned {
-    steps: 70,
+    steps: 60,
     learning_rate: 1.0,
     factor_rate_share: 0.8,
     hold: 0.1,
@@ -103,12 +103,12 @@ const CLASSES: Tuned = Tuned {
 };
 
 impl Tuned {
-    /// Where steps are cheap there are more of them, for about a twentieth of a second. Past 100
+    /// Where steps are cheap there are more of them, for about a tenth of a second. Past 100
     /// steps the rate is lowered in proportion, which keeps the loss from bouncing.
     fn for_classes(corpus: Option<CorpusSize>, asked_steps: Option<u64>) -> Self {
         // A token that training saw costs as much as 25 pairs, and any other as much as one.
         let cost = |size: CorpusSize| size.distinct_pairs + 24 * size.inputs + size.vocab_size;
-        let extra = corpus.map_or(0, |size| 7_500_000 / cost(size).max(1));
+        let extra = corpus.map_or(0, |size| 12_500_000 / cost(size).max(1));
         let steps = asked_steps.unwrap_or((CLASSES.steps + extra as u64).min(500));
         Self { steps, learning_rate: (100.0 / steps as f64).min(CLASSES.learning_rate), ..CLASSES }
     }
