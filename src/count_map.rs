@@ -8,6 +8,8 @@ use std::hint::black_box;
 
 use foldhash::quality::RandomState;
 
+use crate::prefetch::prefetch;
+
 /// How many keys' slots are fetched together.
 pub(crate) const GROUP: usize = 64;
 
@@ -80,17 +82,14 @@ impl<const WORDS: usize> CountMap<WORDS> {
         hash as usize & (self.slots.len() - 1)
     }
 
-    /// Each key's home slot. No branch depends on these reads, so they are all in flight at once.
+    /// Each key's home slot. They are all on their way from memory at once.
     #[inline(always)]
     fn fetch(&self, group: &[[u64; WORDS]]) -> [usize; GROUP] {
-        let (mut homes, mut touched) = ([0; GROUP], 0);
+        let mut homes = [0; GROUP];
         for (home, &key) in homes.iter_mut().zip(group) {
             *home = self.home(key);
+            prefetch(&self.slots[*home].1);
         }
-        for &home in &homes[..group.len()] {
-            touched ^= self.slots[home].1;
-        }
-        black_box(touched);
         homes
     }
 

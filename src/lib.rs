@@ -70,6 +70,7 @@ pub mod export;
 pub mod language_model;
 mod model;
 mod optimizer;
+mod prefetch;
 mod random;
 #[cfg(feature = "report")]
 pub mod report;

@@ -31,7 +31,10 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
         assert_near(&sandbox.json("eval run")["loss"], saved_loss, 1e-6);
-        assert_eq!(sandbox.ok("sample run --count 3 --tokens 5 --prompt Qq").matches("Qq").count(), 3);
+        assert_eq!(
+            sandbox.ok("sample run --count 3 --tokens 5 --prompt Qq").matches("Qq").count(),
+            3
+        );
         sandbox.ok("report run");
         let again = sandbox.json("train --config run/config.toml --out again");
         for run in [again, sandbox.json("train --resume run")] {

@@ -18,12 +18,15 @@ use super::factors::Factors;
 use super::tile::{Lanes, TILE, Tile, add_tiles};
 use crate::model::classes::WIDTH;
 use crate::model::kernels::pairs::take;
+use crate::prefetch::prefetch;
 
 /// A task's work, in pairs. A token takes about as long as this many pairs.
 const WORK_IN_A_TASK: usize = 32_768;
 const WORK_OF_A_TOKEN: usize = 16;
 /// Tokens whose x and gradients stay in the first-level cache together.
 const TOKENS_AT_ONCE: usize = 64;
+/// A pair's memory is asked for this early, which is about as long as it takes to come.
+const PAIRS_AHEAD: usize = 64;
 
 /// A list for each key from 0 up, end to end.
 pub struct Lists<T> {
@@ -115,7 +118,7 @@ impl ColumnPass<'_> {
         let tiles = self.factors.tiles;
         let mut projection_gradients =
             [vec![Tile::ZERO; WIDTH * tiles], vec![Tile::ZERO; WIDTH * tiles]];
-        let (mut x, mut gathered) = ([[0.0; WIDTH]; TOKENS_AT_ONCE], Vec::new());
+        let mut x = [[0.0; WIDTH]; TOKENS_AT_ONCE];
         let outputs = task
             .x_gradients
             .chunks_mut(TOKENS_AT_ONCE)
@@ -123,7 +126,7 @@ impl ColumnPass<'_> {
         let groups =
             task.places.step_by(TOKENS_AT_ONCE).zip(task.b.chunks_mut(TOKENS_AT_ONCE * tiles));
         for ((first, b), (x_gradients, bias_gradients)) in groups.zip(outputs) {
-            self.write_output_gradients(simd, first, b, bias_gradients, &mut gathered);
+            self.write_output_gradients(simd, first, b, bias_gradients);
             for (place, x) in (first..).zip(&mut x[..x_gradients.len()]) {
                 *x = self.factors.embedding(simd, place);
             }
@@ -154,27 +157,22 @@ impl ColumnPass<'_> {
         first: usize,
         b: &mut [Tile],
         bias_gradients: &mut [f32],
-        gathered: &mut Vec<f32>,
     ) {
-        let (tiles, starts) =
-            (self.factors.tiles, &self.columns.starts[first..=first + bias_gradients.len()]);
-        let entries = &self.columns.items[starts[0]..starts[starts.len() - 1]];
-        // With no branch between them, these reads all wait for memory together.
-        gathered.resize(entries.len(), 0.0);
-        for (gradient, &[pair, _]) in gathered.iter_mut().zip(entries) {
-            *gradient = self.product_gradients[pair as usize];
-        }
+        let (tiles, Lists { starts, items }) = (self.factors.tiles, self.columns);
         for tile in 0..tiles {
             let shared = self.shared[tile].load(simd);
-            for ((ends, b), bias_gradient) in
-                starts.windows(2).zip(b.chunks_exact_mut(tiles)).zip(&mut *bias_gradients)
+            let mut ahead = items.get(starts[first] + PAIRS_AHEAD..).unwrap_or_default().iter();
+            for (place, (b, bias_gradient)) in
+                (first..).zip(b.chunks_exact_mut(tiles).zip(&mut *bias_gradients))
             {
-                let (column, mut sum) = (ends[0] - starts[0]..ends[1] - starts[0], shared);
-                for (&gradient, &[_, input]) in
-                    gathered[column.clone()].iter().zip(&entries[column])
-                {
-                    sum =
-                        sum.plus_scaled(gradient, self.a[input as usize * tiles + tile].load(simd));
+                let mut sum = shared;
+                for &[pair, input] in self.columns.get(place) {
+                    if let Some(&[pair, input]) = ahead.next() {
+                        prefetch(&self.product_gradients[pair as usize]);
+                        self.a[input as usize * tiles + tile].prefetch();
+                    }
+                    let a = self.a[input as usize * tiles + tile].load(simd);
+                    sum = sum.plus_scaled(self.product_gradients[pair as usize], a);
                 }
                 let gradient = sum * b[tile].load(simd);
                 b[tile] = gradient.store();

@@ -131,6 +131,7 @@ impl Background for RowTask<'_> {
         let Factors { roster, tiles, .. } = *self.pass.factors;
         let (a, b) = (self.pass.exps[0].as_slice(), self.pass.exps[1].as_slice());
         let places = &self.pass.pair_places[block.range.clone()];
+        let next_block = &self.pass.pair_places[block.range.end..];
         let products =
             &mut self.product_gradients[block.range.start - self.first_pair..][..places.len()];
         for (product, gradient) in products.iter_mut().zip(gradients) {
@@ -143,7 +144,12 @@ impl Background for RowTask<'_> {
             for ((input, row), &scale) in block.rows().zip(scales) {
                 let Some(place) = roster.place(input) else { continue };
                 let mut sum = Lanes::splat(simd, scale as f32) * class_sums;
+                // These B are in the cache still, so this is the time to ask for the next block's.
+                let mut ahead = next_block.get(row.start..).unwrap_or_default().iter();
                 for (&gradient, &[_, target]) in products[row.clone()].iter().zip(&places[row]) {
+                    if let Some(&[_, target]) = ahead.next() {
+                        b[target as usize * tiles + tile].prefetch();
+                    }
                     sum = sum.plus_scaled(gradient, b[target as usize * tiles + tile].load(simd));
                 }
                 let (own, novel_share) = (&a[place * tiles..][..tiles], roster.novel_shares[input]);

@@ -7,6 +7,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::model::kernels::vector::exp_in_place;
+use crate::prefetch::prefetch;
 
 pub const TILE: usize = 32;
 
@@ -32,6 +33,12 @@ impl Tile {
     #[inline(always)]
     pub fn unpack(tiles: &[Self], classes: usize) -> &[f32] {
         &bytemuck::cast_slice(tiles)[..classes]
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch(&self.0[0]);
+        prefetch(&self.0[16]);
     }
 
     #[inline(always)]
