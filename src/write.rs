@@ -74,9 +74,10 @@ fn write_beside(
     #[cfg(test)]
     faults::strike(folder)?;
     match overwrite {
-        Overwrite::Never => temporary.persist_noclobber(path)?,
-        Overwrite::Always => temporary.persist(path)?,
-    };
+        Overwrite::Never => drop(temporary.persist_noclobber(path)?),
+        // Unlike `persist`, this replaces a file that a reader has open on Windows too.
+        Overwrite::Always => std::fs::rename(&temporary, path)?,
+    }
     // The new name is only safe from a power cut once its folder is on the disk too.
     if cfg!(unix) {
         unless_unsupported(File::open(folder).and_then(|folder| folder.sync_all()))?;

@@ -94,7 +94,7 @@ fn spelled(tokenizer: &Tokenizer, text: &str, is_document: bool) -> (Fidelity, V
     let bytes = pairs
         .into_iter()
         .filter(|&(context, _)| context != TOSS)
-        .filter_map(|(_, symbol)| symbol.try_into().ok());
+        .filter_map(|(_, symbol)| u8::try_from(symbol).ok());
     (fidelity.unwrap(), ids, bytes.collect())
 }
 
