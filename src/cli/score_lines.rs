@@ -54,7 +54,7 @@ pub fn score_lines(
     if !json {
         writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext\tbits_per_byte\tfile")?;
     }
-    let (total, mut before, mut latest) = (files.iter().map(|file| file.bytes).sum(), 0, (0, 0));
+    let (total, mut before, mut latest) = (files.iter().map(|file| file.bytes).sum(), 0, 0);
     let notes = read_in_order(&Vec::from_iter(&files), &reader, &mut |index, bundle| {
         let name =
             if json { paths[index].to_string_lossy().into_owned() } else { shown(&paths[index]) };
@@ -78,13 +78,8 @@ pub fn score_lines(
             progress.aside_if_shared(|| output.write_all(&lines).and_then(|()| output.flush()));
         written.map_err(Error::io("write to", "standard output"))?;
 
-        if latest.0 != index {
-            (before, latest) = (before + files[latest.0].bytes, (index, 0));
-        }
-        // A line of plain text that gave no record was blank.
-        let is_plain = reader.is_plain(&files[index]);
-        for record in records.iter().filter(|_| is_plain) {
-            totals.blank_lines += record.line - std::mem::replace(&mut latest.1, record.line) - 1;
+        if latest != index {
+            (before, latest) = (before + files[latest].bytes, index);
         }
         progress.reading(match paths[index] == *STANDARD_INPUT {
             true => Reading::Working("scoring"),
@@ -96,7 +91,7 @@ pub fn score_lines(
     })?;
     drop(progress);
     warn_of_unknown(model, totals.unknown, totals.pairs);
-    print_aside(&totals.in_words(notes.skipped_records));
+    print_aside(&totals.in_words(notes.skipped_records + notes.blank_lines));
     Ok(())
 }
 
@@ -149,14 +144,13 @@ fn write_result(
 struct Totals {
     /// How many lines had each number of bits per byte.
     bins: Vec<u64>,
-    blank_lines: u64,
     pairs: u64,
     unknown: u64,
 }
 
 impl Totals {
     fn new() -> Self {
-        Self { bins: vec![0; BINS], blank_lines: 0, pairs: 0, unknown: 0 }
+        Self { bins: vec![0; BINS], pairs: 0, unknown: 0 }
     }
 
     fn add(&mut self, score: &Score) {
@@ -165,7 +159,7 @@ impl Totals {
         self.unknown += score.unknown;
     }
 
-    fn in_words(&self, skipped_records: u64) -> String {
+    fn in_words(&self, skipped: u64) -> String {
         let scored: u64 = self.bins.iter().sum();
         let decile = |tenths: u64| {
             let mut so_far = 0;
@@ -175,7 +169,7 @@ impl Totals {
             });
             format!(" {:.3}", bin.unwrap_or(0) as f64 / BINS_IN_A_BIT)
         };
-        let skipped = grouped(self.blank_lines + skipped_records);
+        let skipped = grouped(skipped);
         let counts = format!(
             "scored {}, and skipped {skipped} blank, null or empty",
             counted(scored, "text")

@@ -15,7 +15,7 @@ use crate::run_files::{MARKER, is_run_file};
 pub(crate) struct Listing {
     /// Those to train on or to deal, and those of a ready-made validation and test split.
     pub by_split: [Vec<PathBuf>; 3],
-    /// The cards and metadata in its folders.
+    /// The cards and metadata in its folders, and their splits that other files replace.
     pub left_out: Vec<PathBuf>,
 }
 
@@ -39,7 +39,10 @@ impl Listing {
         for (split, paths) in
             data.paths().into_iter().enumerate().skip(1).filter(|(_, paths)| !paths.is_empty())
         {
-            listing.by_split[split] = listing.files_at(paths, data)?;
+            let named = listing.files_at(paths, data)?;
+            let own = std::mem::take(&mut listing.by_split[split]);
+            listing.left_out.extend(own.into_iter().filter(|file| !named.contains(file)));
+            listing.by_split[split] = named;
         }
         Ok(listing)
     }

@@ -38,6 +38,7 @@ impl<'a> Corpus<'a> {
         if data.rules >= 2 {
             corpus.reader.refuse_unused_settings(corpus.files.iter().flatten(), |_| true)?;
             corpus.refuse_unused_split_settings()?;
+            corpus.refuse_text_beside_ids()?;
             corpus.plain_is_document = corpus.has_documents();
         }
         if !corpus.files[Split::Test as usize].is_empty() {
@@ -125,6 +126,20 @@ impl<'a> Corpus<'a> {
         Ok(())
     }
 
+    /// nanoGPT keeps a text beside its IDs. Dealt together, one would be held out while the other is
+    /// trained on.
+    fn refuse_text_beside_ids(&self) -> Result<()> {
+        let (ids, texts): (Vec<_>, Vec<_>) =
+            self.files[0].iter().partition(|file| self.reader.is_running_ids(file));
+        let (Some(ids), Some(text)) = (ids.first(), texts.first()) else { return Ok(()) };
+        let problem = format!(
+            "this is beside the token IDs in {}, which may be the same text, so held-out text \
+             could be trained on: name only the files of IDs, or only the others",
+            ids.path.display()
+        );
+        Err(Error::input(&text.path, problem))
+    }
+
     fn warn_of_leaks(&self) -> Result<()> {
         let overlaps = [
             (Split::Validation, Split::Train, "training"),
@@ -154,7 +169,7 @@ impl<'a> Corpus<'a> {
     pub fn provenance(&self) -> Provenance {
         let files =
             self.files.each_ref().map(|files| files.iter().map(CorpusFile::forgotten).collect());
-        let (Notes { skipped_records, replaced_surrogates }, (copies, has_uncounted_copies)) =
+        let (Notes { skipped_records, replaced_surrogates, .. }, (copies, has_uncounted_copies)) =
             (self.notes.get(), self.copies.get());
         Provenance {
             files,

@@ -57,7 +57,7 @@ impl Source {
 pub struct Provenance {
     /// The files that were trained on or dealt, and those of a ready-made validation and test split.
     pub files: [Vec<CorpusFile>; 3],
-    /// The cards and metadata in its folders, which were not read.
+    /// The files in its folders that were not read, such as cards and metadata.
     #[serde(default)]
     pub left_out: Vec<String>,
     /// How many records were null or empty.

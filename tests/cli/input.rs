@@ -41,12 +41,35 @@ fn a_dataset_folder_keeps_its_splits_and_says_so() {
     sandbox.ok("train --resume folder");
     assert!(sandbox.outcome("folder") == sandbox.outcome("named"));
     sandbox.refused("train set --set data.split=contiguous", &["data.split", "no file"]);
+    let replaced = format!("train set {QUICKLY} --set data.validation_files=set/README.md");
+    assert_has(&sandbox.ok(&replaced), &["README.md, set/data/dev.jsonl"]);
 
     fs::remove_file(sandbox.path("set/data/dev.jsonl")).unwrap();
     sandbox.refused("train --resume folder", &["dev.jsonl"]);
-    let (dealt, named) = (sandbox.json(&format!("train set {QUICKLY}"))["pairs"].take(), sandbox.json("train --resume named --set data.validation_files=set/data/dev.jsonl")["pairs"].take());
+    let dealt = sandbox.json(&format!("train set {QUICKLY}"))["pairs"].take();
+    let named = sandbox.json("train --resume named")["pairs"].take();
     assert_eq!(dealt["test"], named["test"]);
     assert_eq!(number(&dealt["train"]) + number(&dealt["validation"]), number(&named["train"]));
+}
+
+#[test]
+fn a_text_beside_token_ids_is_refused_because_they_may_be_the_same() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("nano/input.txt", PROSE)
+        .write("nano/train.bin", [1, 0])
+        .write("nano/val.bin", [2, 0]);
+    sandbox.refused("train nano", &["input.txt", "train.bin", "held-out text"]);
+    sandbox.write("data.arrow", "ARROW1").refused("train data.arrow", &["Parquet"]);
+}
+
+#[test]
+fn score_counts_blank_lines_wherever_they_are() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("train --config places.toml --out run {QUICKLY}"));
+    sandbox.write("a.txt", "\nOslo\n \nLima\n\n").write("b.txt", "Rome\n").write("c.txt", "Bern");
+    let output = sandbox.command("score run --lines a.txt b.txt c.txt").output().unwrap();
+    assert_has(&String::from_utf8_lossy(&output.stderr), &["scored 4 texts", "skipped 3 "]);
 }
 
 #[test]

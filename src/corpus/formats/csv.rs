@@ -10,6 +10,7 @@ use super::normalize::with_line_feeds;
 use super::sink::choose_among;
 use super::{Field, Sink};
 use crate::corpus::LONGEST_RECORD;
+use crate::display::counted;
 use crate::error::Result;
 
 /// Stands for the separator of a table that has one column, whose text may hold any of the three.
@@ -154,7 +155,10 @@ impl Table {
             None if is_blank(&row) => Ok(()),
             None => {
                 let names = Vec::from_iter(row.iter().map(|name| name.trim().to_owned()));
-                let column = match Vec::from_iter((0..names.len()).filter(|&at| names[at] == *field))[..] {
+                let column = match Vec::from_iter(
+                    (0..names.len()).filter(|&at| names[at] == *field),
+                )[..]
+                {
                     [column] => column,
                     [] => {
                         let remedy = choose_among(&names);
@@ -163,24 +167,38 @@ impl Table {
                              above the real header, or set data.format = \"text\""
                         )));
                     }
-                    _ => return Err(sink.error(format!("the header has several columns {field:?}: rename all but one"))),
+                    _ => {
+                        return Err(sink.error(format!(
+                            "the header has several columns {field:?}: rename all but one"
+                        )));
+                    }
                 };
                 self.header = Some((names, column));
                 Ok(())
             }
             Some(_) if is_blank(&row) => sink.record(&Field::default(), line, ""),
             // A table that was joined from several repeats its header.
-            Some((names, _)) if names.len() > 1 && row.iter().map(|cell| cell.trim()).eq(names) => Ok(()),
-            Some((names, _)) if !row.get(names.len()..).is_some_and(is_blank) => Err(sink.error(format!(
-                "line {line} has {} cells, and the header has {}. If the file is whole, put quotes \
+            Some((names, _)) if names.len() > 1 && row.iter().map(|cell| cell.trim()).eq(names) => {
+                Ok(())
+            }
+            Some((names, _)) if !row.get(names.len()..).is_some_and(is_blank) => {
+                Err(sink.error(format!(
+                    "line {line} has {}, and the header has {}. If the file is whole, put quotes \
                  around any cell that holds a separator or a line end",
-                row.len(),
-                names.len()
-            ))),
+                    counted(row.len() as u64, "cell"),
+                    names.len()
+                )))
+            }
             Some((names, column)) => {
                 let pairs = names.iter().zip(&row).filter(|_| sink.reader.keeps_records);
-                let pairs = Vec::from_iter(pairs.map(|(name, cell)| format!("{}:{}", quoted(name), quoted(cell))));
-                sink.record(&Field::of_text(&row[*column]), line, &format!("{{{}}}", pairs.join(",")))
+                let pairs = Vec::from_iter(
+                    pairs.map(|(name, cell)| format!("{}:{}", quoted(name), quoted(cell))),
+                );
+                sink.record(
+                    &Field::of_text(&row[*column]),
+                    line,
+                    &format!("{{{}}}", pairs.join(",")),
+                )
             }
         }
     }

@@ -1,5 +1,6 @@
 //! JSON records, one a line or in one array, as Python writes them.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use serde::de::IgnoredAny;
@@ -37,7 +38,7 @@ pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
             array.line_ends + 1
         )));
     }
-    lines.push("\n", path, &mut |json, line| record(json, line, sink))
+    lines.push(lines.missing_end(), path, &mut |json, line| record(json, line, sink))
 }
 
 /// Whether the first line of `text`, which may be cut short, is a JSON object or opens a list of them.
@@ -47,40 +48,52 @@ pub(super) fn starts_as_json(text: &str) -> bool {
     let is_cut_short = opening.starts_with("{\"") && line.len() == text.trim_start().len();
     opening == "[{\""
         || line.starts_with('{')
-            && serde_json::from_str::<IgnoredAny>(&strict(line).0)
+            && serde_json::from_str::<IgnoredAny>(&mended(line, true).0)
                 .map_or_else(|error| error.is_eof() && is_cut_short, |_| true)
 }
 
 fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
-    let (name, mended) = (&sink.reader.data.field, std::cell::OnceCell::new());
+    let (name, strict) = (&sink.reader.data.field, std::cell::OnceCell::new());
     let field = field_of(json, name).or_else(|flaw| match flaw {
-        Flaw::Syntax(_) => field_of(&mended.get_or_init(|| strict(json)).0, name),
+        Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json, true)).0, name),
         flaw => Err(flaw),
     });
     let field = field.map_err(|flaw| {
         sink.error(match flaw {
             Flaw::Missing(names) => format!("line {line} has no field {name:?}: {}", choose_among(names)),
-            Flaw::NotText(kind) => format!("line {line} has {kind} as its {name:?}: set data.field to a field that holds text"),
+            Flaw::NotText(kind) => format!(
+                "line {line} has {kind} as its {name:?}: set data.field to a field that holds text"
+            ),
             Flaw::Syntax(error) => format!(
                 "line {line} is not a JSON object ({:.200}): mend or remove it, or check data.format. \
-                 JSONL has one whole object on each line",
+                 A file has one whole object on each line, or one array of objects",
                 error.to_string().replace(" line 1", "")
             ),
         })
     })?;
-    if let (Some(&(_, replaced)), Some(text)) = (mended.get(), &field.text) {
+    if let (Some(&(_, replaced)), Some(text)) = (strict.get(), &field.text) {
         sink.notes.replaced_surrogates +=
             replaced.min(text.matches(char::REPLACEMENT_CHARACTER).count()) as u64;
     }
-    if sink.reader.keeps_records && json.contains('\n') {
-        return sink.record(&field, line, &String::from_iter(json.lines().map(str::trim)));
-    }
-    sink.record(&field, line, json.trim_start())
+    let whole = if sink.reader.keeps_records { to_give_back(json) } else { "".into() };
+    sink.record(&field, line, &whole)
 }
 
-/// Python writes NaN, Infinity and halves of surrogate pairs, which are not JSON. Gives `json` with
-/// null and U+FFFD in their places, and the number of those halves.
-fn strict(json: &str) -> (String, usize) {
+/// A record as it was, but on one line and with no half of a surrogate pair, which would stop `jq`.
+fn to_give_back(json: &str) -> Cow<'_, str> {
+    let mut whole = Cow::from(json.trim_start());
+    if json.contains('\n') {
+        whole = String::from_iter(json.lines().map(str::trim)).into();
+    }
+    if json.contains("\\ud") || json.contains("\\uD") {
+        whole = mended(&whole, false).0.into();
+    }
+    whole
+}
+
+/// Python writes halves of surrogate pairs, NaN and Infinity, which few parsers take. Gives `json`
+/// with U+FFFD for the halves and, if `numbers_too`, null for the others; and the count of halves.
+fn mended(json: &str, numbers_too: bool) -> (String, usize) {
     let surrogate = |text: &str| {
         let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
         (0xD800..0xE000).contains(&unit).then_some(unit < 0xDC00)
@@ -89,7 +102,7 @@ fn strict(json: &str) -> (String, usize) {
     while let Some(c) = rest.chars().next() {
         let not_finite = ["NaN", "Infinity", "-Infinity"]
             .into_iter()
-            .find(|word| !is_in_string && rest.starts_with(word));
+            .find(|word| numbers_too && !is_in_string && rest.starts_with(word));
         let (length, stand_in) = match (not_finite, surrogate(rest)) {
             (Some(word), _) => (word.len(), Some("null")),
             (_, Some(true)) if surrogate(&rest[6..]) == Some(false) => (12, None),
@@ -137,7 +150,10 @@ impl Elements {
                 (b'[', 0) if !self.has_closed => (self.depth, start) = (1, at + 1),
                 (_, 0) => {
                     let line = self.line_ends + 1;
-                    return Err(sink.error(format!("line {line} goes on after the array: a file has one array, or one object on each line")));
+                    return Err(sink.error(format!(
+                        "line {line} goes on after the array: a file has one array, or one object \
+                         on each line"
+                    )));
                 }
                 (end @ (b',' | b']' | b'}'), 1) => {
                     self.held += &text[start..at + usize::from(end == b'}')];

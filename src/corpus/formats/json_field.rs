@@ -8,6 +8,10 @@ use serde_json::Value;
 
 use super::Field;
 
+/// A chat message's content is a string or a list of parts, which have their strings under this key.
+/// One record often has both, so a path to either reads both.
+const PART_TEXT: &str = "text";
+
 pub(super) enum Flaw {
     Syntax(serde_json::Error),
     /// The paths that there are instead.
@@ -23,9 +27,6 @@ pub(super) fn field_of<'a>(json: &'a str, path: &str) -> Result<Field<'a>, Flaw>
     }
     let search = Search { path: Some(path), is_in_list: false, found: &mut found };
     search.deserialize(&mut parser).and_then(|()| parser.end()).map_err(Flaw::Syntax)?;
-    if let Some(kind) = found.other_kind {
-        return Err(Flaw::NotText(kind));
-    }
     if !found.has_arrived {
         let mut paths = Vec::new();
         list_paths(&serde_json::from_str(json).map_err(Flaw::Syntax)?, "", &mut paths);
@@ -35,7 +36,7 @@ pub(super) fn field_of<'a>(json: &'a str, path: &str) -> Result<Field<'a>, Flaw>
             return Err(Flaw::Missing(paths));
         }
     }
-    Ok(found.field)
+    found.other_kind.map_or(Ok(found.field), |kind| Err(Flaw::NotText(kind)))
 }
 
 fn list_paths(value: &Value, path: &str, paths: &mut Vec<String>) {
@@ -78,6 +79,11 @@ impl<'a> Search<'_, 'a> {
         }
         Ok(())
     }
+
+    fn take_text<E>(self, text: Cow<'a, str>) -> Result<(), E> {
+        let path = self.path.filter(|&path| path != PART_TEXT);
+        Self { path, ..self }.arrive(|found| found.field.push_text(text))
+    }
 }
 
 impl<'a> DeserializeSeed<'a> for Search<'_, 'a> {
@@ -99,9 +105,13 @@ impl<'a> Visitor<'a> for Search<'_, 'a> {
         #[derive(Deserialize)]
         struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
+        if self.path.is_none() && !self.is_in_list {
+            self.found.other_kind = Some("an object");
+        }
+        let wanted = self.path.or(self.is_in_list.then_some(PART_TEXT));
         while let Some(Key(key)) = fields.next_key()? {
             // A key may have dots of its own.
-            let path = match self.path.and_then(|path| path.strip_prefix(&*key)) {
+            let path = match wanted.and_then(|path| path.strip_prefix(&*key)) {
                 Some("") => None,
                 Some(rest) if rest.starts_with('.') => Some(&rest[1..]),
                 _ => {
@@ -132,11 +142,11 @@ impl<'a> Visitor<'a> for Search<'_, 'a> {
     }
 
     fn visit_borrowed_str<E>(self, text: &'a str) -> Result<(), E> {
-        self.arrive(|found| found.field.push_text(text.into()))
+        self.take_text(text.into())
     }
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
-        self.arrive(|found| found.field.push_text(text.to_owned().into()))
+        self.take_text(text.to_owned().into())
     }
 
     fn visit_i64<E>(self, id: i64) -> Result<(), E> {

@@ -8,8 +8,7 @@ use crate::error::{Error, Result};
 pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
     let problem = format!(
         "line {line} is past the limit of 64 MiB for one document: divide it, or save it as \
-         plain text \
-         and read that with data.document = \"file\", which has no limit"
+         plain text and read that with data.document = \"file\", which has no limit"
     );
     Error::input(path, problem)
 }
@@ -19,6 +18,7 @@ pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
 pub(super) struct Lines {
     unfinished: String,
     finished: u64,
+    pub blank: u64,
 }
 
 impl Lines {
@@ -37,13 +37,18 @@ impl Lines {
             }
             self.finished += 1;
             match line.trim_end() {
-                "" => {}
+                "" => self.blank += 1,
                 line => emit(line, self.finished)?,
             }
             self.unfinished.clear();
             start = end + 1;
         }
         self.hold(&text[start..], path)
+    }
+
+    /// What to push at the end of the stream, so that its last line is finished.
+    pub fn missing_end(&self) -> &'static str {
+        if self.unfinished.is_empty() { "" } else { "\n" }
     }
 
     fn hold(&mut self, text: &str, path: &Path) -> Result<()> {

@@ -62,11 +62,15 @@ impl Reader {
     }
 
     pub fn holds_documents(&self, file: &CorpusFile) -> bool {
-        match self.format_of(file) {
-            Some(Format::Text) => self.data.document == Document::Line,
-            Some(Format::U16 | Format::U32 | Format::Npy) => false,
-            _ => true,
+        if self.is_plain(file) {
+            self.data.document == Document::Line
+        } else {
+            !self.is_running_ids(file)
         }
+    }
+
+    pub fn is_running_ids(&self, file: &CorpusFile) -> bool {
+        matches!(self.format_of(file), Some(Format::U16 | Format::U32 | Format::Npy))
     }
 
     /// Whether `file` is read faster than another thread could hand it over.
@@ -144,11 +148,14 @@ impl Reader {
             return Ok(sink.notes);
         }
         // These can pass for text, and the remedy is not another encoding.
-        if is_guessed
-            && ["pdf", "docx", "xlsx", "epub", "zip", "tar", "tgz", "7z"]
-                .contains(&&*extensions(path).0)
-        {
-            let problem = "this kind of file is not text in any data.encoding: unpack it, or convert it to plain text";
+        let remedy = match &*extensions(path).0 {
+            "pdf" | "docx" | "epub" => Some("convert it to plain text"),
+            "zip" | "tar" | "tgz" | "7z" => Some("unpack it"),
+            "xlsx" | "arrow" | "feather" | "pkl" => Some("save it as Parquet, JSONL or CSV"),
+            _ => None,
+        };
+        if let Some(remedy) = remedy.filter(|_| is_guessed) {
+            let problem = format!("this kind of file is not text in any data.encoding: {remedy}");
             return Err(Error::input(path, problem));
         }
 

@@ -14,12 +14,15 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Notes {
     pub skipped_records: u64,
+    /// Those of plain text that is read a line at a time.
+    pub blank_lines: u64,
     pub replaced_surrogates: u64,
 }
 
 impl std::ops::AddAssign for Notes {
     fn add_assign(&mut self, more: Self) {
         self.skipped_records += more.skipped_records;
+        self.blank_lines += more.blank_lines;
         self.replaced_surrogates += more.replaced_surrogates;
     }
 }
@@ -129,9 +132,12 @@ impl<'a> Sink<'a> {
     pub fn vocab_size(&self) -> Result<usize> {
         match self.reader.pretrained_size {
             Some(size @ ..=MOST_IDS) => Ok(size),
-            Some(_) => Err(self.error("this holds token IDs, which can be read only up to V = 1,048,576")),
+            Some(_) => {
+                Err(self.error("this holds token IDs, which can be read only up to V = 1,048,576"))
+            }
             None => Err(self.error(
-                "this holds token IDs, which need their tokenizer: set tokenizer.kind = \"pretrained\" and tokenizer.source",
+                "this holds token IDs, which need their tokenizer: train with tokenizer.kind = \
+                 \"pretrained\" and tokenizer.source",
             )),
         }
     }

@@ -193,10 +193,22 @@ fn a_dotted_field_goes_through_objects_and_lists() {
 }
 
 #[test]
-fn json_as_python_writes_it_is_read_and_given_back_as_it_was() {
+fn a_chat_gives_all_its_text_whether_a_content_is_a_string_or_a_list_of_parts() {
+    let parts = json!([{ "type": "text", "text": "hi" }, { "type": "image_url", "url": "a.png" }]);
+    let chat = json!({ "messages": [{ "content": parts }, { "content": "yo" }] }).to_string();
+    for field in ["messages.content", "messages.content.text"] {
+        assert_eq!(texts(JSON, &chat, field), ["hi\nyo"]);
+    }
+    let odd = br#"{"text": [{"text": "hi"}, {"text": {"value": "yo"}}]}"#;
+    assert_refused(JSON, &odd[..], "line 1 has an object");
+    assert_refused(JSON, &br#"{"text": {"value": "yo"}}"#[..], r#"["text.value"]"#);
+}
+
+#[test]
+fn json_as_python_writes_it_is_read_and_given_back_with_only_its_surrogates_mended() {
     let record = r#"{"z": NaN, "a": [-Infinity], "text": "NaN \\ud83d \ud83d\ude00 \ud83d."}"#;
     let (parts, notes) = read_from(JSON, record.as_bytes(), "text").unwrap();
-    assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), record.into())]);
+    assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), record.replace("d83d.", "fffd."))]);
     assert_eq!(notes.replaced_surrogates, 1);
 }
 
@@ -213,7 +225,7 @@ fn a_table_is_read_as_spreadsheets_save_it_and_a_doubtful_one_is_refused() {
         ("id,text\n1,\"cut off", "line 2 has a cell that opens with a quote"),
         ("id\ttext\n1\t\"No,\" she said\n", "line 2 has a cell that opens with a quote"),
         ("id,text\n1,a\n2,b, c\n", "line 3 has 3 cells"),
-        ("text,id\na,1\nb\n", "line 3 has 1 cells"),
+        ("text,id\na,1\nb\n", "line 3 has 1 cell,"),
         ("Reviews\nid,text\n", "no column \"text\""),
         ("text,text\n", "several columns"),
     ];

@@ -17,9 +17,7 @@ pub(super) fn read(stream: impl Read, mut has_guard: bool, sink: &mut Sink) -> R
     let (mut lines, mut normalizer) = (Lines::default(), Normalizer::new(data.verbatim));
     let mut emit_text = |text: &str, sink: &mut Sink| match data.document {
         Document::File => (sink.emit)(Part::Running(text)),
-        Document::Line => lines.push(text, path, &mut |text, line| {
-            (sink.emit)(Part::Document(Record { text, line, ..Record::default() }))
-        }),
+        Document::Line => lines.push(text, path, &mut |text, line| emit_line(text, line, sink)),
     };
     decode(stream, sink, &mut |text, sink| {
         if !text.trim_start().is_empty() && std::mem::take(&mut has_guard) && starts_as_json(text) {
@@ -31,8 +29,14 @@ pub(super) fn read(stream: impl Read, mut has_guard: bool, sink: &mut Sink) -> R
         normalizer.push(text, path, &mut |text| emit_text(text, sink))
     })?;
     normalizer.finish(&mut |text| emit_text(text, sink))?;
-    match data.document {
-        Document::File => (sink.emit)(Part::End),
-        Document::Line => emit_text("\n", sink),
+    if data.document == Document::File {
+        return (sink.emit)(Part::End);
     }
+    lines.push(lines.missing_end(), path, &mut |text, line| emit_line(text, line, sink))?;
+    sink.notes.blank_lines = lines.blank;
+    Ok(())
+}
+
+fn emit_line(text: &str, line: u64, sink: &mut Sink) -> Result<()> {
+    (sink.emit)(Part::Document(Record { text, line, ..Record::default() }))
 }

@@ -208,7 +208,10 @@ impl ClassKernel {
     ) -> bool {
         let [a, b] =
             self.exps.each_mut().map(|exps| exps.par_chunks_mut(TOKENS_IN_A_TASK * factors.tiles));
-        let task = |(task, (a, b))| dispatch!(Level::new(), simd => write_exps(simd, factors, task * TOKENS_IN_A_TASK, bias, shift, [a, b]));
+        let task = |(task, (a, b))| {
+            let first = task * TOKENS_IN_A_TASK;
+            dispatch!(Level::new(), simd => write_exps(simd, factors, first, bias, shift, [a, b]))
+        };
         let results: Vec<_> = a.zip(b).enumerate().map(task).collect();
         results.iter().for_each(|(sums, _)| add_tiles(class_sums, sums));
         results.iter().all(|&(_, widest)| widest <= WIDEST_EXPONENT)
