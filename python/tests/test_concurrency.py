@@ -1,7 +1,10 @@
 """Threads, worker processes, progress and Ctrl-C."""
 
 import _thread
+import faulthandler
 import multiprocessing
+import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,8 +51,14 @@ def ctrl_c(monkeypatch):
             drawn.set()
 
     monkeypatch.setattr(Reporter, "draw", draw_and_tell)
+    # A process that was started in the background ignores SIGINT.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The work is endless, so a failure would otherwise hang.
+    faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
     threading.Thread(target=lambda: drawn.wait() and _thread.interrupt_main(), daemon=True).start()
-    return pytest.raises(KeyboardInterrupt)
+    yield pytest.raises(KeyboardInterrupt)
+    faulthandler.cancel_dump_traceback_later()
+    signal.signal(signal.SIGINT, handler)
 
 
 def test_training_shows_progress_and_stops_on_ctrl_c(ctrl_c, places, capsys):
