@@ -1,5 +1,6 @@
 //! Which files some paths come to. A folder is read as Hugging Face's `datasets` reads it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -41,7 +42,8 @@ impl Listing {
         {
             let named = listing.files_at(paths, data)?;
             let own = std::mem::take(&mut listing.by_split[split]);
-            listing.left_out.extend(own.into_iter().filter(|file| !named.contains(file)));
+            let kept: HashSet<_> = named.iter().collect();
+            listing.left_out.extend(own.into_iter().filter(|file| !kept.contains(file)));
             listing.by_split[split] = named;
         }
         Ok(listing)

@@ -184,7 +184,7 @@ impl Table {
             Some((names, _)) if !row.get(names.len()..).is_some_and(is_blank) => {
                 Err(sink.error(format!(
                     "line {line} has {}, and the header has {}. If the file is whole, put quotes \
-                 around any cell that holds a separator or a line end",
+                     around any cell that holds a separator or a line end",
                     counted(row.len() as u64, "cell"),
                     names.len()
                 )))
