@@ -1,7 +1,9 @@
-//! The library's one error type. A message names the cause, and any setting that is the remedy.
+//! The library's errors and warnings. A message names the cause, and any setting that is the remedy.
 
 use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::support::display::{counted, listed};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -200,4 +202,62 @@ impl Error {
     pub(crate) fn damaged(path: &Path, problem: impl Into<String>) -> Self {
         Self::Damaged { path: path.to_owned(), problem: problem.into() }
     }
+}
+
+/// Something that the user should know, though the work goes on.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each has its message")]
+pub enum Warning {
+    #[error("{key} has no effect on this run: it is for {reason}")]
+    NoEffect { key: String, reason: &'static str },
+
+    #[error("{} {}", copy.display(), if copy == original { "was given twice, and is read once".into() } else { format!("is an identical copy of {}, which is read once", original.display()) })]
+    CopiedFile { copy: PathBuf, original: PathBuf },
+
+    #[error("{} is also a {role} file, so its loss flatters the model", file.display())]
+    Leak { file: PathBuf, role: &'static str },
+
+    #[error("{} is plain text among files of records, and is trained on too", .0.display())]
+    PlainAmongRecords(PathBuf),
+
+    #[error("skipped {}", counted(*.0, "null or empty record"))]
+    SkippedRecords(u64),
+
+    #[error("replaced {} with U+FFFD", counted(*.0, "lone surrogate"))]
+    ReplacedSurrogates(u64),
+
+    #[error(
+        "{:.1}% of the tokens of {text} are unknown. {effect}. A run with tokenizer.kind = \"bpe\" or \
+         \"byte\" has no unknown tokens",
+        100.0 * share
+    )]
+    ManyUnknown { share: f64, text: String, effect: &'static str },
+
+    #[error("the prompt ends in a token that the model does not know, so it goes on from <unk>")]
+    UnknownPrompt,
+
+    #[error(
+        "a step visits every weight, so training will take roughly {}. The defaults take a fraction of \
+         that: leave model.kind, train.batch_size, train.optimizer and train.kernels unset, or lower \
+         tokenizer.vocab_size",
+        counted(*minutes, "minute")
+    )]
+    SlowTraining { minutes: u64 },
+
+    #[error("this run stopped before the last of its {}, so its figures are not final", counted(*steps, "step"))]
+    Unfinished { steps: u64 },
+    #[error("left out {}", listed(.0))]
+    LeftOut(Vec<PathBuf>),
+
+    #[error("this scores the name {0}, and not that file")]
+    NameAsText(String),
+
+    #[error(
+        "no step beat the untrained model on the validation split: try a lower train.learning_rate, or more text"
+    )]
+    NothingLearned,
+
+    #[error("{} was missing, damaged or behind, and is restored from last.safetensors", .0.display())]
+    Restored(PathBuf),
 }

@@ -39,7 +39,8 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | [`error`], [`config`] | errors and settings |
+//! | `support` | plumbing: files, numbers in words, seeds and a hash map |
+//! | [`error`], [`config`] | errors, warnings and settings |
 //! | [`corpus`] | a source to text, dealt to three splits |
 //! | [`tokenizer`] | text to token IDs |
 //! | [`dataset`], [`baseline`] | IDs to shifted pairs and their counts; models that only count |
@@ -47,44 +48,45 @@
 //! | `optimizer` | SGD and Adam |
 //! | [`mod@train`] | the loop, in memory |
 //! | [`language_model`] | a trained model: evaluating, scoring and sampling |
-//! | [`run`] | the folder on disk |
-//! | [`compare`], [`export`], `report`, `cli` | uses of saved runs |
+//! | [`run`] | the folder on disk, and [`compare`] for several |
+//! | [`export`], `report`, `cli` | uses of saved runs |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 // Some of the library's helpers have the command as their one caller.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
-pub mod baseline;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-pub mod compare;
 pub mod config;
 pub mod corpus;
-mod count_map;
 pub mod dataset;
-mod display;
 pub mod error;
 pub mod export;
 pub mod language_model;
 mod model;
 mod optimizer;
-mod prefetch;
-mod random;
 #[cfg(feature = "report")]
 pub mod report;
 pub mod run;
-mod run_files;
+mod support;
 #[cfg(test)]
 mod testing;
 pub mod tokenizer;
-pub mod train;
-mod write;
+#[path = "train/mod.rs"]
+mod training;
+
+/// The training loop, and the options and events of [`train`](crate::train()), which keeps it in a folder.
+pub mod train {
+    pub use crate::run::{Event, Observer, Options};
+    pub use crate::training::*;
+}
 
 pub use config::Settings;
 pub use corpus::{Source, Split};
-pub use error::{Error, Result};
+pub use dataset::baseline;
+pub use error::{Error, Result, Warning};
 pub use language_model::{LanguageModel, Sampler, Sampling};
-pub use run::{Run, train};
-pub use train::{Checkpoint, Trainer};
+pub use run::{Run, compare, train};
+pub use training::{Checkpoint, Trainer};

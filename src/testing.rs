@@ -5,8 +5,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
-use crate::config::{Config, DataConfig, Settings};
-use crate::corpus::{Corpus, Source};
+use crate::config::{Config, Settings};
+use crate::corpus::{Corpus, Listing, Reader, Source};
+use crate::error::Result;
 
 #[track_caller]
 pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
@@ -41,9 +42,19 @@ pub fn config(overrides: &[&str]) -> Config {
     settings("preset:prose.txt", overrides).resolve().unwrap()
 }
 
-/// The corpus that `data` names.
-pub fn corpus(data: &DataConfig) -> Corpus<'static> {
-    Corpus::open(Source::files(&data.files), data, &|_| Ok(())).unwrap()
+/// The corpus that `config` names.
+pub fn corpus(config: &Config) -> Result<Corpus<'static>> {
+    let listing = Listing::for_training(&Source::files(&config.data.files), &config.data)?;
+    let reader = Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
+    Corpus::new(listing, reader, &|_| Ok(()))
+}
+
+/// The files at `path`, all as test text, for a run that has a boundary or has none.
+pub fn held_out(path: &Path, has_boundary: bool) -> Corpus<'static> {
+    let config = config(&["data.verbatim=true"]);
+    let reader =
+        Reader { has_boundary, ..Reader::for_training(&config.data, config.tokenizer.kind, &[]) };
+    Corpus::new(Listing::held_out(&Source::files([path])).unwrap(), reader, &|_| Ok(())).unwrap()
 }
 
 /// One small harm to a file.

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::{Checkpoint, Sampling, Settings, Split};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+use super::terminal::print_warnings;
+use crate::{Checkpoint, LanguageModel, Run, Sampling, Settings, Split};
 
 /// Train a bigram language model by gradient descent, and learn exactly how good it is.
 #[derive(Parser)]
@@ -61,8 +63,15 @@ Examples:
   bigram score checkpoints/small --lines corpus.txt --json")]
     Score(Score),
 
+    /// Show a text as inputs and targets, and the logits and probabilities of what comes next
+    #[command(after_help = "Example:\n  bigram inspect checkpoints/small \"the q\" --top 5")]
+    Inspect(Inspect),
+
     /// Rank runs by bits per byte on the same held-out text
-    #[command(after_help = "Example:\n  bigram compare checkpoints/book checkpoints/book-2")]
+    #[command(after_help = "\
+Examples:
+  bigram compare checkpoints/book checkpoints/book-2
+  bigram compare checkpoints/book checkpoints/news --on letters.txt")]
     Compare(Compare),
 
     /// Write one HTML page with a run's curves, beliefs and samples
@@ -98,9 +107,8 @@ pub struct Train {
     /// A config: this path, else configs/FILE, else the built-in preset of that name
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Override a setting; the value is TOML, and a bare word is a string
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    pub set: Vec<(String, String)>,
+    #[command(flatten)]
+    pub overrides: Overrides,
     /// The run's folder [default: the next free one under checkpoints/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -125,11 +133,10 @@ pub struct Weights {
     pub checkpoint: Checkpoint,
 }
 
-/// How to read more text for a trained run.
 #[derive(Args)]
-pub struct Reading {
-    /// Read the text with another data.format, data.encoding, data.field, data.document or
-    /// data.verbatim than the run's
+pub struct Overrides {
+    /// Override a setting; the value is TOML, and a bare word is a string. A trained run takes only
+    /// the settings that say how to read a file, such as data.format
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub set: Vec<(String, String)>,
 }
@@ -147,7 +154,7 @@ pub struct Eval {
     #[arg(long, requires = "files")]
     pub each: bool,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: Overrides,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -194,8 +201,23 @@ pub struct Score {
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "text")]
     pub lines: Vec<PathBuf>,
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: Overrides,
     /// Print JSON; with --lines, one object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    pub weights: Weights,
+    /// The text, which is open at its end
+    #[arg(allow_hyphen_values = true)]
+    pub text: String,
+    /// How many of the likeliest next tokens to show
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    pub top: u32,
+    /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
@@ -209,6 +231,11 @@ pub struct Compare {
     #[arg(long, default_value = "validation")]
     #[arg(value_parser = PossibleValuesParser::new(["validation", "test"]).try_map(|name| Split::from_str(&name, false)))]
     pub split: Split,
+    /// Score these files or folders in place of a split, so that runs of any corpus compare
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "split")]
+    pub on: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: Overrides,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -246,7 +273,8 @@ pub struct Export {
     /// What to write
     #[arg(long)]
     pub format: Format,
-    /// The file to write
+    /// The file to write; - is standard output, and a name that ends in .gz is compressed
+
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,
     /// Replace FILE if it exists
@@ -262,15 +290,21 @@ pub enum Format {
     Safetensors,
 }
 
-/// `settings`, with each `--set` applied.
-pub fn overridden(
-    mut settings: Settings,
-    overrides: &[(String, String)],
-) -> crate::Result<Settings> {
-    for (key, value) in overrides {
-        settings.set(key, value)?;
+impl Overrides {
+    pub fn applied_to(&self, mut settings: Settings) -> crate::Result<Settings> {
+        for (key, value) in &self.set {
+            settings.set(key, value)?;
+        }
+        Ok(settings)
     }
-    Ok(settings)
+}
+
+impl Weights {
+    pub fn open(&self) -> crate::Result<LanguageModel> {
+        let model = Run::open(&self.run)?.language_model(self.checkpoint)?;
+        print_warnings(model.warning());
+        Ok(model)
+    }
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::arguments::{Eval, overridden};
+use super::arguments::Eval;
 use super::progress::Progress;
-use super::terminal::{perplexity, print, print_json, print_warning, shown, table, titles};
+use super::terminal::{fixed, perplexity, print, print_json, print_warnings, shown, table};
 use crate::baseline::Baselines;
-use crate::display::{counted, grouped, percent};
 use crate::language_model::Evaluation;
+use crate::support::display::{counted, grouped, percent};
 use crate::tokenizer::Omission;
-use crate::{Checkpoint, Run, Settings, Source};
+use crate::{Checkpoint, Settings, Source};
 
 #[derive(Serialize)]
 struct Row {
@@ -28,15 +28,15 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
         reading.set.is_empty() || !files.is_empty(),
         "--set says how to read FILES, and none are given"
     );
-    let model = Run::open(&weights.run)?.language_model(weights.checkpoint)?;
-    let reading = overridden(Settings::default(), &reading.set)?;
+    let model = weights.open()?;
+    let reading = reading.applied_to(Settings::default())?;
     let row = |file: Option<&PathBuf>, evaluation: Evaluation| {
-        let (run, file) =
-            (weights.run.display().to_string(), file.map(|file| file.display().to_string()));
-        let text = file.as_deref().unwrap_or("the text");
-        let warning = model.setup().unknown_warning(evaluation.unknown_rate, text);
-        warning.into_iter().for_each(|warning| print_warning(&warning));
-        Row { run, file, evaluation }
+        print_warnings(evaluation.warnings.clone());
+        Row {
+            run: weights.run.display().to_string(),
+            file: file.map(|file| file.display().to_string()),
+            evaluation,
+        }
     };
     let on_files = |files: &[PathBuf]| {
         model.evaluate_on(Source::files(files), &reading, &Progress::new().listener())
@@ -51,7 +51,7 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
         (model.evaluate(split)?, format!("the {split} split"))
     } else {
         let names = Vec::from_iter(files.iter().map(|file| shown(file))).join(", ");
-        let encoding = model.reader(&reading, &files)?.data.encoding.0.name();
+        let encoding = model.open(&Source::files(&files), &reading)?.1.data.encoding.0.name();
         (on_files(&files)?, format!("{names} (read as {encoding})"))
     };
     let row = row(None, evaluation);
@@ -77,14 +77,25 @@ fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
         (None, Some(Omission::OlderFormat)) => "none, for a run of format 1".to_owned(),
         (None, _) => "none: it takes a few KB of held-out text, in 8 documents or more".to_owned(),
     };
-    let omission =
-        evaluation.omission.map(|omission| format!("  (not complete, so it flatters: {omission})"));
-    let figures = format!(
-        "95% interval    {interval}\nbits per byte   {:.4}{}\nunknown tokens  {}",
-        evaluation.bits_per_byte,
-        omission.unwrap_or_default(),
-        percent(evaluation.unknown_rate)
+    let mut figures = format!("95% interval    {interval}\n");
+    if let Some([low, high]) = evaluation.kneser_ney_interval {
+        let lead = if high < 0.0 {
+            "better"
+        } else if low > 0.0 {
+            "worse"
+        } else {
+            "within noise"
+        };
+        figures += &format!("less Kneser-Ney {low:+.4} to {high:+.4}: {lead}\n");
+    }
+    figures += &format!("bits per byte   {}", fixed(evaluation.bits_per_byte));
+    figures.extend(
+        evaluation
+            .bits_per_byte_interval
+            .map(|[low, high]| format!(", from {low:.4} to {high:.4}")),
     );
+    figures.extend(evaluation.omission.map(|omission| format!("  (not complete: {omission})")));
+    figures += &format!("\nunknown tokens  {}", percent(evaluation.unknown_rate));
     let losses = baseline_table("model", &model, evaluation.loss, evaluation.baselines);
     [losses, figures, reading_of(evaluation.loss)].join("\n\n")
 }
@@ -94,21 +105,31 @@ fn table_of(rows: &[Row]) -> String {
         vec![
             shown(file.as_deref().unwrap_or_default().as_ref()),
             grouped(evaluation.pairs),
-            format!("{:.4}", evaluation.loss),
+            fixed(evaluation.loss),
             evaluation
                 .interval
                 .map_or("none".into(), |[low, high]| format!("{low:.4} to {high:.4}")),
             perplexity(evaluation.loss),
-            format!("{:.4}", evaluation.bits_per_byte),
+            fixed(evaluation.bits_per_byte),
             percent(evaluation.unknown_rate),
             evaluation
                 .omission
                 .map_or(String::new(), |omission| format!("not complete: {omission}")),
         ]
     };
-    let heading =
-        titles(&["file", "pairs", "loss", "95% interval", "perplexity", "bits/byte", "unknown"]);
-    table("<>>>>>><", &Vec::from_iter([heading].into_iter().chain(rows.iter().map(cells))))
+    table(
+        &[
+            "<file",
+            ">pairs",
+            ">loss",
+            ">95% interval",
+            ">perplexity",
+            ">bits/byte",
+            ">unknown",
+            "<",
+        ],
+        rows.iter().map(cells),
+    )
 }
 
 /// The model's loss above those of the counted models.
@@ -120,11 +141,10 @@ pub fn baseline_table(title: &str, model: &str, loss: f64, baselines: Baselines)
         ("unigram", baselines.unigram),
         ("uniform (ln V)", baselines.uniform),
     ];
-    let mut rows = vec![titles(&[title, "loss", "perplexity"])];
-    rows.extend(
-        losses.map(|(name, loss)| vec![name.to_owned(), format!("{loss:.4}"), perplexity(loss)]),
-    );
-    table("<>>", &rows)
+    table(
+        &[&format!("<{title}"), ">loss", ">perplexity"],
+        losses.map(|(name, loss)| vec![name.to_owned(), fixed(loss), perplexity(loss)]),
+    )
 }
 
 /// What a loss means, in one sentence.

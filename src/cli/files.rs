@@ -1,84 +1,97 @@
 //! `bigram report`, `export` and `split`: the commands whose result is a file.
 
-use std::path::Path;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
-use crate::Run;
-use crate::display::size;
-use crate::export::{Arpa, Dense, write_splits};
-use crate::report;
-use crate::run_files::{FILES, REPORT};
-use crate::write::{Overwrite, write_file};
+use flate2::write::GzEncoder;
 
 use super::arguments::{Export, Format, Report, Splits};
 use super::progress::Progress;
-use super::terminal::{perplexity, print, shown};
+use super::terminal::{perplexity, print, print_aside, print_warnings, shown};
+use crate::export::{Arpa, Dense, write_splits};
+use crate::support::display::size;
+use crate::support::run_files::{FILES, REPORT};
+use crate::support::write::{Overwrite, write_file};
+use crate::{Run, report};
 
-pub fn report(arguments: Report) -> anyhow::Result<()> {
-    let runs = arguments.runs.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
+/// As a file's name, this is standard output.
+const STANDARD_OUTPUT: &str = "-";
+
+pub fn report(Report { runs: paths, out, force }: Report) -> anyhow::Result<()> {
+    let runs = paths.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
+    print_warnings(runs.iter().filter_map(Run::warning));
     let (page, own) = match runs.as_slice() {
         [run] => (report::report(run)?, run.path().join(REPORT)),
         several => (report::overlay(several)?, REPORT.into()),
     };
     // A report is only a view of its runs, so a fresh one may take its usual place.
-    let is_refresh = arguments.out.is_none()
+    let is_refresh = out.is_none()
         && std::fs::read(&own).is_ok_and(|page| page.starts_with(report::SIGNATURE.as_bytes()));
-    write(&runs, &arguments.out.unwrap_or(own), arguments.force || is_refresh, |file| {
-        file.write_all(page.as_bytes())
-    })
+    write(&paths, &out.unwrap_or(own), force || is_refresh, |file| file.write_all(page.as_bytes()))
 }
 
 pub fn split(Splits { run, out, force }: Splits) -> anyhow::Result<()> {
-    let progress = Progress::new();
-    let paths = write_splits(&Run::open(run)?, &out, force, &progress.listener())?;
-    drop(progress);
+    let paths = write_splits(&Run::open(run)?, &out, force, &Progress::new().listener())?;
     paths.iter().try_for_each(|path| announce(path))
 }
 
-pub fn export(arguments: Export) -> anyhow::Result<()> {
-    let Export { weights, format, out, force } = arguments;
-    let run = Run::open(&weights.run)?;
-    let model = run.language_model(weights.checkpoint)?;
-    match format {
-        Format::Arpa => {
-            let arpa = Arpa::new(&model);
-            write(&[run], &out, force, |file| arpa.write(file))?;
-            let [own, file] = [model.validation_loss(), arpa.validation_loss()].map(perplexity);
-            let fit = if arpa.is_exact() {
-                "The file has the model's own probabilities."
-            } else {
-                "ARPA cannot hold classes or a rank, so the file is the nearest back-off model."
-            };
-            Ok(print(&format!(
-                "{fit}\nValidation perplexity: {own} for the model, {file} for the file"
-            ))?)
-        }
-        Format::Safetensors => {
-            let dense = Dense::new(&model)?;
-            write(&[run], &out, force, |file| dense.write(file))
-        }
+pub fn export(Export { weights, format, out, force }: Export) -> anyhow::Result<()> {
+    let model = weights.open()?;
+    if let Format::Safetensors = format {
+        let dense = Dense::new(&model)?;
+        return write(&[weights.run], &out, force, |file| dense.write(file));
     }
+    let arpa = Arpa::new(&model);
+    write(&[weights.run], &out, force, |file| arpa.write(file))?;
+    let [own, file] = [model.validation_loss(), arpa.validation_loss()].map(perplexity);
+    let fit = if arpa.is_exact() {
+        "The file has the model's own probabilities."
+    } else {
+        "ARPA cannot hold this model exactly, so the file is the nearest back-off model."
+    };
+    let note = format!("{fit}\nValidation perplexity: {own} for the model, {file} for the file");
+    if out == *STANDARD_OUTPUT {
+        print_aside(&note)
+    } else {
+        print(&note)?
+    }
+    Ok(())
 }
 
 fn write(
-    runs: &[Run],
+    runs: &[PathBuf],
     path: &Path,
     force: bool,
-    fill: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> anyhow::Result<()> {
+    if path == STANDARD_OUTPUT {
+        let mut output = BufWriter::new(io::stdout().lock());
+        return Ok(fill(&mut output).and_then(|()| output.flush())?);
+    }
+    let mut own_files = runs
+        .iter()
+        .flat_map(|run| FILES.iter().filter_map(|file| run.join(file).canonicalize().ok()));
+    let is_own = path.canonicalize().is_ok_and(|path| own_files.any(|file| file == path));
+    anyhow::ensure!(!is_own, "{} is part of the run: choose another --out", path.display());
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_other_packing =
+        ["zst", "zstd", "xz", "bz2", "zip"].iter().any(|&packing| extension == packing);
     anyhow::ensure!(
-        !runs.iter().any(|run| is_part_of(run, path)),
-        "{} is part of the run: choose another --out",
+        !is_other_packing,
+        "{} would not be what its name says: end it in .gz, or pipe from --out -",
         path.display()
     );
-    write_file(path, if force { Overwrite::Always } else { Overwrite::Never }, fill)?;
+    write_file(path, if force { Overwrite::Always } else { Overwrite::Never }, |file| {
+        if extension != "gz" {
+            return fill(file);
+        }
+        let mut packed = BufWriter::new(GzEncoder::new(file, flate2::Compression::fast()));
+        fill(&mut packed)?;
+        packed.into_inner()?.finish().map(drop)
+    })?;
     announce(path)
 }
 
 fn announce(path: &Path) -> anyhow::Result<()> {
     Ok(print(&format!("Wrote {} ({})", shown(path), size(path.metadata()?.len())))?)
-}
-
-fn is_part_of(run: &Run, path: &Path) -> bool {
-    let own_files = FILES.iter().filter_map(|file| run.path().join(file).canonicalize().ok());
-    path.canonicalize().is_ok_and(|path| Vec::from_iter(own_files).contains(&path))
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod compare;
 mod evaluate;
 mod files;
+mod inspect;
 mod opening;
 mod progress;
 mod remedy;
@@ -60,6 +61,7 @@ fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Compare(arguments) => compare::compare(arguments)?,
         Command::Sample(arguments) => sample::sample(arguments)?,
         Command::Score(arguments) => score::score(arguments)?,
+        Command::Inspect(arguments) => inspect::inspect(arguments)?,
         Command::Report(arguments) => files::report(arguments)?,
         Command::Split(arguments) => files::split(arguments)?,
         Command::Export(arguments) => files::export(arguments)?,

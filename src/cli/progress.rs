@@ -1,11 +1,11 @@
 //! One progress bar on standard error. It draws only on a terminal.
 
-use crate::corpus::Reading;
 use std::io::IsTerminal;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::terminal::print_warning;
+use crate::corpus::Reading;
 
 pub struct Progress(ProgressBar);
 
@@ -42,7 +42,7 @@ impl Progress {
                 }
                 self.0.tick();
             }
-            Reading::Notice(notice) => self.aside(|| print_warning(notice)),
+            Reading::Notice(notice) => self.aside(|| print_warning("", notice)),
         }
     }
 
@@ -52,6 +52,10 @@ impl Progress {
 
     pub fn set_step(&self, step: u64) {
         self.0.set_position(step);
+    }
+
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
     }
 
     /// Takes the bar away while `print` runs.
@@ -78,7 +82,7 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.finish();
     }
 }
 

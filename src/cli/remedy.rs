@@ -1,9 +1,9 @@
-//! What to do about an error, in flags. The library knows none.
+//! What to do about an error or a warning, in flags. The library knows none.
 
-use crate::Error;
+use crate::{Error, Warning};
 
 /// The words that follow the error's own.
-pub fn remedy(error: &Error) -> &'static str {
+pub fn for_error(error: &Error) -> &'static str {
     match error {
         Error::NoCorpus => ", or try --config small.toml",
         Error::NoTestSplit => ": use --split validation",
@@ -17,6 +17,15 @@ pub fn remedy(error: &Error) -> &'static str {
             ". If its training was stopped, start it again with that --out and without --resume"
         }
         Error::NothingToResume(_) => ": give --resume its folder, or start without --resume",
+        Error::Incomparable(_) => ", with --on",
+        _ => "",
+    }
+}
+
+pub fn for_warning(warning: &Warning) -> &'static str {
+    match warning {
+        Warning::Unfinished { .. } => ". To finish it, give its folder to `bigram train --resume`",
+        Warning::NameAsText(_) => ". For the file, put --lines before its name, or pipe it in",
         _ => "",
     }
 }

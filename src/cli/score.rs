@@ -5,71 +5,52 @@ use std::path::Path;
 
 use console::Style;
 
-use super::arguments::{self, overridden};
+use super::arguments;
 use super::score_lines::score_lines;
-use super::terminal::{Columns, perplexity, print_aside, print_json, print_warning, titles};
+use super::terminal::{fixed, perplexity, print_aside, print_json, print_warnings, table_lines};
 use crate::config::{Format, STANDARD_INPUT};
-use crate::corpus::CorpusFile;
-use crate::display::percent;
-use crate::language_model::{Explanation, TokenScore};
-use crate::{LanguageModel, Run, Settings};
+use crate::language_model::{Explanation, Token, TokenScore};
+use crate::support::display::percent;
+use crate::{LanguageModel, Settings, Source, Warning};
 
 /// The length of the bar of a token that costs ln V.
 const BAR: f64 = 12.0;
 
 pub fn score(arguments: arguments::Score) -> anyhow::Result<()> {
-    let model = Run::open(&arguments.weights.run)?.language_model(arguments.weights.checkpoint)?;
-    let mut reading = overridden(Settings::default(), &arguments.reading.set)?;
+    let model = arguments.weights.open()?;
+    let mut reading = arguments.reading.applied_to(Settings::default())?;
     if !arguments.lines.is_empty() {
         return score_lines(&model, &arguments.lines, &reading, arguments.json);
     }
 
-    let file = match &arguments.text {
+    let source = match arguments.text {
         Some(text) if text != STANDARD_INPUT => {
-            if Path::new(text).is_file() {
-                print_warning(&format!(
-                    "this scores the name {text}, and not that file. For the file, put --lines \
-                     before its name, or pipe it in"
-                ));
-            }
-            CorpusFile::of_text(text)
+            print_warnings(Path::new(&text).is_file().then(|| Warning::NameAsText(text.clone())));
+            Source::text(text)
         }
         _ => {
             if io::stdin().is_terminal() {
                 print_aside("Type the text to score, then Ctrl-D on a line of its own.");
             }
-            CorpusFile::to_stream(STANDARD_INPUT.as_ref())?
+            Source::files([STANDARD_INPUT])
         }
     };
     reading.data.format.get_or_insert(Format::Auto);
-    let reader = model.reader(&reading, &[STANDARD_INPUT.into()])?;
-    reader.refuse_unused_settings([&file].into_iter(), |key| reading.value(key).is_some())?;
-    let explanation = model.explain_file(&file, &reader)?;
-    warn_of_unknown(&model, explanation.score.unknown, explanation.score.pairs);
+    let (listing, reader) = model.open(&source, &reading)?;
+    let explanation = model.explain_file(&listing.files.concat()[0], &reader)?;
+    print_warnings(model.unknown_warning(explanation.score.unknown, explanation.score.pairs));
     if arguments.json { print_json(&explanation) } else { Ok(print_tokens(&explanation, &model)?) }
 }
 
-pub fn warn_of_unknown(model: &LanguageModel, unknown: u64, pairs: u64) {
-    if let Some(warning) = model.setup().unknown_warning(unknown as f64 / pairs as f64, "the text")
-    {
-        print_warning(&warning);
-    }
-}
-
 fn print_tokens(explanation: &Explanation, model: &LanguageModel) -> io::Result<()> {
-    let (score, given) = (&explanation.score, explanation.given());
-    let rows = || {
-        let given = given.iter().map(|given| vec![label(model, given.id), "given".to_owned()]);
-        let titles = titles(&["token", "p", "-ln p", "surprise", "expected instead"]);
-        [titles]
-            .into_iter()
-            .chain(given)
-            .chain(explanation.tokens().map(|token| row(model, &token)))
-    };
-    // No more than this many rows are measured. Any wider one after them sticks out.
-    let columns = Columns::fitting("<>><<", rows().take(10_000));
+    let score = &explanation.score;
+    let given = explanation.given();
+    let first_row = given.iter().map(|given| vec![label(model, given), "given".to_owned()]);
+    let rows = first_row.chain(explanation.tokens().map(|token| row(model, &token)));
     let mut output = BufWriter::new(io::stdout().lock());
-    rows().try_for_each(|row| writeln!(output, "{}", columns.line(&row)))?;
+    for line in table_lines(&["<token", ">p", ">-ln p", "<surprise", "<expected instead"], rows) {
+        writeln!(output, "{line}")?;
+    }
 
     writeln!(output)?;
     if let Some(loss) = score.loss {
@@ -80,7 +61,7 @@ fn print_tokens(explanation: &Explanation, model: &LanguageModel) -> io::Result<
         writeln!(output, "probability    {probability} for the whole sequence, {condition}")?;
     }
     let mark = if score.complete { "" } else { "  (not complete, so it flatters)" };
-    writeln!(output, "bits per byte  {:.4}{mark}", score.bits_per_byte)?;
+    writeln!(output, "bits per byte  {}{mark}", fixed(score.bits_per_byte))?;
     output.flush()
 }
 
@@ -94,21 +75,21 @@ fn row(model: &LanguageModel, scored: &TokenScore) -> Vec<String> {
     };
     let bar = "█".repeat((surprise.min(1.5) * BAR).round() as usize);
     let cells = [
-        label(model, scored.token.id),
+        label(model, &scored.token),
         percent(scored.probability),
         format!("{:.3}", scored.loss),
         bar,
     ];
     let mut row = cells.map(|cell| colour.apply_to(cell).to_string()).to_vec();
     if scored.expected.id != scored.token.id {
-        let expected = label(model, scored.expected.id);
+        let expected = label(model, &scored.expected);
         row.push(format!("{expected} ({})", percent(scored.expected_probability)));
     }
     row
 }
 
-fn label(model: &LanguageModel, id: u32) -> String {
-    console::truncate_str(&model.tokenizer().label(id), 32, "…").into_owned()
+pub fn label(model: &LanguageModel, token: &Token) -> String {
+    console::truncate_str(&token.label(model), 32, "…").into_owned()
 }
 
 /// Spelled from its logarithm, because a paragraph's probability is too small for an f64.

@@ -7,16 +7,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::progress::Progress;
-use super::score::warn_of_unknown;
-use super::terminal::{Perplexity, print_aside, shown};
-use crate::config::{Document, STANDARD_INPUT};
-use crate::corpus::{CorpusFile, Listing, Part, Reading, Record, ids_of, read_in_order};
-use crate::display::{Fixed, counted, grouped, visible};
-use crate::language_model::Score;
-use crate::{Error, LanguageModel, Settings};
+use super::terminal::{Perplexity, print_aside, print_warnings, shown};
+use crate::config::Document;
+use crate::corpus::{Chunk, Content, read_in_order};
+use crate::language_model::{Score, TEXTS_IN_A_TASK};
+use crate::support::display::{Fixed, cell, counted, grouped};
+use crate::{Error, LanguageModel, Settings, Source};
 
-/// Lines in one task: enough to pay for handing them to a thread.
-const LINES_IN_A_TASK: usize = 64;
 /// Deciles are exact to a thousandth of a bit, up to 64 bits per byte.
 const BINS_IN_A_BIT: f64 = 1000.0;
 const BINS: usize = 64_000;
@@ -36,12 +33,10 @@ pub fn score_lines(
     reading: &Settings,
     json: bool,
 ) -> anyhow::Result<()> {
-    let mut reader = model.reader(reading, paths)?;
-    let paths = Listing::default().files_at(paths, &reader.data)?;
-    let files =
-        paths.iter().map(|path| CorpusFile::to_stream(path)).collect::<Result<Vec<_>, _>>()?;
-    reader.refuse_unused_settings(files.iter(), |key| reading.value(key).is_some())?;
-    (reader.data.document, reader.keeps_records) = (Document::Line, json);
+    let (listing, mut reader) = model.open(&Source::files(paths), reading)?;
+    reader.data.document = Document::Line;
+    reader.keeps_records = json;
+    let files = Vec::from_iter(listing.files.iter().flatten());
     if let Some(file) = files.iter().find(|file| !reader.holds_documents(file)) {
         return Err(Error::input(
             &file.path,
@@ -49,96 +44,102 @@ pub fn score_lines(
         )
         .into());
     }
+    print_warnings(listing.warning());
 
-    let (progress, mut totals, mut output) = (Progress::new(), Totals::new(), io::stdout().lock());
+    let progress = Progress::new();
+    let mut totals = Totals { bins: vec![0; BINS], pairs: 0, unknown: 0 };
+    let mut output = io::stdout().lock();
     if !json {
         writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext\tbits_per_byte\tfile")?;
     }
-    let (total, mut before, mut latest) = (files.iter().map(|file| file.bytes).sum(), 0, 0);
-    let notes = read_in_order(&Vec::from_iter(&files), &reader, &mut |index, bundle| {
-        let name =
-            if json { paths[index].to_string_lossy().into_owned() } else { shown(&paths[index]) };
-        let records = Vec::from_iter(bundle.parts().filter_map(|part| match part {
-            Part::Document(record) => Some(record),
-            _ => None,
-        }));
-        let results = records.par_chunks(LINES_IN_A_TASK).map(|records| {
-            let mut lines = Vec::with_capacity(256 * records.len());
-            let scores = model.score_records(records)?;
-            for (record, score) in records.iter().zip(&scores) {
-                write_result(model, record, score, &name, json, &mut lines)?;
-            }
-            Ok((scores, lines))
-        });
-        let results = results.collect::<crate::Result<Vec<_>>>()?;
-        results.iter().flat_map(|(scores, _)| scores).for_each(|score| totals.add(score));
-        let lines = Vec::from_iter(results.into_iter().map(|(_, lines)| lines)).concat();
-        // At once, because a program at the other end of a pipe may wait for each answer.
-        let written =
-            progress.aside_if_shared(|| output.write_all(&lines).and_then(|()| output.flush()));
-        written.map_err(Error::io("write to", "standard output"))?;
-
-        if latest != index {
-            (before, latest) = (before + files[latest].bytes, index);
-        }
-        progress.reading(match paths[index] == *STANDARD_INPUT {
-            true => Reading::Working("scoring"),
-            false => {
-                Reading::Progress { purpose: "scoring", done: before + bundle.read_so_far, total }
-            }
-        });
-        Ok(())
-    })?;
+    let read =
+        read_in_order(&files, &reader, "scoring", &progress.listener(), &mut |index, chunk| {
+            let path = files[index].given_path();
+            let name = if json {
+                path.to_string_lossy().into_owned()
+            } else {
+                cell(&shown(path)).into_owned()
+            };
+            let (scores, lines): (Vec<_>, Vec<_>) =
+                scored(model, chunk, &name, json)?.into_iter().unzip();
+            scores.iter().flatten().for_each(|score| totals.add(score));
+            // At once, because a program at the other end of a pipe may wait for each answer.
+            let written = progress.aside_if_shared(|| {
+                output.write_all(&lines.concat()).and_then(|()| output.flush())
+            });
+            written.map_err(Error::io("write to", "standard output"))
+        })?;
     drop(progress);
-    warn_of_unknown(model, totals.unknown, totals.pairs);
-    print_aside(&totals.in_words(notes.skipped_records + notes.blank_lines));
+    print_warnings(model.unknown_warning(totals.unknown, totals.pairs));
+    print_aside(&totals.in_words(
+        read.iter().map(|file| file.mended.skipped_records + file.mended.blank_lines).sum(),
+    ));
     Ok(())
 }
 
-/// Appends the line of output for `record`.
-fn write_result(
+/// The scores of the records of `chunk` and their lines of output, a task at a time.
+fn scored(
     model: &LanguageModel,
-    record: &Record,
-    score: &Score,
+    chunk: &Chunk,
     file: &str,
     json: bool,
-    output: &mut Vec<u8>,
-) -> crate::Result<()> {
-    let line = record.line;
-    let decoded = record
-        .is_ids
-        .then(|| model.tokenizer().decode(&Vec::from_iter(ids_of(record.text))))
-        .transpose()?;
-    let text = decoded.as_deref().unwrap_or(record.text);
-    if json {
-        serde_json::to_writer(&mut *output, &Row { file, line, score, text })
-            .expect("numbers and text serialize");
-        // Put in as it was, so that no number or order of fields changes.
-        if !record.whole.is_empty() {
+) -> crate::Result<Vec<(Vec<Score>, Vec<u8>)>> {
+    let records = Vec::from_iter(chunk.spans());
+    let tasks = records.par_chunks(TEXTS_IN_A_TASK).enumerate().map(|(task, records)| {
+        let scores = model.score_spans(records.iter().map(|&record| [record]))?;
+        let mut lines = Vec::with_capacity(256 * records.len());
+        for (index, (&(span, content), score)) in
+            (task * TEXTS_IN_A_TASK..).zip(records.iter().zip(&scores))
+        {
+            let decoded = if let Content::Ids(ids) = content {
+                Some(model.tokenizer().decode(ids)?)
+            } else {
+                None
+            };
+            let row = Row {
+                file,
+                line: span.line,
+                score,
+                text: decoded.as_deref().unwrap_or(content.text()),
+            };
+            let written = if json {
+                row.write_json(&chunk.records[index], &mut lines)
+            } else {
+                row.write_cells(&mut lines)
+            };
+            written.expect("memory takes all");
+        }
+        Ok((scores, lines))
+    });
+    tasks.collect()
+}
+
+impl Row<'_> {
+    fn write_json(&self, record: &str, output: &mut Vec<u8>) -> io::Result<()> {
+        serde_json::to_writer(&mut *output, self)?;
+        // The record is put in as it was, so that no number or order of fields changes.
+        if !record.is_empty() {
             output.pop();
-            _ = write!(output, ",\"record\":{}}}", record.whole);
+            write!(output, ",\"record\":{record}}}")?;
         }
-    } else {
-        let Score { pairs, unknown, bits_per_byte, .. } = *score;
-        _ = write!(output, "{line}\t{pairs}\t");
-        _ = match score.loss {
-            Some(loss) => write!(output, "{}\t{}", Fixed::<4>(loss), Perplexity(loss)),
-            None => write!(output, "-\t-"),
-        };
-        _ = write!(output, "\t{unknown}\t");
-        if text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
-            output.extend(text.as_bytes());
-        } else {
-            output.extend(
-                Vec::from_iter(text.split(' ').map(|word| visible(word.as_bytes())))
-                    .join(" ")
-                    .as_bytes(),
-            );
-        }
-        _ = write!(output, "\t{}\t{file}", Fixed::<4>(bits_per_byte));
+        writeln!(output)
     }
-    output.push(b'\n');
-    Ok(())
+
+    fn write_cells(&self, output: &mut Vec<u8>) -> io::Result<()> {
+        let Score { pairs, unknown, bits_per_byte, loss, .. } = *self.score;
+        write!(output, "{}\t{pairs}\t", self.line)?;
+        match loss {
+            Some(loss) => write!(output, "{}\t{}", Fixed::<4>(loss), Perplexity(loss))?,
+            None => write!(output, "-\t-")?,
+        }
+        writeln!(
+            output,
+            "\t{unknown}\t{}\t{}\t{}",
+            cell(self.text),
+            Fixed::<4>(bits_per_byte),
+            self.file
+        )
+    }
 }
 
 struct Totals {
@@ -149,10 +150,6 @@ struct Totals {
 }
 
 impl Totals {
-    fn new() -> Self {
-        Self { bins: vec![0; BINS], pairs: 0, unknown: 0 }
-    }
-
     fn add(&mut self, score: &Score) {
         self.bins[((score.bits_per_byte * BINS_IN_A_BIT).round() as usize).min(BINS - 1)] += 1;
         self.pairs += score.pairs;
@@ -161,25 +158,23 @@ impl Totals {
 
     fn in_words(&self, skipped: u64) -> String {
         let scored: u64 = self.bins.iter().sum();
-        let decile = |tenths: u64| {
-            let mut so_far = 0;
-            let bin = self.bins.iter().position(|count| {
-                so_far += count;
-                10 * so_far >= tenths * scored
-            });
-            format!(" {:.3}", bin.unwrap_or(0) as f64 / BINS_IN_A_BIT)
-        };
-        let skipped = grouped(skipped);
-        let counts = format!(
-            "scored {}, and skipped {skipped} blank, null or empty",
-            counted(scored, "text")
+        let mut words = format!(
+            "scored {}, and skipped {} blank, null or empty",
+            counted(scored, "text"),
+            grouped(skipped)
         );
-        match scored {
-            0 => counts,
-            _ => format!(
-                "{counts}\ndeciles of bits per byte:{}",
-                String::from_iter((1..10).map(decile))
-            ),
+        // The first bin takes the texts that have no bits per byte.
+        if scored > self.bins[0] {
+            words += "\ndeciles of bits per byte:";
+            for tenths in 1..10 {
+                let mut so_far = 0;
+                let bin = self.bins.iter().position(|count| {
+                    so_far += count;
+                    10 * so_far >= tenths * scored
+                });
+                words += &format!(" {:.3}", bin.unwrap_or(0) as f64 / BINS_IN_A_BIT);
+            }
         }
+        words
     }
 }

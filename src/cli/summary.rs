@@ -1,123 +1,117 @@
 //! What `bigram train` says at the end.
 
-use crate::Split;
-use crate::display::grouped;
-use crate::run::Outcome;
-use crate::train::Ending;
-use crate::train::{History, Metrics};
 use console::style;
 use serde_json::{Value, json};
 use textplots::{Chart, Plot, Shape};
 
 use super::evaluate::{baseline_table, reading_of};
 use super::terminal::{command, shown};
+use crate::Split;
+use crate::baseline::Baselines;
+use crate::run::Outcome;
+use crate::support::display::grouped;
+use crate::train::{Ending, History, Metrics, Verdict};
 
 /// In braille dots, two to a column and four to a line.
 const CURVE_SIZE: (u32, u32) = (100, 28);
 
-pub fn in_words(outcome: &Outcome) -> String {
-    let (path, step, config) =
-        (outcome.run.path(), grouped(outcome.step), &outcome.run.config().train);
+pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
+    let Outcome { run, history, best, .. } = outcome;
+    let path = run.path();
+    let config = &run.config().train;
+    let step = grouped(outcome.step);
     let resume = command("train --resume", path);
-    let has_trained = outcome.step > outcome.first_step;
-    let ending = match outcome.ending {
+    let is_out_of_patience = outcome.ending == Ending::OutOfPatience;
+    let mut ending = match outcome.ending {
         Ending::Paused | Ending::Interrupted => {
             return format!(
                 "\nStopped at step {step} of {}, and saved. To go on:\n  {resume}",
                 grouped(config.steps)
             );
         }
-        Ending::Finished if has_trained => curve(&outcome.history),
-        Ending::Finished => format!(
-            "{} is already finished, at step {step}. To make it longer:\n  {resume} --set \
-             train.steps={}",
-            shown(path),
-            2 * outcome.step
-        ),
-        Ending::OutOfPatience => {
-            let tense = if has_trained {
-                curve(&outcome.history) + "\n\nFinished"
-            } else {
-                format!("{} is already finished,", shown(path))
-            };
-            format!(
-                "{tense} early at step {step}, with no new best for train.patience = {} \
-                 evaluations.",
-                config.patience
-            )
+        _ if config.steps == 0 => {
+            return format!(
+                "\nCounted, and not trained. To train on these counts:\n  {}",
+                command("train", path)
+            );
         }
+        _ if outcome.step > outcome.first_step => curve(history),
+        _ => format!("{} is already finished, at step {step}.", shown(path)),
     };
+    if is_out_of_patience {
+        ending += &format!(
+            "\n\nFinished early at step {step}, with no new best for train.patience = {} evaluations.",
+            config.patience
+        );
+    } else if outcome.step == outcome.first_step {
+        ending +=
+            &format!(" To make it longer:\n  {resume} --set train.steps={}", 2 * outcome.step);
+    }
 
-    let (best, latest) = (outcome.best, outcome.history.latest());
-    let dataset = outcome.run.dataset();
-    let floor = dataset[Split::Train].pairs.floor();
+    let floor = run.setup().pairs(Split::Train).floor();
     let no_test_split =
-        if dataset[Split::Test].pairs.total() == 0 { " --split validation" } else { "" };
+        if run.setup().pairs(Split::Test).total() == 0 { " --split validation" } else { "" };
     [
         format!("\n{ending}"),
-        baseline_table(
-            "validation",
-            &format!("best, step {}", grouped(best.step)),
-            best.validation_loss,
-            outcome.baselines(),
-        ),
+        baseline_table("validation", &format!("best, step {}", grouped(best.step)), best.validation_loss, baselines),
         format!(
             "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on the \
              training text.\n{}",
-            (latest.train_loss - floor).max(0.0),
+            (history.latest().train_loss - floor).max(0.0),
             reading_of(best.validation_loss)
         ),
+        Verdict::of(history, baselines).to_string(),
         format!("Next:\n  {}{no_test_split}\n  {}", command("eval", path), command("sample", path)),
     ]
     .join("\n\n")
 }
 
-pub fn as_json(outcome: &Outcome) -> Value {
-    let (run, best) = (&outcome.run, outcome.best);
-    let pairs = |split: Split| run.dataset()[split].pairs.total();
+pub fn as_json(outcome: &Outcome, baselines: Baselines) -> Value {
+    let setup = outcome.run.setup();
+    let pairs = |split| setup.pairs(split).total();
+    let is_finished = matches!(outcome.ending, Ending::Finished | Ending::OutOfPatience);
     json!({
-        "run": run.path().to_string_lossy(),
-        "vocab_size": run.tokenizer().vocabulary().size,
+        "run": outcome.run.path().to_string_lossy(),
+        "vocab_size": setup.tokenizer.vocabulary().size,
         "step": outcome.step,
-        "finished": matches!(outcome.ending, Ending::Finished | Ending::OutOfPatience),
-        "best_step": best.step,
-        "best_validation_loss": best.validation_loss,
-        "floor": run.dataset()[Split::Train].pairs.floor(),
-        "pairs": {
-            "train": pairs(Split::Train),
-            "validation": pairs(Split::Validation),
-            "test": pairs(Split::Test),
-        },
-        "baselines": outcome.baselines(),
-        "files": run.setup().provenance.files.iter().map(Vec::len).sum::<usize>(),
-        "copies": run.setup().provenance.copies,
-        "skipped_records": run.setup().provenance.skipped_records,
+        "finished": is_finished,
+        "verdict": is_finished.then(|| Verdict::of(&outcome.history, baselines)),
+        "best_step": outcome.best.step,
+        "best_validation_loss": outcome.best.validation_loss,
+        "floor": setup.pairs(Split::Train).floor(),
+        "pairs": { "train": pairs(Split::Train), "validation": pairs(Split::Validation), "test": pairs(Split::Test) },
+        "baselines": baselines,
+        "files": setup.provenance.files.iter().map(Vec::len).sum::<usize>(),
+        "copies": setup.provenance.copies,
+        "copies_is_lower_bound": setup.provenance.has_uncounted_copies,
+        "skipped_records": setup.provenance.skipped_records,
     })
 }
 
 /// Both losses against the step. Without colour, the training loss is the dotted one.
 fn curve(history: &History) -> String {
-    let points = |loss: fn(&Metrics) -> f64| {
-        Vec::from_iter(
-            history.evaluations().iter().map(|metrics| (metrics.step as f32, loss(metrics) as f32)),
-        )
+    let (width, height) = CURVE_SIZE;
+    let last_step = history.latest().step;
+    let losses = || {
+        history
+            .evaluations()
+            .iter()
+            .flat_map(|metrics| [metrics.train_loss as f32, metrics.validation_loss as f32])
     };
-    let (training, validation) =
-        (points(|metrics| metrics.train_loss), points(|metrics| metrics.validation_loss));
-    let losses = || training.iter().chain(&validation).map(|&(_, loss)| loss);
     let low = losses().fold(f32::INFINITY, f32::min);
-    let (high, (width, height), last_step) =
-        (losses().fold(low + 0.01, f32::max), CURVE_SIZE, history.latest().step);
-    let frame = |points: &[(f32, f32)]| {
-        let (line, mut chart) = (
-            Shape::Lines(points),
-            Chart::new_with_y_range(width, height, 0.0, last_step as f32, low, high),
+    let high = losses().fold(low + 0.01, f32::max);
+    let frame = |loss: fn(&Metrics) -> f64| {
+        let points = Vec::from_iter(
+            history.evaluations().iter().map(|metrics| (metrics.step as f32, loss(metrics) as f32)),
         );
+        let line = Shape::Lines(&points);
+        let mut chart = Chart::new_with_y_range(width, height, 0.0, last_step as f32, low, high);
         let chart = chart.lineplot(&line);
         chart.figures();
         chart.frame()
     };
-    let (training, validation) = (frame(&training), frame(&validation));
+    let training = frame(|metrics| metrics.train_loss);
+    let validation = frame(|metrics| metrics.validation_loss);
 
     let legend =
         format!("loss: {} validation, {} training", style("⠒⠒⠒").yellow(), style("⠂⠂⠂").cyan());
@@ -142,7 +136,8 @@ fn overlaid((training, validation): (char, char)) -> String {
     const BLANK: u32 = 0x2800;
     const LEFT_COLUMN: u32 = 0b0100_0111;
     let dots = |cell: char| u32::from(cell).saturating_sub(BLANK);
-    let (training, validation) = (dots(training) & LEFT_COLUMN, dots(validation));
+    let training = dots(training) & LEFT_COLUMN;
+    let validation = dots(validation);
     let cell = style(char::from_u32(BLANK | training | validation).unwrap_or(' '));
     match (training, validation) {
         (0, 0) => " ".to_owned(),

@@ -5,8 +5,11 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::display::{Fixed, printable};
 use console::{Alignment, measure_text_width, pad_str, style};
+
+use super::remedy;
+use crate::Warning;
+use crate::support::display::{Fixed, printable};
 
 static PROGRAM: OnceLock<OsString> = OnceLock::new();
 
@@ -40,11 +43,17 @@ pub fn print_aside(text: &str) {
     _ = writeln!(io::stderr(), "{text}");
 }
 
-pub fn print_warning(warning: &str) {
+pub fn print_warnings(warnings: impl IntoIterator<Item = Warning>) {
+    warnings.into_iter().for_each(|warning| print_warning("", &warning));
+}
+
+/// `subject` says which run it is about, where there are several.
+pub fn print_warning(subject: &str, warning: &Warning) {
+    let label = style("warning:").yellow().bold().for_stderr();
     print_aside(&format!(
-        "{} {}",
-        style("warning:").yellow().bold().for_stderr(),
-        printable(warning)
+        "{label} {}{}",
+        printable(&format!("{subject}{warning}")),
+        remedy::for_warning(warning)
     ));
 }
 
@@ -52,7 +61,7 @@ pub fn print_error(error: &anyhow::Error) {
     // The library names the file in its own errors. A bare one comes from our printing.
     let about = if error.is::<io::Error>() { "cannot write to standard output: " } else { "" };
     let label = style("error:").red().bold().for_stderr();
-    let remedy = error.downcast_ref().map_or("", super::remedy::remedy);
+    let remedy = error.downcast_ref().map_or("", remedy::for_error);
     print_aside(&format!("{label} {about}{}{remedy}", printable(&error.to_string())));
 }
 
@@ -89,37 +98,42 @@ pub fn command(words: &str, run: &Path) -> String {
     format!("{} {words} {}", quoted(program.as_ref()), quoted(&run))
 }
 
-/// Rows in columns. `alignments` has a `<` or a `>` for each column.
-pub fn table(alignments: &str, rows: &[Vec<String>]) -> String {
-    let columns = Columns::fitting(alignments, rows);
-    Vec::from_iter(rows.iter().map(|row| columns.line(row))).join("\n")
+/// Rows in columns. Each title starts with `<` or `>`, the side that its column keeps to.
+pub fn table(titles: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    Vec::from_iter(table_lines(titles, rows)).join("\n")
 }
 
-/// The width and the alignment of each column, so that a long table can be printed as it is made.
-pub struct Columns(Vec<(usize, Alignment)>);
-
-impl Columns {
-    pub fn fitting(alignments: &str, rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> Self {
-        let side = |side| if side == '<' { Alignment::Left } else { Alignment::Right };
-        let mut columns = Vec::from_iter(alignments.chars().map(|mark| (0, side(mark))));
-        for row in rows {
-            for ((width, _), cell) in columns.iter_mut().zip(row.as_ref()) {
-                *width = measure_text_width(cell).max(*width);
-            }
-        }
-        Self(columns)
-    }
-
-    pub fn line(&self, row: &[String]) -> String {
+/// The same, a line at a time. The first 10,000 rows are measured, and a wider one after them sticks out.
+pub fn table_lines(
+    titles: &[impl AsRef<str>],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> impl Iterator<Item = String> {
+    let heading =
+        titles.iter().map(|title| style(&title.as_ref()[1..]).bold().to_string()).collect();
+    let mut rows = [heading].into_iter().chain(rows);
+    let measured = Vec::from_iter(rows.by_ref().take(10_000));
+    let column = |(index, title): (usize, &str)| {
+        let width = measured
+            .iter()
+            .filter_map(|row| row.get(index))
+            .map(|cell| measure_text_width(cell))
+            .max();
+        (
+            width.unwrap_or(0),
+            if title.starts_with('<') { Alignment::Left } else { Alignment::Right },
+        )
+    };
+    let columns = Vec::from_iter(titles.iter().map(AsRef::as_ref).enumerate().map(column));
+    measured.into_iter().chain(rows).map(move |row| {
         let cells =
-            row.iter().zip(&self.0).map(|(cell, &(width, side))| pad_str(cell, width, side, None));
+            row.iter().zip(&columns).map(|(cell, &(width, side))| pad_str(cell, width, side, None));
         Vec::from_iter(cells).join("  ").trim_end().to_owned()
-    }
+    })
 }
 
-/// A row of column titles.
-pub fn titles(titles: &[&str]) -> Vec<String> {
-    titles.iter().map(|title| style(title).bold().to_string()).collect()
+/// A loss or a number of bits per byte, of which IDs without text have none.
+pub fn fixed(figure: f64) -> String {
+    if figure.is_finite() { format!("{figure:.4}") } else { "none".into() }
 }
 
 /// The perplexity of a loss, which can be astronomical.

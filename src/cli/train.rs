@@ -1,26 +1,23 @@
 //! `bigram train`: turns the loop's events into lines and a bar.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
 
-use crate::display::grouped;
-use crate::train::Metrics;
-use crate::train::{Ending, Event, Options};
-use crate::{Error, Settings};
 use console::style;
 
-use super::arguments::{Train, overridden};
+use super::arguments::Train;
 use super::opening::opening;
 use super::progress::Progress;
 use super::signals::Signals;
 use super::summary;
-use super::terminal::{perplexity, print, print_aside, print_error, print_json, print_warning};
+use super::terminal::{is_closed_pipe, perplexity, print, print_aside, print_error, print_json};
+use crate::support::display::grouped;
+use crate::train::{Event, Metrics, Options};
+use crate::{Error, Settings};
 
 pub fn train(arguments: Train) -> anyhow::Result<u8> {
-    let mut settings = overridden(
-        arguments.config.map(Settings::load).transpose()?.unwrap_or_default(),
-        &arguments.set,
-    )?;
+    let mut settings = arguments
+        .overrides
+        .applied_to(arguments.config.map(Settings::load).transpose()?.unwrap_or_default())?;
     if !arguments.files.is_empty() {
         settings.set_files(&arguments.files)?;
     }
@@ -35,50 +32,42 @@ pub fn train(arguments: Train) -> anyhow::Result<u8> {
         // The lines for people go to standard error, so that is what decides their colour.
         console::set_colors_enabled(console::colors_enabled_stderr());
     }
-    let say = |text: &str| {
+    // Training goes on, whatever becomes of its output.
+    let progress = Progress::new();
+    let output_failure = OnceLock::new();
+    let say = |text: String| {
         if arguments.json {
-            print_aside(text);
-            return Ok(());
-        }
-        print(text)
-    };
-
-    let (progress, output_failure) = (Progress::new(), OnceLock::new());
-    let say_or_stop = |text: String| {
-        if let Err(failure) = progress.aside(|| say(&text)) {
-            output_failure.get_or_init(|| failure);
-            options.interrupt.store(true, Ordering::Relaxed);
+            progress.aside(|| print_aside(&text));
+        } else if let Err(failure) = progress.aside(|| print(&text)) {
+            output_failure.get_or_init(|| anyhow::Error::from(failure));
         }
     };
     let trained = crate::train(&settings, &options, &|event| match event {
         Event::Reading(reading) => progress.reading(reading),
         Event::Started { trainer, folder } => {
-            say_or_stop(opening(&settings, trainer, folder, options.resume));
+            say(opening(&settings, trainer, folder, options.resume));
             progress.begin_steps(trainer.steps_taken(), trainer.setup().config.train.steps);
         }
         Event::Stepped(step) => progress.set_step(step),
-        Event::Evaluated { metrics, is_best } => say_or_stop(evaluation_line(metrics, is_best)),
+        Event::Evaluated { metrics, is_best } => say(evaluation_line(metrics, is_best)),
     });
-    drop(progress);
+    progress.finish();
 
-    match (trained, output_failure.into_inner()) {
-        (Err(error @ Error::Interrupted), _) => print_error(&error.into()),
-        (Err(error), _) => return Err(error.into()),
-        (Ok(_), Some(failure)) => return Err(failure.into()),
-        (Ok(outcome), None) => {
-            say(&summary::in_words(&outcome))?;
-            if outcome.ending == Ending::Finished && outcome.history.best().step == 0 {
-                print_warning(
-                    "no step beat the untrained model on the validation split: try a lower \
-                     train.learning_rate, or more text",
-                );
-            }
+    match trained {
+        Err(error @ Error::Interrupted) => print_error(&error.into()),
+        Err(error) => return Err(error.into()),
+        Ok(outcome) => {
+            let baselines = outcome.baselines();
+            say(summary::in_words(&outcome, baselines));
             if arguments.json {
-                print_json(&summary::as_json(&outcome))?;
+                print_json(&summary::as_json(&outcome, baselines))?;
             }
         }
     }
-    Ok(signals.exit_code())
+    output_failure
+        .into_inner()
+        .filter(|failure| !is_closed_pipe(failure))
+        .map_or(Ok(signals.exit_code()), Err)
 }
 
 fn evaluation_line(

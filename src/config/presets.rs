@@ -3,10 +3,10 @@
 use std::path::Path;
 
 pub(super) const PRESETS: [(&str, &str); 4] = [
-    ("small", include_str!("../../configs/small.toml")),
-    ("places", include_str!("../../configs/places.toml")),
-    ("words", include_str!("../../configs/words.toml")),
-    ("gpt2", include_str!("../../configs/gpt2.toml")),
+    ("small.toml", include_str!("../../configs/small.toml")),
+    ("places.toml", include_str!("../../configs/places.toml")),
+    ("words.toml", include_str!("../../configs/words.toml")),
+    ("gpt2.toml", include_str!("../../configs/gpt2.toml")),
 ];
 
 /// What the path of a built-in corpus starts with.

@@ -1,151 +1,159 @@
-//! Each setting's default, and the rules between settings.
+//! The one validation: each setting's range, the rules between settings, and those with no effect.
 
-use super::tuned::Tuned;
-use super::*;
-use crate::error::Result;
+use toml::Value;
 
-const CLASSES: usize = 32;
+use super::choices::*;
+use super::keys::{Config, DataConfig, Settings, range_of};
+use super::tuned::{CorpusSize, tuned_defaults};
+use super::values::{Values, flattened, in_words, typed};
+use crate::error::{Error, Result, Warning};
+
 /// Every byte, and the boundary.
 const SMALLEST_BPE: u64 = 257;
 
-impl Default for DataConfig {
-    fn default() -> Self {
-        Self {
-            files: Vec::new(),
-            validation_files: Vec::new(),
-            test_files: Vec::new(),
-            format: Format::Auto,
-            document: Document::File,
-            field: "text".into(),
-            encoding: Encoding::UTF_8,
-            verbatim: false,
-            split: SplitMethod::Shuffled,
-            validation: 0.1,
-            test: 0.1,
-            seed: 0,
-            rules: 2,
-        }
-    }
-}
-
 impl Settings {
     /// Checks every setting and fills in the defaults. Those that follow the corpus's size, such as
-    /// the steps of a model with classes, are given for a large corpus.
+    /// the steps of the sparse model, are given for a large corpus.
     pub fn resolve(&self) -> Result<Config> {
         self.resolve_for(None)
     }
 
     pub(crate) fn resolve_for(&self, corpus: Option<CorpusSize>) -> Result<Config> {
-        if let Some((key, problem)) = self.broken_rule() {
-            return Err(self.error(key, &problem));
+        let mut asked =
+            flattened(self).map_err(|reason| Error::setting("a setting", reason.to_string()))?;
+        for (key, value) in &asked {
+            if let Some(expected) = unmet_expectation(key, value) {
+                return Err(
+                    self.error(key, format!("must be {expected}, not {}", in_words(Some(value))))
+                );
+            }
         }
-        let mut config = self.defaults(corpus);
-        config.apply(self);
-        if config.model.rank > 0 {
-            config.model.classes = 0;
+        let config = with_defaults(&asked, corpus);
+        if let Some((key, problem)) = self.contradiction(&config) {
+            return Err(self.error(key, problem));
         }
-        match self.contradiction(&config) {
-            Some((key, problem)) => Err(self.error(key, problem)),
-            None => Ok(config),
-        }
+        asked.retain(|key, _| config.why_unused(key).is_none());
+        Ok(with_defaults(&asked, corpus))
     }
 
-    /// The defaults that suit what is asked for.
-    fn defaults(&self, corpus: Option<CorpusSize>) -> Config {
-        let tokens = self.tokenizer.kind.unwrap_or(TokenizerKind::Char);
-        let (kind, rank) =
-            (self.model.kind.unwrap_or(ModelKind::Sparse), self.model.rank.unwrap_or(0));
-        let classes =
-            self.model.classes.unwrap_or(if kind == ModelKind::Sparse { CLASSES } else { 0 });
-        let model = ModelConfig { kind, classes, rank };
-        let optimizer = self.train.optimizer.unwrap_or(OptimizerKind::Adam);
-        let batch_size = self.train.batch_size.unwrap_or(BatchSize::Full);
-        let tuned = Tuned::new(tokens, &model, optimizer, batch_size, corpus, self.train.steps);
-        let steps = self.train.steps.unwrap_or(tuned.steps);
-        let learning_rate = self.train.learning_rate.unwrap_or(tuned.learning_rate);
-        Config {
-            data: DataConfig::default(),
-            tokenizer: TokenizerConfig {
-                kind: tokens,
-                vocab_size: (tokens == TokenizerKind::Bpe).then_some(4096),
-                min_count: 2,
-                source: None,
-            },
-            model,
-            train: TrainConfig {
-                steps,
-                batch_size,
-                eval_every: steps.div_ceil(10),
-                patience: 0,
-                seed: 0,
-                optimizer,
-                learning_rate,
-                factor_learning_rate: learning_rate * tuned.factor_rate_share,
-                schedule: Schedule::Linear,
-                hold: tuned.hold,
-                momentum: tuned.momentum,
-                beta2: tuned.beta2,
-                discount: tuned.discount,
-                pair_penalty: tuned.pair_penalty,
-                bias_penalty: tuned.bias_penalty,
-                factor_penalty: tuned.factor_penalty,
-                device: DeviceKind::Cpu,
-                kernels: true,
-            },
-        }
+    /// A warning for each setting that was changed, and that can have no effect under `config`.
+    pub(crate) fn without_effect(&self, config: &Config) -> Vec<Warning> {
+        let in_use = config.values();
+        let changed =
+            self.values().into_iter().filter(|(key, value)| in_use.get(key) != Some(value));
+        changed
+            .filter_map(|(key, _)| {
+                Some(Warning::NoEffect { reason: config.why_unused(&key)?, key })
+            })
+            .collect()
     }
 
-    /// The first key that cannot be reconciled with the others, and why.
+    /// A key that cannot be reconciled with the others, and why.
     fn contradiction(&self, config: &Config) -> Option<(&'static str, &'static str)> {
         let Config { data, tokenizer, model, train } = config;
-        let (is_dealt, is_table) = (!data.is_ready_made(), model.kind == ModelKind::Table);
-        let rules = [
+        let is_dealt = data.validation_files.is_empty();
+        let dealt_to_test = if data.test_files.is_empty() { data.test } else { 0.0 };
+        let can_take_newton_steps =
+            model.kind == ModelKind::Sparse && train.batch_size == BatchSize::Full;
+        Some(if model.rank > Some(0) {
             (
-                is_dealt && !data.test_files.is_empty(),
-                "data.test_files",
-                "needs data.validation_files beside it",
-            ),
+                "model.rank",
+                "is retired, because classes are better and faster: remove it, or set model.classes",
+            )
+        } else if is_dealt && data.validation == 0.0 {
+            ("data.validation", "must be above 0: validation selects the checkpoint")
+        } else if is_dealt && data.validation + dealt_to_test >= 1.0 {
+            ("data.validation", "and data.test leave no text for training")
+        } else if tokenizer.kind == TokenizerKind::Bpe && tokenizer.vocab_size < Some(SMALLEST_BPE)
+        {
             (
-                is_dealt && data.validation == 0.0,
-                "data.validation",
-                "must be above 0: validation selects the checkpoint",
-            ),
-            (
-                is_dealt && data.validation + data.test >= 1.0,
-                "data.validation",
-                "and data.test leave no text for training",
-            ),
-            (
-                tokenizer.kind == TokenizerKind::Bpe && tokenizer.vocab_size < Some(SMALLEST_BPE),
                 "tokenizer.vocab_size",
                 "must be 257 or more for bpe: a token for each byte, and the boundary",
-            ),
+            )
+        } else if tokenizer.kind == TokenizerKind::Pretrained && tokenizer.source.is_none() {
             (
-                tokenizer.kind == TokenizerKind::Pretrained && tokenizer.source.is_none(),
                 "tokenizer.source",
                 "is needed for a pretrained tokenizer: give a tokenizer.json or a Hub name",
-            ),
+            )
+        } else if tokenizer.source.is_some() && self.tokenizer.kind.is_none() {
+            ("tokenizer.source", "needs tokenizer.kind = \"pretrained\"")
+        } else if train.optimizer == OptimizerKind::Newton && !can_take_newton_steps {
             (
-                tokenizer.source.is_some() && self.tokenizer.kind.is_none(),
-                "tokenizer.source",
-                "needs tokenizer.kind = \"pretrained\"",
-            ),
-            (
-                is_table && model.rank > 0,
-                "model.rank",
-                "needs model.kind = \"sparse\": a table has full rank already",
-            ),
-            (
-                is_table && model.classes > 0,
-                "model.classes",
-                "needs model.kind = \"sparse\": a table has a row for each token already",
-            ),
-            (
-                is_table && train.discount + train.bias_penalty + train.factor_penalty > 0.0,
-                "model.kind",
-                "is \"table\", whose one penalty is train.pair_penalty: leave the others unset",
-            ),
-        ];
-        rules.into_iter().find(|(is_broken, ..)| *is_broken).map(|(_, key, problem)| (key, problem))
+                "train.optimizer",
+                "can be \"newton\" only for the sparse model on full batches: leave it unset",
+            )
+        } else {
+            return None;
+        })
+    }
+}
+
+impl Config {
+    /// What a run stored. A setting that came after it has its default.
+    pub(crate) fn from_values(stored: Values) -> Option<Self> {
+        let mut values = Settings::defaults().values();
+        values.extend(stored);
+        typed(&values).ok()
+    }
+
+    /// The run to which `key` would apply, if it does not apply to this one.
+    pub(crate) fn why_unused(&self, key: &str) -> Option<&'static str> {
+        let is_fitted = matches!(self.tokenizer.kind, TokenizerKind::Word | TokenizerKind::Bpe);
+        let has_factors = self.model.classes > 0 || self.model.rank.is_some();
+        let is_table = self.model.kind == ModelKind::Table;
+        let is_full_batch = self.train.batch_size == BatchSize::Full;
+        Some(match key {
+            "tokenizer.min_count" | "tokenizer.vocab_size" if !is_fitted => {
+                "the word and bpe tokenizers"
+            }
+            "tokenizer.source" if self.tokenizer.kind != TokenizerKind::Pretrained => {
+                "a pretrained tokenizer"
+            }
+            "model.classes" | "train.discount" | "train.bias_penalty" if is_table => {
+                "the sparse model"
+            }
+            "train.factor_learning_rate" | "train.factor_penalty" if is_table || !has_factors => {
+                "a model with classes"
+            }
+            "train.seed" if is_full_batch && (is_table || !has_factors) => {
+                "sampled batches, and a model with classes"
+            }
+            "model.rank" if self.model.rank <= Some(0) => "a stored run that has a rank",
+            "train.beta2" if self.train.optimizer == OptimizerKind::Sgd => "Adam",
+            "train.hold" if self.train.schedule == Schedule::Constant => "a schedule that falls",
+            "train.kernels" if self.train.device != DeviceKind::Cpu => "the CPU",
+            _ => return None,
+        })
+    }
+}
+
+/// What `value` should have been, if it is not that.
+fn unmet_expectation(key: &str, value: &Value) -> Option<&'static str> {
+    let number = match value {
+        Value::Integer(whole) => *whole as f64,
+        Value::Float(number) => *number,
+        Value::Array(paths) => return paths.contains(&"".into()).then_some("a list of paths"),
+        other => return (other.as_str() == Some("")).then_some("a string that is not empty"),
+    };
+    let (range, words) = range_of(key)?;
+    (!range.contains(&number)).then_some(words)
+}
+
+fn with_defaults(asked: &Values, corpus: Option<CorpusSize>) -> Config {
+    let mut values = Settings::defaults().values();
+    values.extend(asked.clone());
+    let tuned = tuned_defaults(&typed(&values).expect("they were settings"), corpus);
+    for (key, value) in tuned.values() {
+        values.entry(key).or_insert(value);
+    }
+    typed(&values).expect("every setting has a default")
+}
+
+impl Default for DataConfig {
+    fn default() -> Self {
+        toml::Table::try_from(Settings::defaults().data)
+            .ok()
+            .and_then(|table| table.try_into().ok())
+            .expect("each has a fixed default")
     }
 }

@@ -1,13 +1,15 @@
-//! The training defaults. They were chosen on validation text: see `docs/benchmarks.md`.
+//! The defaults that follow the model and the corpus. They were chosen on validation text.
 
-use super::{BatchSize, ModelConfig, ModelKind, OptimizerKind, TokenizerKind};
+use super::choices::{BatchSize, ModelKind, OptimizerKind, TokenizerKind};
+use super::keys::Settings;
 
-/// The settings whose defaults follow from other settings, or from the corpus.
-pub(super) const TUNED_KEYS: [&str; 13] = [
+/// The settings that [`tuned_defaults`] gives a value.
+pub(crate) const TUNED_KEYS: [&str; 14] = [
     "tokenizer.vocab_size",
     "model.classes",
     "train.steps",
     "train.eval_every",
+    "train.optimizer",
     "train.learning_rate",
     "train.factor_learning_rate",
     "train.hold",
@@ -27,123 +29,123 @@ pub(crate) struct CorpusSize {
     pub vocab_size: usize,
 }
 
-pub(super) struct Tuned {
-    pub steps: u64,
-    pub learning_rate: f64,
-    /// The factors' rate, as a share of `learning_rate`. Slow factors overfit less.
-    pub factor_rate_share: f64,
-    pub hold: f64,
-    pub momentum: f64,
-    pub beta2: f64,
-    pub discount: f64,
-    pub pair_penalty: f64,
-    pub bias_penalty: f64,
-    pub factor_penalty: f64,
+#[derive(Clone, Copy)]
+struct Tuned {
+    /// For a large corpus. Where steps are cheap, there are more.
+    steps: u64,
+    /// For up to 100 steps. More have a lower rate, which keeps the loss from bouncing.
+    learning_rate: f64,
+    /// The factors' rate, as a share of `learning_rate`.
+    factor_rate_share: f64,
+    hold: f64,
+    /// Adam's two. A full batch has no noise to average away, so its memory can be short.
+    betas: [f64; 2],
+    discount: f64,
+    /// On the pair weights, the biases and the factors.
+    penalties: [f64; 3],
 }
 
-/// A full batch has no noise to average away, so Adam can have a high rate and a short memory.
-const SPARSE: Tuned = Tuned {
+const NEWTON: Tuned = Tuned {
+    steps: 40,
+    learning_rate: 0.72,
+    factor_rate_share: 1.2,
+    hold: 0.8,
+    betas: [0.8, 0.65],
+    discount: 0.93,
+    penalties: [0.016, 0.085, 0.5],
+};
+
+const NEWTON_WITHOUT_CLASSES: Tuned =
+    Tuned { steps: 30, discount: 0.5, penalties: [0.035, 0.07, 0.0], ..NEWTON };
+
+const ADAM: Tuned = Tuned {
     steps: 60,
+    learning_rate: 1.0,
+    factor_rate_share: 0.8,
+    hold: 0.1,
+    betas: [0.75, 0.75],
+    discount: 0.75,
+    penalties: [0.025, 0.04, 0.35],
+};
+
+const ADAM_WITHOUT_CLASSES: Tuned = Tuned {
     learning_rate: 1.5,
-    factor_rate_share: 0.03125,
     hold: 0.3,
-    momentum: 0.7,
-    beta2: 0.85,
+    betas: [0.7, 0.85],
     discount: 0.5,
-    pair_penalty: 0.035,
-    bias_penalty: 0.07,
-    factor_penalty: 0.0,
+    penalties: [0.035, 0.07, 0.0],
+    ..ADAM
 };
 
 const TABLE: Tuned = Tuned {
     steps: 150,
     learning_rate: 0.3,
     discount: 0.0,
-    pair_penalty: 0.0,
-    bias_penalty: 0.0,
-    ..SPARSE
+    penalties: [0.0; 3],
+    ..ADAM_WITHOUT_CLASSES
 };
 
-/// The factors explain much of what pair weights would, so those are held tighter.
-const LOW_RANK: Tuned = Tuned {
-    steps: 50,
-    momentum: 0.6,
-    discount: 0.6,
-    pair_penalty: 0.08,
-    bias_penalty: 0.12,
-    factor_penalty: 1.8,
-    ..SPARSE
-};
+/// The defaults that suit what is `asked` for, which has its fixed defaults already.
+pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Settings {
+    let is_table = asked.model.kind == Some(ModelKind::Table);
+    let is_full_batch = asked.train.batch_size == Some(BatchSize::Full);
+    let classes = asked.model.classes.unwrap_or(if is_table { 0 } else { 32 });
+    let best_optimizer =
+        if is_full_batch && !is_table { OptimizerKind::Newton } else { OptimizerKind::Adam };
+    let optimizer = asked.train.optimizer.unwrap_or(best_optimizer);
 
-/// Letters leave factors little to overfit, so here they learn faster and for longer.
-const LOW_RANK_LETTERS: Tuned = Tuned {
-    steps: 400,
-    learning_rate: 0.75,
-    factor_rate_share: 0.125,
-    momentum: 0.9,
-    discount: 0.4,
-    pair_penalty: 0.04,
-    bias_penalty: 0.12,
-    factor_penalty: 1.0,
-    ..SPARSE
-};
-
-/// For a large corpus. A small one has more steps, at a lower rate.
-const CLASSES: Tuned = Tuned {
-    steps: 60,
-    learning_rate: 1.0,
-    factor_rate_share: 0.8,
-    hold: 0.1,
-    momentum: 0.75,
-    beta2: 0.75,
-    discount: 0.75,
-    pair_penalty: 0.025,
-    bias_penalty: 0.04,
-    factor_penalty: 0.35,
-};
-
-impl Tuned {
-    /// Where steps are cheap there are more of them, for about a tenth of a second. Past 100
-    /// steps the rate is lowered in proportion, which keeps the loss from bouncing.
-    fn for_classes(corpus: Option<CorpusSize>, asked_steps: Option<u64>) -> Self {
-        // A token that training saw costs as much as 25 pairs, and any other as much as one.
-        let cost = |size: CorpusSize| size.distinct_pairs + 24 * size.inputs + size.vocab_size;
-        let extra = corpus.map_or(0, |size| 12_500_000 / cost(size).max(1));
-        let steps = asked_steps.unwrap_or((CLASSES.steps + extra as u64).min(500));
-        Self { steps, learning_rate: (100.0 / steps as f64).min(CLASSES.learning_rate), ..CLASSES }
-    }
-
-    pub fn new(
-        tokens: TokenizerKind,
-        model: &ModelConfig,
-        optimizer: OptimizerKind,
-        batch: BatchSize,
-        corpus: Option<CorpusSize>,
-        asked_steps: Option<u64>,
-    ) -> Self {
-        // Letters have huge counts, which take longer to fit closely, and few pairs, which makes
-        // steps cheap.
-        let are_letters = matches!(tokens, TokenizerKind::Char | TokenizerKind::Byte);
-        let full_batch = match (model.kind, model.rank) {
-            (ModelKind::Table, _) => TABLE,
-            (ModelKind::Sparse, 0) if model.classes > 0 => Self::for_classes(corpus, asked_steps),
-            (ModelKind::Sparse, 0) if are_letters => Self { steps: 200, ..SPARSE },
-            (ModelKind::Sparse, 0) => SPARSE,
-            (ModelKind::Sparse, _) if are_letters => LOW_RANK_LETTERS,
-            (ModelKind::Sparse, _) => LOW_RANK,
-        };
-        let patient = Self {
+    let mut tuned = match (optimizer, classes) {
+        _ if is_table => TABLE,
+        (OptimizerKind::Newton, 0) => NEWTON_WITHOUT_CLASSES,
+        (OptimizerKind::Newton, _) => NEWTON,
+        (_, 0) => ADAM_WITHOUT_CLASSES,
+        _ => ADAM,
+    };
+    if optimizer == OptimizerKind::Sgd || !is_full_batch {
+        // A rare pair's gradient is tiny or seldom sampled, so the running means must be long.
+        let learning_rate = if optimizer == OptimizerKind::Sgd { 4.0 } else { 0.1 };
+        tuned = Tuned {
             steps: 2000,
+            learning_rate,
             factor_rate_share: 0.25,
-            momentum: 0.9,
-            beta2: 0.999,
-            ..full_batch
+            betas: [0.9, 0.999],
+            ..tuned
         };
-        match (optimizer, batch) {
-            (OptimizerKind::Adam, BatchSize::Full) => full_batch,
-            // A rare pair turns up once in many batches, so the running means must be long.
-            (OptimizerKind::Adam, BatchSize::Pairs(_)) => Self { learning_rate: 0.1, ..patient },
-            (OptimizerKind::Sgd, _) => Self { learning_rate: 4.0, ..patient },
-        }
+    } else if !is_table {
+        tuned.steps += corpus.map_or(0, affordable_steps);
+        let steps = asked.train.steps.unwrap_or(tuned.steps);
+        tuned.learning_rate *= (100.0 / steps as f64).min(1.0);
     }
+
+    let mut defaults = Settings::default();
+    defaults.tokenizer.vocab_size =
+        (asked.tokenizer.kind == Some(TokenizerKind::Bpe)).then_some(4096);
+    defaults.model.classes = Some(classes);
+    let train = &mut defaults.train;
+    let learning_rate = asked.train.learning_rate.unwrap_or(tuned.learning_rate);
+    train.steps = Some(tuned.steps);
+    // Where steps are dear, so are evaluations.
+    train.eval_every = Some(
+        asked
+            .train
+            .steps
+            .unwrap_or(tuned.steps)
+            .div_ceil(10)
+            .max(if corpus.is_some_and(|size| affordable_steps(size) < 30) { 5 } else { 1 }),
+    );
+    train.optimizer = Some(optimizer);
+    train.learning_rate = Some(learning_rate);
+    train.factor_learning_rate = Some(learning_rate * tuned.factor_rate_share);
+    train.hold = Some(tuned.hold);
+    [train.momentum, train.beta2] = tuned.betas.map(Some);
+    train.discount = Some(tuned.discount);
+    [train.pair_penalty, train.bias_penalty, train.factor_penalty] = tuned.penalties.map(Some);
+    defaults
+}
+
+/// How many further steps take a few hundredths of a second.
+fn affordable_steps(size: CorpusSize) -> u64 {
+    // A token that training saw costs as much as 25 pairs, and any other as much as one.
+    let cost = size.distinct_pairs + 24 * size.inputs + size.vocab_size;
+    (5_000_000 / cost.max(1)).min(300) as u64
 }

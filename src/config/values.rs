@@ -1,159 +1,44 @@
-//! The types of the settings that are not plain numbers or text.
+//! Settings as a flat map from dotted keys to TOML values, in which they are merged and compared.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-/// Declares a setting that is one of a few lower-case words.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(rename_all = "lowercase")]
-        #[non_exhaustive]
-        pub enum $name { $($(#[$variant_doc])* $variant,)+ }
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-                self.serialize(formatter)
-            }
+/// Values by dotted key, such as `train.steps`.
+pub type Values = BTreeMap<String, Value>;
+
+/// The values of `settings` that are set. TOML cannot hold a path that is not Unicode, or a whole
+/// number past 2^63.
+pub fn flattened(settings: &impl Serialize) -> Result<Values, toml::ser::Error> {
+    let mut values = Values::new();
+    for (name, entry) in Table::try_from(settings)? {
+        match entry {
+            Value::Table(table) => values
+                .extend(table.into_iter().map(|(key, value)| (format!("{name}.{key}"), value))),
+            stray => values.extend([(name, stray)]),
         }
-    };
-}
-
-choice! {
-    /// What a corpus's files hold.
-    Format {
-        /// Whatever each one's extension says.
-        Auto,
-        /// Plain text.
-        Text,
-        /// JSON records: one a line, or one array of them.
-        Jsonl,
-        /// A header row, and a document in each row after it.
-        Csv,
-        /// A Parquet table.
-        Parquet,
-        /// Little-endian token IDs of two bytes.
-        U16,
-        /// The same, of four.
-        U32,
-        /// A NumPy array of token IDs.
-        Npy,
     }
+    Ok(values)
 }
 
-choice! {
-    /// What a document is, in a plain text file.
-    Document {
-        /// Nothing: the file is running text.
-        File,
-        /// Each line.
-        Line,
+/// The struct that has these `values`.
+pub fn typed<T: DeserializeOwned>(values: &Values) -> Result<T, toml::de::Error> {
+    let mut tables = BTreeMap::<&str, Table>::new();
+    for (key, value) in values {
+        let (table, name) = key.split_once('.').unwrap_or((key, ""));
+        tables.entry(table).or_default().insert(name.into(), value.clone());
     }
+    Value::from(tables).try_into()
 }
 
-choice! {
-    /// How text is dealt to the splits.
-    SplitMethod {
-        /// By position, in short shuffled rounds.
-        Shuffled,
-        /// Training first, then validation, then test.
-        Contiguous,
-        /// By a hash of each document, so that copies stay together.
-        Grouped,
-    }
-}
-
-choice! {
-    /// What a token is.
-    TokenizerKind {
-        /// A Unicode character.
-        Char,
-        /// A byte of UTF-8.
-        Byte,
-        /// What stands between white space.
-        Word,
-        /// A byte-pair merge, learned from the training text.
-        Bpe,
-        /// Whatever an existing tokenizer.json says.
-        Pretrained,
-    }
-}
-
-choice! {
-    /// Where the logit of token j after token i comes from.
-    ModelKind {
-        /// One weight for each of the V x V pairs.
-        Table,
-        /// A bias for each token and a weight for each seen pair.
-        Sparse,
-    }
-}
-
-choice! {
-    /// The update rule.
-    OptimizerKind {
-        /// Kingma and Ba, 2015.
-        Adam,
-        /// Gradient descent with momentum.
-        Sgd,
-    }
-}
-
-choice! {
-    /// How the learning rate falls towards the last step.
-    Schedule {
-        /// In a straight line, to zero.
-        Linear,
-        /// Along half a cosine, to zero.
-        Cosine,
-        /// It does not.
-        Constant,
-    }
-}
-
-choice! {
-    /// Where the tensors live.
-    DeviceKind {
-        /// All cores.
-        Cpu,
-        /// The first NVIDIA GPU. Needs the cargo feature `cuda`.
-        Cuda,
-    }
-}
-
-/// The pairs behind one step.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum BatchSize {
-    /// The whole training split.
-    Full,
-    /// This many pairs, drawn with replacement.
-    #[serde(untagged)]
-    Pairs(u64),
-}
-
-/// A text encoding. It is made from a WHATWG label: `Encoding::try_from("latin1".to_owned())`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Encoding(pub(crate) &'static encoding_rs::Encoding);
-
-impl Encoding {
-    /// The default.
-    pub const UTF_8: Self = Self(&encoding_rs::UTF_8_INIT);
-}
-
-impl TryFrom<String> for Encoding {
-    type Error = &'static str;
-
-    fn try_from(label: String) -> Result<Self, Self::Error> {
-        let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-        encoding.map(Self).ok_or("not a WHATWG label")
-    }
-}
-
-impl From<Encoding> for String {
-    fn from(encoding: Encoding) -> Self {
-        encoding.0.name().to_lowercase()
+/// A value, for a message.
+pub fn in_words(value: Option<&Value>) -> String {
+    match value {
+        None => "unset".into(),
+        // TOML would write 1e38 with all its digits.
+        Some(Value::Float(number)) => format!("{number:?}"),
+        Some(other) => other.to_string(),
     }
 }

@@ -8,11 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use flate2::bufread::GzDecoder;
+use xxhash_rust::xxh3::Xxh3;
 
-use super::files::Content;
-use super::{CHUNK_BYTES, CorpusFile};
+use super::chunk::CHUNK_BYTES;
+use super::news::{Listener, Reading};
+use super::source::{CorpusFile, Storage};
 use crate::config::built_in_corpus;
 use crate::error::{Error, Result};
+use crate::support::display::hex;
 
 /// xz's presets need 65 MB at most. A header that asks for over 2 GB is damaged.
 const MOST_XZ_KILOBYTES: u32 = 2 << 20;
@@ -41,56 +44,98 @@ pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
     (extension(&path.with_extension("")), Some(compression))
 }
 
-/// An open file.
+/// An open file. It hashes what is read from it.
 pub(super) struct Bytes {
-    pub stream: Stream,
-    pub is_decompressed: bool,
+    stream: Stream,
+    /// What it starts with on the disk.
+    pub start: Vec<u8>,
     /// How much of it has been read from the disk.
     pub read_so_far: Arc<AtomicU64>,
+    is_as_on_disk: bool,
+    hasher: Xxh3,
 }
 
-/// Opens `file`. Unless it is `surely_text`, a Git LFS pointer is refused.
-pub(super) fn open(file: &CorpusFile, surely_text: bool) -> Result<Bytes> {
-    let (path, read_so_far) = (&file.path, Arc::<AtomicU64>::default());
-    let failed = || Error::io("read", path);
-    let stream: Stream = match (&file.content, built_in_corpus(path)) {
-        (Content::Text(bytes) | Content::Ids(bytes), _) => Box::new(Cursor::new(bytes.clone())),
-        (Content::StandardInput, _) => Box::new(io::stdin()),
-        (Content::Spooled(spool), _) => {
-            let mut spool = spool.try_clone().map_err(failed())?;
-            spool.rewind().map_err(failed())?;
-            Box::new(spool)
-        }
-        (_, Some(bytes)) => Box::new(bytes),
-        _ => Box::new(File::open(path).map_err(failed())?),
-    };
-    let mut on_disk =
-        BufReader::with_capacity(CHUNK_BYTES / 4, Counting(stream, read_so_far.clone()));
-
-    let (start, compression) = (on_disk.fill_buf().map_err(failed())?, extensions(path).1);
-    if start.starts_with(b"version https://git-lfs.github.com/spec/") && !surely_text {
-        return Err(Error::input(
-            path,
-            "this is a Git LFS pointer, and not the file: fetch that with `git lfs pull`",
-        ));
+impl Bytes {
+    pub fn open(file: &CorpusFile) -> Result<Self> {
+        let failed = || Error::io("read", &file.path);
+        let stream: Stream = match (&file.storage, built_in_corpus(&file.path)) {
+            (Storage::Text(bytes) | Storage::Ids(bytes), _) => Box::new(Cursor::new(bytes.clone())),
+            (Storage::Documents(_), _) => Box::new(io::empty()),
+            (Storage::StandardInput, _) => Box::new(io::stdin()),
+            (Storage::Spooled(spool), _) => {
+                Box::new((&**spool).rewind().map(|()| spool.clone()).map_err(failed())?)
+            }
+            (Storage::AtPath, Some(bytes)) => Box::new(bytes),
+            (Storage::AtPath, None) => Box::new(File::open(&file.path).map_err(failed())?),
+        };
+        let read_so_far = Arc::<AtomicU64>::default();
+        let mut on_disk =
+            BufReader::with_capacity(CHUNK_BYTES / 4, Counting(stream, read_so_far.clone()));
+        let start = on_disk.fill_buf().map_err(failed())?.to_vec();
+        // Spark and pandas name a Parquet file after the compression that is inside it.
+        let compression = extensions(&file.path).1.filter(|_| !start.starts_with(b"PAR1"));
+        let stream: Stream = match compression {
+            None => Box::new(on_disk),
+            Some(Compression::Gzip) => ReadAhead::boxed(Members(Some(GzDecoder::new(on_disk)))),
+            Some(Compression::Bzip2) => {
+                ReadAhead::boxed(bzip2::bufread::MultiBzDecoder::new(on_disk))
+            }
+            Some(Compression::Xz) => ReadAhead::boxed(lzma_rust2::XzReader::new_mem_limit(
+                on_disk,
+                true,
+                MOST_XZ_KILOBYTES,
+            )),
+            Some(Compression::Zstd) => {
+                let mut decoder = zstd::Decoder::with_buffer(on_disk).map_err(failed())?;
+                // Large corpora are often packed with `zstd --long=31`.
+                decoder.window_log_max(31).map_err(failed())?;
+                ReadAhead::boxed(decoder)
+            }
+        };
+        let is_as_on_disk =
+            compression.is_none() && matches!(file.storage, Storage::AtPath) && file.path.is_file();
+        Ok(Self { stream, start, read_so_far, is_as_on_disk, hasher: Xxh3::new() })
     }
-    // Spark and pandas name a Parquet file after the compression that is inside it.
-    let compression = compression.filter(|_| !start.starts_with(b"PAR1"));
-    let stream: Stream = match compression {
-        None => Box::new(on_disk),
-        Some(Compression::Gzip) => Box::new(Members(Some(GzDecoder::new(on_disk)))),
-        Some(Compression::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(on_disk)),
-        Some(Compression::Xz) => {
-            Box::new(lzma_rust2::XzReader::new_mem_limit(on_disk, true, MOST_XZ_KILOBYTES))
+
+    /// Counts `bytes` as read.
+    pub fn note(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+        self.read_so_far.fetch_add(bytes.len() as u64, Relaxed);
+    }
+
+    /// The file itself, or else a temporary copy of the stream.
+    pub fn seekable(&mut self, path: &Path) -> Result<File> {
+        if self.is_as_on_disk {
+            return File::open(path).map_err(Error::io("read", path));
         }
-        Some(Compression::Zstd) => {
-            let mut decoder = zstd::Decoder::with_buffer(on_disk).map_err(failed())?;
-            // Large corpora are often packed with `zstd --long=31`.
-            decoder.window_log_max(31).map_err(failed())?;
-            Box::new(decoder)
-        }
-    };
-    Ok(Bytes { stream, is_decompressed: compression.is_some(), read_so_far })
+        let mut copy = tempfile::tempfile().map_err(Error::io("unpack", path))?;
+        io::copy(self, &mut copy).map_err(|cause| unreadable(path, cause))?;
+        Ok(copy)
+    }
+
+    /// XXH3-128 of all of it, read or not.
+    pub fn fingerprint(mut self, path: &Path) -> Result<String> {
+        io::copy(&mut self, &mut io::sink()).map_err(|cause| unreadable(path, cause))?;
+        Ok(hex(self.hasher.digest128()))
+    }
+}
+
+impl Read for Bytes {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer).inspect(|&length| self.hasher.update(&buffer[..length]))
+    }
+}
+
+/// The fingerprint of the file at `path`, without parsing it.
+pub(crate) fn fingerprint_at(path: &Path, listener: Listener) -> Result<String> {
+    let file = CorpusFile::at(path)?;
+    if file.bytes > CHUNK_BYTES as u64 || file.bytes == 0 {
+        return super::news::stoppable(listener, "checking the corpus", move || {
+            Bytes::open(&file)?.fingerprint(&file.path)
+        });
+    }
+    listener(Reading::Working("checking the corpus"))?;
+    Bytes::open(&file)?.fingerprint(path)
 }
 
 /// The system's errors carry a code. Those without one come from a decompressor.
@@ -133,7 +178,7 @@ impl<R: BufRead> Read for Members<R> {
 }
 
 /// A stream that is read on a thread of its own, so that unpacking and parsing share the work.
-pub(super) struct ReadAhead {
+struct ReadAhead {
     /// An empty buffer is the end.
     buffers: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,
@@ -141,7 +186,7 @@ pub(super) struct ReadAhead {
 }
 
 impl ReadAhead {
-    pub fn new(mut stream: Stream) -> Self {
+    fn boxed(mut stream: impl Read + Send + 'static) -> Stream {
         let (sender, buffers) = sync_channel(2);
         std::thread::spawn(move || {
             loop {
@@ -153,7 +198,7 @@ impl ReadAhead {
                 }
             }
         });
-        Self { buffers, current: Cursor::default(), has_ended: false }
+        Box::new(Self { buffers, current: Cursor::default(), has_ended: false })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Remembers which split each long document went to, so that its copies follow it.
 
-use super::Split;
+use super::chunk::Split;
 
 /// A shorter document, such as `ROMEO:`, is repeated by nature, and is no leak.
 pub(super) const SHORTEST_COPY: usize = 64;

@@ -1,4 +1,4 @@
-//! Which files some paths come to. A folder is read as Hugging Face's `datasets` reads it.
+//! Which files a source comes to, and which split each is for.
 
 use std::collections::HashSet;
 use std::io;
@@ -6,71 +6,76 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Listener, Reading, Split};
+use super::chunk::Split;
+use super::source::{CorpusFile, Source};
 use crate::config::DataConfig;
-use crate::error::{Error, Result};
-use crate::run_files::{MARKER, is_run_file};
+use crate::error::{Error, Result, Warning};
+use crate::support::run_files::{MARKER, is_run_file};
 
 /// The files of a corpus.
 #[derive(Default)]
 pub(crate) struct Listing {
     /// Those to train on or to deal, and those of a ready-made validation and test split.
-    pub by_split: [Vec<PathBuf>; 3],
+    pub files: [Vec<CorpusFile>; 3],
     /// The cards and metadata in its folders, and their splits that other files replace.
     pub left_out: Vec<PathBuf>,
 }
 
 impl Listing {
-    /// `paths` as training text, beside the held-out files that `data` names. Those take the place
+    /// `source` as training text, beside the held-out files that `data` names. Those take the place
     /// of a dataset folder's own.
-    pub fn for_training(paths: &[PathBuf], data: &DataConfig, listener: Listener) -> Result<Self> {
+    pub fn for_training(source: &Source, data: &DataConfig) -> Result<Self> {
         let mut listing = Self::default();
-        for path in paths {
-            let files = listing.files_at(std::slice::from_ref(path), data)?;
-            let splits = if path.is_dir() && data.rules >= 2 {
-                named_splits(path, &files, listener)?
-            } else {
-                None
-            };
-            for (at, file) in files.into_iter().enumerate() {
-                listing.by_split[splits.as_ref().map_or(0, |splits| splits[at] as usize)]
-                    .push(file);
+        listing.files[0].extend(source.in_memory.clone());
+        for path in source.paths() {
+            let files = listing.texts_at(path)?;
+            let splits = named_splits(path, &files);
+            for (at, file) in files.iter().enumerate() {
+                let split = splits.as_ref().map_or(Split::Train, |splits| splits[at]);
+                listing.files[split as usize].push(CorpusFile::at(file)?);
             }
         }
         for (split, paths) in
             data.paths().into_iter().enumerate().skip(1).filter(|(_, paths)| !paths.is_empty())
         {
-            let named = listing.files_at(paths, data)?;
-            let own = std::mem::take(&mut listing.by_split[split]);
-            let kept: HashSet<_> = named.iter().collect();
-            listing.left_out.extend(own.into_iter().filter(|file| !kept.contains(file)));
-            listing.by_split[split] = named;
+            let named = listing.files_at(paths)?;
+            let kept = HashSet::<_>::from_iter(named.iter().map(|file| file.path.clone()));
+            let replaced = std::mem::replace(&mut listing.files[split], named);
+            listing.left_out.extend(
+                replaced.into_iter().map(|file| file.path).filter(|path| !kept.contains(path)),
+            );
         }
+        if listing.files[0].is_empty() { Err(Error::NoCorpus) } else { Ok(listing) }
+    }
+
+    /// `source` as test text, from end to end.
+    pub fn held_out(source: &Source) -> Result<Self> {
+        let mut listing = Self::default();
+        let mut files = listing.files_at(source.paths())?;
+        files.extend(source.in_memory.clone());
+        listing.files[Split::Test as usize] = files;
         Ok(listing)
     }
 
-    /// The files at and under `paths`, each folder in sorted order.
-    pub fn files_at(&mut self, paths: &[PathBuf], data: &DataConfig) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        for path in paths {
-            if !path.is_dir() {
-                files.push(path.clone());
-                continue;
-            }
-            let is_card = |file: &PathBuf| {
-                data.rules >= 2 && is_card(file.strip_prefix(path).unwrap_or(file))
-            };
-            let (cards, texts): (Vec<_>, Vec<_>) = walk(path)?.into_iter().partition(is_card);
-            if texts.is_empty() && path.join(MARKER).exists() {
-                return Err(Error::input(path, "this is a run's folder, and no corpus"));
-            }
-            if texts.is_empty() {
-                return Err(Error::input(path, "this folder holds no files to read"));
-            }
-            files.extend(texts);
-            self.left_out.extend(cards);
+    pub fn warning(&self) -> Option<Warning> {
+        (!self.left_out.is_empty()).then(|| Warning::LeftOut(self.left_out.clone()))
+    }
+
+    fn files_at(&mut self, paths: &[PathBuf]) -> Result<Vec<CorpusFile>> {
+        let texts = paths.iter().map(|path| self.texts_at(path)).collect::<Result<Vec<_>>>()?;
+        texts.iter().flatten().map(|path| CorpusFile::at(path)).collect()
+    }
+
+    /// The file at `path`, or those under it that are not cards.
+    fn texts_at(&mut self, path: &Path) -> Result<Vec<PathBuf>> {
+        let is_card = |file: &PathBuf| file.strip_prefix(path).is_ok_and(is_card);
+        let (cards, texts): (Vec<_>, Vec<_>) = files_under(path)?.into_iter().partition(is_card);
+        self.left_out.extend(cards);
+        match (texts.is_empty(), path.join(MARKER).exists()) {
+            (true, true) => Err(Error::input(path, "this is a run's folder, and no corpus")),
+            (true, false) => Err(Error::input(path, "this folder holds no files to read")),
+            (false, _) => Ok(texts),
         }
-        Ok(files)
     }
 }
 
@@ -84,26 +89,13 @@ fn is_card(path: &Path) -> bool {
 }
 
 /// Each file's split, if every one is named for one, and there is both training and held-out text.
-fn named_splits(
-    folder: &Path,
-    files: &[PathBuf],
-    listener: Listener,
-) -> Result<Option<Vec<Split>>> {
-    let splits = Vec::from_iter(
-        files.iter().map(|file| split_named_in(file.strip_prefix(folder).unwrap_or(file))),
-    );
-    let has = |split| splits.contains(&Some(split));
-    if !(has(Split::Train) && (has(Split::Validation) || has(Split::Test))) {
-        return Ok(None);
-    }
-    if let Some(odd) = splits.iter().position(Option::is_none) {
-        listener(Reading::Notice(&format!(
-            "{} is not named for one split, so the folder is not read as a dataset, and its files \
-             named for validation or test are dealt with the rest",
-            files[odd].display()
-        )))?;
-    }
-    Ok(splits.into_iter().collect())
+fn named_splits(folder: &Path, files: &[PathBuf]) -> Option<Vec<Split>> {
+    let splits: Vec<_> = files
+        .iter()
+        .map(|file| split_named_in(file.strip_prefix(folder).ok()?))
+        .collect::<Option<_>>()?;
+    (splits.contains(&Split::Train) && splits.iter().any(|&split| split != Split::Train))
+        .then_some(splits)
 }
 
 /// The one split that is a whole word of `path`.
@@ -118,16 +110,19 @@ fn split_named_in(path: &Path) -> Option<Split> {
     named.next().filter(|&first| named.all(|other| other == first))
 }
 
-/// Without hidden files, and without the files of any run.
-fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
+/// The file at `path`, or those under it in sorted order, without hidden files and those of any run.
+pub(crate) fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
     let is_hidden = |path: &Path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     };
     let is_corpus = |entry: &DirEntry| {
         entry.depth() == 0 || !(is_hidden(entry.path()) || is_run_file(entry.path()))
     };
-    let mut paths = Vec::new();
-    for entry in WalkDir::new(folder)
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path)
         .follow_links(true)
         .sort_by_file_name()
         .into_iter()
@@ -135,11 +130,11 @@ fn walk(folder: &Path) -> Result<Vec<PathBuf>> {
     {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) => paths.push(entry.into_path()),
+            Ok(entry) => files.push(entry.into_path()),
             // Editors leave hidden links that lead nowhere, and those fail before they are filtered.
             Err(error) if error.path().is_some_and(is_hidden) => {}
-            Err(error) => return Err(Error::io("read", folder)(io::Error::other(error))),
+            Err(error) => return Err(Error::io("read", path)(io::Error::other(error))),
         }
     }
-    Ok(paths)
+    Ok(files)
 }

@@ -1,18 +1,23 @@
 //! Where a corpus comes from, and what is remembered of it.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::CorpusFile;
-use super::files::Content;
+use super::chunk::Split;
+use super::news::{Listener, stoppable};
+use crate::config::{STANDARD_INPUT, built_in_corpus};
+use crate::error::{Error, Result, Warning};
 
 /// Text to train on, or to evaluate.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     paths: Vec<PathBuf>,
-    in_memory: Option<Content>,
+    pub(crate) in_memory: Option<CorpusFile>,
 }
 
 impl Source {
@@ -23,52 +28,187 @@ impl Source {
 
     /// Documents in memory, read as the records of a file are.
     pub fn documents(texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::of(Content::Documents(Arc::new(texts.into_iter().map(Into::into).collect())))
+        let texts: Arc<[String]> = texts.into_iter().map(Into::into).collect();
+        CorpusFile::in_memory(texts.iter().map(String::len).sum(), Storage::Documents(texts)).into()
     }
 
     /// One text in memory, read as a plain file is.
     pub fn text(text: impl AsRef<str>) -> Self {
-        Self::of(Content::Text(text.as_ref().as_bytes().into()))
+        CorpusFile::of_text(text.as_ref()).into()
     }
 
-    /// Running token IDs in memory, of the tokenizer that `tokenizer.source` names.
+    /// Running token IDs in memory.
     pub fn ids(ids: &[u32]) -> Self {
-        Self::of(Content::Ids(bytemuck::cast_slice::<_, u8>(ids).into()))
-    }
-
-    fn of(content: Content) -> Self {
-        Self { paths: Vec::new(), in_memory: Some(content) }
+        CorpusFile::in_memory(
+            4 * ids.len(),
+            Storage::Ids(bytemuck::cast_slice::<_, u8>(ids).into()),
+        )
+        .into()
     }
 
     /// The files and folders that it names.
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
     }
+}
 
-    /// What it has in memory, as a file.
-    pub(super) fn in_memory(self) -> Option<CorpusFile> {
-        self.in_memory.map(CorpusFile::in_memory)
+/// One file of a corpus, or what stands in its place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CorpusFile {
+    /// Where it was.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// Its size on disk.
+    pub bytes: u64,
+    /// XXH3-128 of its bytes once decompressed. It is known once the file has been read.
+    pub fingerprint: String,
+    /// What reading it met and mended.
+    #[serde(skip)]
+    pub(crate) mended: Mended,
+    #[serde(skip)]
+    modified: Option<SystemTime>,
+    #[serde(skip)]
+    pub(super) storage: Storage,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mended {
+    pub skipped_records: u64,
+    /// Those of plain text that is read a line at a time.
+    pub blank_lines: u64,
+    pub replaced_surrogates: u64,
+}
+
+/// Where a [`CorpusFile`] is read from.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Storage {
+    #[default]
+    AtPath,
+    /// As it comes, and so only once.
+    StandardInput,
+    /// A copy of standard input, in a file that has no name.
+    Spooled(Arc<File>),
+    /// UTF-8.
+    Text(Arc<[u8]>),
+    /// Little-endian u32s.
+    Ids(Arc<[u8]>),
+    Documents(Arc<[String]>),
+}
+
+impl From<CorpusFile> for Source {
+    fn from(file: CorpusFile) -> Self {
+        Self { paths: Vec::new(), in_memory: Some(file) }
     }
 }
 
-/// What a corpus was made of. A run stores it, so a field that came after format 1 has a default.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl CorpusFile {
+    fn in_memory(bytes: usize, storage: Storage) -> Self {
+        Self { path: "the text".into(), bytes: bytes as u64, storage, ..Self::default() }
+    }
+
+    pub(crate) fn of_text(text: &str) -> Self {
+        Self::in_memory(text.len(), Storage::Text(text.as_bytes().into()))
+    }
+
+    /// The file or the pipe at `path`.
+    pub(crate) fn at(path: &Path) -> Result<Self> {
+        let mut file = Self { path: path.into(), ..Self::default() };
+        if path == STANDARD_INPUT {
+            file.path = "standard input".into();
+            file.storage = Storage::StandardInput;
+        } else if let Some(bytes) = built_in_corpus(path) {
+            file.bytes = bytes.len() as u64;
+        } else {
+            let metadata = path.metadata().map_err(Error::io("read", path))?;
+            file.bytes = metadata.len();
+            file.modified = metadata.modified().ok();
+        }
+        Ok(file)
+    }
+
+    /// Its path as the user gave it.
+    pub(crate) fn given_path(&self) -> &Path {
+        if let Storage::StandardInput = self.storage { STANDARD_INPUT.as_ref() } else { &self.path }
+    }
+
+    /// Makes sure that it can be read any number of times.
+    pub(super) fn make_rereadable(&mut self, listener: Listener) -> Result<()> {
+        if self.modified.is_some() && !self.path.is_file() {
+            let problem = "a corpus is read more than once, so it cannot be a pipe or a device: save it \
+                           to a file, or pipe it in and give - as its name";
+            return Err(Error::input(&self.path, problem));
+        }
+        if let Storage::StandardInput = self.storage {
+            let spool = || {
+                let mut spool = tempfile::tempfile()?;
+                Ok((io::copy(&mut io::stdin(), &mut spool)?, Storage::Spooled(spool.into())))
+            };
+            let failed = Error::io("keep a copy of standard input in", std::env::temp_dir());
+            (self.bytes, self.storage) =
+                stoppable(listener, "reading standard input", move || spool().map_err(failed))?;
+        }
+        Ok(())
+    }
+
+    /// The passes over a corpus must all see the same text.
+    pub(super) fn check_unchanged(&self) -> Result<()> {
+        let now = self.modified.map(|_| Self::at(&self.path)).transpose()?;
+        if now.is_some_and(|now| now.bytes != self.bytes || now.modified != self.modified) {
+            return Err(Error::input(
+                &self.path,
+                "this file changed while it was being read: try again once it is complete",
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn exists(path: &Path) -> bool {
+    built_in_corpus(path).is_some() || path != STANDARD_INPUT && path.exists()
+}
+
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
+}
+
+/// What a corpus was made of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
     /// The files that were trained on or dealt, and those of a ready-made validation and test split.
     pub files: [Vec<CorpusFile>; 3],
-    /// The files in its folders that were not read, such as cards and metadata.
-    #[serde(default)]
+    /// The files that were not read: cards and metadata in its folders, and copies.
     pub left_out: Vec<String>,
     /// How many records were null or empty.
     pub skipped_records: u64,
     /// How many halves of surrogate pairs in JSON became U+FFFD.
-    #[serde(default)]
     pub replaced_surrogates: u64,
-    /// How many long documents were copies of earlier ones, and were kept in their splits.
-    #[serde(default)]
+    /// How many long documents were copies of earlier ones.
     pub copies: u64,
-    /// Whether the corpus was so large that copies of training documents went uncounted.
-    #[serde(default)]
+    /// Whether the corpus was so large that some copies went uncounted.
     pub has_uncounted_copies: bool,
+}
+
+impl Provenance {
+    /// What reading skipped or mended.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let skipped =
+            (self.skipped_records > 0).then_some(Warning::SkippedRecords(self.skipped_records));
+        let replaced = (self.replaced_surrogates > 0)
+            .then_some(Warning::ReplacedSurrogates(self.replaced_surrogates));
+        skipped.into_iter().chain(replaced).collect()
+    }
+
+    /// A warning for each of `files` that was also a file of the split `role`.
+    pub(crate) fn leaks(&self, role: Split, files: &[CorpusFile]) -> Vec<Warning> {
+        let known = std::collections::HashSet::<_>::from_iter(
+            self.files[role as usize].iter().map(|file| &file.fingerprint),
+        );
+        let role = if role == Split::Train { "training" } else { "validation" };
+        files
+            .iter()
+            .filter(|file| known.contains(&file.fingerprint))
+            .map(|file| Warning::Leak { file: file.path.clone(), role })
+            .collect()
+    }
 }

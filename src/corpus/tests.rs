@@ -4,44 +4,42 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::split::{Dealer, Length};
+use super::deal::{Dealer, Length};
 use super::*;
-use crate::config::SplitMethod;
+use crate::error::Result;
 use crate::testing::{config, corpus, seeded, settings};
 
 /// Each split's unbroken stretches of text.
 type Dealt = [Vec<String>; 3];
+type Spans<'a> = Vec<(Span, Content<'a>)>;
 
-fn collect(dealt: &mut Dealt, piece: Piece) -> Result<()> {
-    let texts = &mut dealt[piece.split as usize];
-    if !piece.continues {
+fn collect(dealt: &mut Dealt, span: Span, content: Content) -> Result<()> {
+    let texts = &mut dealt[span.split as usize];
+    if !span.continues {
         texts.push(String::new());
     }
-    *texts.last_mut().unwrap() += piece.text;
+    *texts.last_mut().unwrap() += content.text();
     Ok(())
 }
 
-fn deal(parts: &[Part], overrides: &[&str]) -> (Dealt, String) {
-    let (data, mut length) = (config(overrides).data, Length::default());
-    parts.iter().for_each(|&part| length.add(part));
-    let mut dealer = match data.split {
-        SplitMethod::Shuffled => Dealer::shuffled(&data),
-        SplitMethod::Contiguous => Dealer::contiguous(&data, length),
-        SplitMethod::Grouped => Dealer::grouped(&data),
-    };
-    let (mut dealt, mut in_order) = (Dealt::default(), String::new());
-    for &part in parts {
-        let mut emit = |piece: Piece| {
-            in_order += piece.text;
-            collect(&mut dealt, piece)
+fn deal(spans: &Spans, overrides: &[&str]) -> (Dealt, String) {
+    let mut length = Length::default();
+    spans.iter().for_each(|&(span, content)| length.add(span, content));
+    let mut dealer = Dealer::new(&config(overrides).data, length);
+    let mut dealt = Dealt::default();
+    let mut in_order = String::new();
+    for &(span, content) in spans {
+        let mut emit = |span, content: Content| {
+            in_order += content.text();
+            collect(&mut dealt, span, content)
         };
-        dealer.deal(part, &mut emit).unwrap();
+        dealer.deal(span, content, &mut emit).unwrap();
     }
     (dealt, in_order)
 }
 
-fn documents(texts: &[String]) -> Vec<Part<'_>> {
-    texts.iter().map(|text| Part::Document(Record { text, ..Record::default() })).collect()
+fn documents(texts: &[String]) -> Spans<'_> {
+    texts.iter().map(|text| (Span::record(1), Content::Text(text))).collect()
 }
 
 pub(super) fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
@@ -52,17 +50,27 @@ pub(super) fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> 
     })
 }
 
-fn running(text: &str, size: usize) -> Vec<Part<'_>> {
-    pieces(text, size).map(Part::Running).chain([Part::End]).collect()
+fn running(text: &str, size: usize) -> Spans<'_> {
+    let span = |(at, piece): (usize, _)| {
+        (
+            Span {
+                starts_text: at == 0,
+                continues: at > 0,
+                ends_text: piece == "",
+                ..Span::default()
+            },
+            Content::Text(piece),
+        )
+    };
+    pieces(text, size).chain([""]).enumerate().map(span).collect()
 }
 
 fn read(path: &Path, overrides: &[&str]) -> Result<Dealt> {
-    let data = settings(path, overrides).resolve()?.data;
     let mut dealt = Dealt::default();
-    Corpus::open(Source::files(&data.files), &data, &|_| Ok(()))?.read(
+    corpus(&settings(path, overrides).resolve()?)?.read(
         "",
         &Split::ALL,
-        &mut |piece| collect(&mut dealt, piece),
+        &mut |span, content| collect(&mut dealt, span, content),
     )?;
     Ok(dealt)
 }
@@ -190,33 +198,31 @@ fn a_file_that_changes_between_passes_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("growing.txt");
     fs::write(&path, "so far").unwrap();
-    let corpus = corpus(&settings(&path, &[]).resolve().unwrap().data);
+    let corpus = corpus(&settings(&path, &[]).resolve().unwrap()).unwrap();
     fs::write(&path, "so far, so good").unwrap();
-    let message = corpus.read("", &Split::ALL, &mut |_| Ok(())).unwrap_err().to_string();
+    let message = corpus.read("", &Split::ALL, &mut |_, _| Ok(())).unwrap_err().to_string();
     assert!(message.contains("growing.txt") && message.contains("changed"), "{message}");
 }
 
 #[test]
-fn copies_of_long_documents_share_a_split_and_are_held_out_once_in_a_large_corpus() {
+fn copies_of_long_documents_are_read_once_in_a_large_corpus() {
     // More than the first table holds.
     let distinct = Vec::from_iter((0..300_000).map(|number| format!("{number:064}")));
-    let texts = [&distinct[..], &distinct[..]].concat();
-    let ([training, validation, test], _) = deal(&documents(&texts), &[]);
-    let held_out = HashSet::<&String>::from_iter(validation.iter().chain(&test));
-    assert_eq!(held_out.len(), validation.len() + test.len());
-    assert!(!training.iter().any(|text| held_out.contains(text)));
-    assert_eq!(training.len() / 2 + held_out.len(), distinct.len());
-    assert!([validation, test].iter().all(|split| (29_500..30_500).contains(&split.len())));
+    let copies = distinct.iter().map(|text| format!(" {text}\n"));
+    let once = deal(&documents(&distinct), &[]).0;
+    assert!(
+        deal(&documents(&Vec::from_iter(distinct.iter().cloned().chain(copies))), &[]).0 == once
+    );
+    assert_eq!(HashSet::<_>::from_iter(once.iter().flatten()).len(), distinct.len());
+    assert!(once[1..].iter().all(|split| (29_500..30_500).contains(&split.len())));
 }
 
 #[test]
-fn short_repeats_and_the_older_rules_deal_by_position_and_the_seed_changes_the_deal() {
-    let sizes = |text: &str, setting| {
-        deal(&documents(&vec![text.into(); 10]), &[setting]).0.map(|split| split.len())
-    };
-    assert_eq!(sizes(&"a".repeat(63), "data.rules=2"), [8, 1, 1]);
-    assert_eq!(sizes(&"a".repeat(64), "data.rules=2"), [10, 0, 0]);
-    assert_eq!(sizes(&"a".repeat(64), "data.rules=1"), [8, 1, 1]);
+fn short_repeats_are_dealt_by_position_and_the_seed_changes_the_deal() {
+    let sizes =
+        |text: &str| deal(&documents(&vec![text.into(); 10]), &[]).0.map(|split| split.len());
+    assert_eq!(sizes(&"a".repeat(63)), [8, 1, 1]);
+    assert_eq!(sizes(&"a".repeat(64)), [1, 0, 0]);
     let texts = Vec::from_iter((0..100).map(|number| number.to_string()));
     for method in ["data.split=shuffled", "data.split=grouped"] {
         assert_ne!(
@@ -226,28 +232,63 @@ fn short_repeats_and_the_older_rules_deal_by_position_and_the_seed_changes_the_d
     }
 }
 
-#[test]
-fn a_folder_is_a_dataset_only_if_every_file_is_named_for_one_split() {
-    let splits = |names: &[&str], setting| {
-        let folder = tempfile::tempdir().unwrap();
-        for name in names.iter().chain(&["README.md", "dataset_infos.json", "data/_SUCCESS"]) {
-            fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
-            fs::write(folder.path().join(name), "").unwrap();
-        }
-        let data = settings(folder.path(), &[setting]).resolve().unwrap().data;
-        Listing::for_training(&data.files, &data, &|_| Ok(()))
-            .unwrap()
-            .by_split
-            .map(|files| files.len())
-    };
-    let dataset = ["train/0.txt", "data/train-00001.txt", "Dev2.txt", "wiki.test.txt"];
-    assert_eq!(splits(&dataset, "data.rules=2"), [2, 1, 1]);
-    assert_eq!(splits(&dataset, "data.rules=1"), [7, 0, 0]);
-    assert_eq!(splits(&dataset, "data.test=0"), [2, 1, 1]);
-    assert_eq!(splits(&["train.txt", "test.txt"], "data.rules=2"), [1, 0, 1]);
-    for pooled in
-        [["train.py", "test_train.py"], ["train.txt", "contest.txt"], ["dev.txt", "test.txt"]]
-    {
-        assert_eq!(splits(&pooled, "data.rules=2"), [2, 0, 0]);
+/// How many files of a folder are for each split and how many are left out, or why it is refused.
+fn listed(names: &[&str], overrides: &[&str]) -> Result<[usize; 4], String> {
+    let folder = tempfile::tempdir().unwrap();
+    for name in names {
+        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs::write(folder.path().join(name), "").unwrap();
     }
+    let data = settings(folder.path(), overrides).resolve().unwrap().data;
+    let Listing { files, left_out } = Listing::for_training(&Source::files(&data.files), &data)
+        .map_err(|error| error.to_string())?;
+    Ok([files[0].len(), files[1].len(), files[2].len(), left_out.len()])
+}
+
+#[test]
+fn a_folder_with_files_named_for_training_and_for_held_out_text_is_a_dataset() {
+    let cases: [(&[&str], _); _] = [
+        (&["train/0.txt", "data/train-00001.txt", "Dev2.txt", "wiki.test.txt"], [2, 1, 1, 0]),
+        (&["train.jsonl", "eval.jsonl", "prepare.py", "meta.pkl"], [1, 0, 1, 2]),
+        (&["train.jsonl", "eval.jsonl", "test.jsonl"], [1, 1, 1, 0]),
+        (&["training.csv", "validation.csv", "evaluation.csv"], [1, 1, 1, 0]),
+        (&["train/blood_test.txt", "testing/a.txt"], [1, 0, 1, 0]),
+        (&["train.bin", "val.bin", "input.txt", "train.idx"], [1, 1, 0, 2]),
+        (&["train.py", "test_train.py", "model.py"], [3, 0, 0, 0]),
+        (&["train.txt", "contest.txt"], [2, 0, 0, 0]),
+        (&["dev.txt", "test.txt"], [2, 0, 0, 0]),
+    ];
+    for (names, expected) in cases {
+        assert_eq!(listed(names, &[]), Ok(expected), "{names:?}");
+    }
+}
+
+#[test]
+fn an_unclear_dataset_is_refused_with_the_choices_and_can_be_pooled() {
+    let cases: [(&[&str], _); _] = [
+        (&["train.txt", "test.txt", "extra.txt"], "extra.txt"),
+        (&["small/train.txt", "small/test.txt", "large/train.txt", "large/test.txt"], "small"),
+    ];
+    for (names, named) in cases {
+        assert!(
+            listed(names, &[]).is_err_and(
+                |message| message.contains(named) && message.contains("data.named_splits")
+            )
+        );
+        assert_eq!(listed(names, &["data.named_splits=false"]), Ok([names.len(), 0, 0, 0]));
+    }
+}
+
+#[test]
+fn cards_and_markers_are_whole_names() {
+    let texts = ["_9xQ.jsonl", "licensed_pilots.jsonl", "readme_dump.txt", "_posts/a.md"];
+    let cards = [
+        "README.md",
+        "LICENSE",
+        "dataset_infos.json",
+        "a/_SUCCESS",
+        "_committed_123",
+        "__pycache__/a.pyc",
+    ];
+    assert_eq!(listed(&[&texts[..], &cards].concat(), &[]), Ok([4, 0, 0, 6]));
 }

@@ -1,15 +1,14 @@
 //! The pairs behind one step: all of the training split, or a seeded sample of it.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 use rand::RngCore;
 
-use super::PairCounts;
+use super::pairs::PairCounts;
 use crate::config::BatchSize;
-use crate::random::{Stream, generator};
+use crate::support::random::{Stream, generator};
 
 /// A batch is pair counts too, divided by their sum.
 #[derive(Clone, Debug)]
@@ -41,10 +40,12 @@ impl Batch {
     pub fn dense_rows(&self, inputs: Range<usize>, device: &Device) -> candle_core::Result<Tensor> {
         let width = self.pairs.vocab_size();
         let mut dense = vec![0.0; inputs.len() * width];
-        for (row, input) in dense.chunks_mut(width).zip(inputs.clone()) {
-            self.pairs
-                .row(input)
-                .for_each(|pair| row[self.pairs.targets()[pair] as usize] = self.shares[pair]);
+        for (place, &share) in self
+            .pairs
+            .places_in_rows(inputs.clone())
+            .zip(&self.shares[self.pairs.rows(inputs.clone())])
+        {
+            dense[place as usize] = share;
         }
         Tensor::from_vec(dense, (inputs.len(), width), device)
     }
@@ -53,7 +54,7 @@ impl Batch {
 /// The batch of every step. Each depends on the seed and the step alone, so resuming replays
 /// nothing.
 pub struct Batches {
-    full: Batch,
+    full: Arc<Batch>,
     sampler: Option<PairSampler>,
 }
 
@@ -64,14 +65,14 @@ impl Batches {
             BatchSize::Full => None,
             BatchSize::Pairs(draws) => Some(PairSampler::new(pairs, draws, seed)),
         };
-        Self { full: Batch::new(pairs, pairs.counts()), sampler }
+        Self { full: Batch::new(pairs, pairs.counts()).into(), sampler }
     }
 
     /// The batch for the step after `step`.
-    pub fn at(&self, step: u64) -> Cow<'_, Batch> {
+    pub fn at(&self, step: u64) -> Arc<Batch> {
         match &self.sampler {
-            None => Cow::Borrowed(&self.full),
-            Some(sampler) => Cow::Owned(Batch::new(&self.full.pairs, &sampler.draw(step))),
+            None => self.full.clone(),
+            Some(sampler) => Arc::new(Batch::new(&self.full.pairs, &sampler.draw(step))),
         }
     }
 }

@@ -4,7 +4,7 @@
 //! Groups double in length as text comes. Once they are long, every other one is dropped instead,
 //! which bounds their memory. They depend on the text alone, and not on the tokenizer.
 
-use crate::corpus::{Chunk, Piece};
+use crate::corpus::{Chunk, Content, Span};
 
 /// There are from half this many groups to this many.
 const MOST_GROUPS: usize = 40;
@@ -32,57 +32,69 @@ pub(super) struct Grouper {
     length: u64,
     /// One in this many groups is kept.
     stride: u64,
+    bytes: u64,
 }
 
 impl Grouper {
     pub fn new() -> Self {
-        Self { groups: Vec::new(), open: GroupText::default(), length: SHORTEST_GROUP, stride: 1 }
+        Self {
+            groups: Vec::new(),
+            open: GroupText::default(),
+            length: SHORTEST_GROUP,
+            stride: 1,
+            bytes: 0,
+        }
     }
 
-    pub fn add(&mut self, mut piece: Piece) {
-        if !piece.continues && self.open.bytes >= self.length {
+    pub fn add(&mut self, mut span: Span, mut content: Content) {
+        self.bytes += content.len() as u64;
+        // Running text gets no boundaries here: a group may begin or end anywhere in it.
+        span.starts_text = span.is_record();
+        span.ends_text = span.is_record();
+        if !span.continues && self.open.bytes >= self.length {
             self.close();
         }
-        while let Some(cut) = self.cut_in(piece) {
-            self.extend(Piece { text: &piece.text[..cut], ..piece });
+        while let Some(cut) = self.cut_in(content).filter(|_| !span.is_record()) {
+            let before;
+            (before, content) = content.split_at(cut);
+            self.extend(span, before);
             self.close();
-            piece = Piece { text: &piece.text[cut..], continues: false, ..piece };
+            span.continues = false;
         }
-        self.extend(piece);
+        self.extend(span, content);
     }
 
-    pub fn finish(mut self) -> Vec<GroupText> {
-        self.groups.extend(Some(self.open).filter(|last| !last.kept.text.is_empty()));
-        self.groups
+    /// The groups, and the share of the text that they stand for.
+    pub fn finish(mut self) -> (Vec<GroupText>, f64) {
+        self.groups.extend(Some(self.open).filter(|last| last.kept.len() > 0));
+        let share =
+            self.groups.iter().map(|group| group.bytes).sum::<u64>() as f64 / self.bytes as f64;
+        (self.groups, share)
     }
 
     /// Where running text fills the open group: before white space, unless there is none nearby.
-    fn cut_in(&self, Piece { text, is_document, .. }: Piece) -> Option<usize> {
-        let at =
-            |length: u64| text.ceil_char_boundary(length.saturating_sub(self.open.bytes) as usize);
-        let (start, end) = (at(self.length), at(self.length + SHORTEST_GROUP));
-        let cut = text[start..end].find(char::is_whitespace).map_or(end, |space| start + space);
-        (cut < text.len() && !is_document).then_some(cut)
+    fn cut_in(&self, content: Content) -> Option<usize> {
+        let up_to =
+            |length: u64| content.split_at(length.saturating_sub(self.open.bytes) as usize).0;
+        let start = up_to(self.length).len();
+        let reach = up_to(self.length + SHORTEST_GROUP);
+        let space = reach.split_at(start).1.text().find(char::is_whitespace);
+        Some(space.map_or(reach.len(), |space| start + space)).filter(|&cut| cut < content.len())
     }
 
-    fn extend(&mut self, piece: Piece) {
+    fn extend(&mut self, span: Span, content: Content) {
         let kept = &mut self.open.kept;
-        let room = if kept.number.is_multiple_of(self.stride) {
-            MOST_KEPT.saturating_sub(kept.text.len())
-        } else {
-            0
-        };
-        let text = &piece.text[..piece.text.ceil_char_boundary(room)];
-        if !text.is_empty() {
-            kept.push(Piece { text, ..piece });
+        let (within_room, _) = content.split_at(MOST_KEPT.saturating_sub(kept.len()));
+        if kept.position.is_multiple_of(self.stride) && !within_room.is_empty() {
+            kept.push(span, within_room);
         }
-        self.open.bytes += piece.text.len() as u64;
+        self.open.bytes += content.len() as u64;
     }
 
     fn close(&mut self) {
         let mut full = std::mem::take(&mut self.open);
-        self.open.kept.number = full.kept.number + 1;
-        if !full.kept.text.is_empty() {
+        self.open.kept.position = full.kept.position + 1;
+        if full.kept.len() > 0 {
             full.kept.text.shrink_to_fit();
             self.groups.push(full);
         }
@@ -94,15 +106,18 @@ impl Grouper {
         // The margin is for groups that have run on to the end of a document.
         if self.stride > 1 || 3 * mean_length > 2 * LONGEST_DOUBLED {
             self.stride *= 2;
-            return self.groups.retain(|group| group.kept.number.is_multiple_of(self.stride));
+            return self.groups.retain(|group| group.kept.position.is_multiple_of(self.stride));
         }
         let halves = std::mem::take(&mut self.groups);
-        for (number, pair) in (0..).zip(halves.chunks(2)) {
-            let mut kept = Chunk { number, ..Chunk::default() };
-            pair.iter().flat_map(|half| half.kept.pieces()).for_each(|piece| kept.push(piece));
+        for (position, pair) in (0..).zip(halves.chunks(2)) {
+            let mut kept = Chunk::default();
+            kept.position = position;
+            for (span, content) in pair.iter().flat_map(|half| half.kept.spans()) {
+                kept.push(Span { continues: false, ..span }, content);
+            }
             kept.text.shrink_to_fit();
             self.groups.push(GroupText { kept, bytes: pair.iter().map(|half| half.bytes).sum() });
         }
-        (self.open.kept.number, self.length) = (self.groups.len() as u64, 2 * mean_length);
+        (self.open.kept.position, self.length) = (self.groups.len() as u64, 2 * mean_length);
     }
 }

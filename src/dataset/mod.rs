@@ -4,93 +4,20 @@
 //! `[8, 9]`. A bigram's loss depends only on how often each such pair occurs, so the pairs are
 //! counted once, and everything after this module works on the counts.
 
+pub mod baseline;
 mod batch;
 mod count;
+mod counted;
 mod groups;
 mod pairs;
 mod tally;
 mod worker;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
-
 pub(crate) use batch::{Batch, Batches};
-pub(crate) use count::count;
-pub use pairs::PairCounts;
-
-use crate::corpus::Split;
-use crate::tokenizer::Omission;
-use crate::tokenizer::spelling::CONTEXTS;
-
-/// Shifts `ids` by one, into inputs and the targets that follow them.
-pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
-    match ids {
-        [] => (ids, ids),
-        _ => (&ids[..ids.len() - 1], &ids[1..]),
-    }
-}
-
-/// What is known of a split's text once the text is gone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct TextSummary {
-    /// Its length in UTF-8, with one byte for each end of a document that a boundary predicts.
-    pub bytes: u64,
-    /// How many documents it has.
-    pub documents: u64,
-    /// Whether its tokens give it back exactly.
-    pub lossless: bool,
-    /// What neither its tokens nor their spelling hold, if anything.
-    #[serde(default)]
-    pub omission: Option<Omission>,
-    /// XXH3-128 of a held-out text. It is the same for every tokenizer.
-    pub fingerprint: Option<String>,
-}
-
-/// One split, counted.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct CountedText {
-    /// How often each pair occurs.
-    pub pairs: Arc<PairCounts>,
-    /// The text's size and identity.
-    pub text: TextSummary,
-    pub(crate) extras: Extras,
-    /// Of a held-out text: all of it, or `grouped_share` of a long one.
-    pub(crate) groups: Vec<Group>,
-    pub(crate) grouped_share: f64,
-}
-
-/// What a text costs beside its pairs, as counts of (context, symbol): the pairs that spell what its
-/// tokens leave out, and under [`FIRST_TOKEN`] each token that nothing precedes.
-pub(crate) type Extras = BTreeMap<(u32, u32), u64>;
-
-pub(crate) const FIRST_TOKEN: u32 = CONTEXTS as u32;
-
-/// One stretch of a held-out text, counted again by itself.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Group {
-    /// Input, target and count.
-    pub pairs: Vec<[u32; 3]>,
-    pub extras: Extras,
-    pub bytes: u64,
-    /// Above 1 if only the start of a very long document was counted.
-    pub weight: f64,
-}
-
-/// The three splits, counted.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dataset(pub(crate) [CountedText; 3]);
-
-impl std::ops::Index<Split> for Dataset {
-    type Output = CountedText;
-
-    fn index(&self, split: Split) -> &CountedText {
-        &self.0[split as usize]
-    }
-}
+pub(crate) use count::{Fingerprint, count};
+pub use counted::{CountedText, Dataset, TextSummary};
+pub(crate) use counted::{Extras, FIRST_TOKEN, Group};
+pub use pairs::{PairCounts, shift};
 
 #[cfg(test)]
 mod tests;

@@ -1,13 +1,24 @@
 //! How often token j follows token i, stored for the pairs that occur.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::shift;
 use crate::config::CorpusSize;
+
+/// Enough inputs to pay for a task.
+const INPUTS_IN_A_TASK: usize = 256;
+
+/// Shifts `ids` by one, into inputs and the targets that follow them.
+pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
+    match ids {
+        [] => (ids, ids),
+        _ => (&ids[..ids.len() - 1], &ids[1..]),
+    }
+}
 
 /// A sparse V x V matrix of counts. The distinct pairs are numbered in order of input, then target.
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +111,26 @@ impl PairCounts {
         self.row_starts[inputs.start]..self.row_starts[inputs.end]
     }
 
-    /// Cuts `inputs` into ranges of whole rows, each with at least `size` pairs but for the last.
+    /// The targets that follow `input`, in order.
+    pub(crate) fn targets_of(&self, input: usize) -> &[u32] {
+        &self.targets[self.row(input)]
+    }
+
+    /// The input of each pair that has one of these `inputs`.
+    pub(crate) fn inputs_in_rows(&self, inputs: Range<usize>) -> impl Iterator<Item = u32> {
+        inputs.flat_map(|input| self.row(input).map(move |_| input as u32))
+    }
+
+    /// Where each of those pairs stands in a dense matrix with a row for each of `inputs`.
+    pub(crate) fn places_in_rows(&self, inputs: Range<usize>) -> impl Iterator<Item = u32> {
+        inputs.enumerate().flat_map(move |(row, input)| {
+            self.targets_of(input)
+                .iter()
+                .map(move |target| (row * self.vocab_size()) as u32 + target)
+        })
+    }
+
+    /// Cuts `inputs` into ranges of whole rows, each with at least `size` pairs or rows, but for the last.
     pub(crate) fn row_ranges(
         &self,
         inputs: Range<usize>,
@@ -109,7 +139,9 @@ impl PairCounts {
         let mut start = inputs.start;
         std::iter::from_fn(move || {
             let ends = self.row_starts.get(start + 1..inputs.end)?;
-            let too_few = ends.partition_point(|&end| end - self.row_starts[start] < size);
+            // A range of so many rows is long enough too, and a short search stays in cache.
+            let too_few = ends[..ends.len().min(size)]
+                .partition_point(|&end| end - self.row_starts[start] < size);
             let first = start;
             start += too_few + 1;
             Some(first..start)
@@ -191,20 +223,50 @@ impl PairCounts {
         totals
     }
 
-    /// The share of the targets that are `token`.
-    pub(crate) fn target_share(&self, token: Option<u32>) -> f64 {
-        token.map_or(0.0, |token| self.target_totals()[token as usize] as f64 / self.total as f64)
+    /// How often each token occurs: the larger of its totals as an input and as a target.
+    pub(crate) fn token_totals(&self) -> Vec<u64> {
+        self.input_totals()
+            .into_iter()
+            .zip(self.target_totals())
+            .map(|(as_input, as_target)| as_input.max(as_target))
+            .collect()
     }
 
-    /// The mean of `-log_probability(input, target, number of the pair)`, repeats included.
-    pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32, usize) -> f64 + Sync) -> f64 {
-        let row_loss = |input: usize| -> f64 {
-            let loss = |pair: usize| -log_probability(input as u32, self.targets[pair], pair);
-            self.row(input).map(|pair| loss(pair) * self.counts[pair] as f64).sum()
+    /// The tokens that occur, by falling total and then by ID.
+    pub(crate) fn commonest(&self) -> Vec<u32> {
+        let totals = self.token_totals();
+        let mut tokens =
+            Vec::from_iter((0..totals.len() as u32).filter(|&id| totals[id as usize] > 0));
+        tokens.sort_by_key(|&id| Reverse(totals[id as usize]));
+        tokens
+    }
+
+    /// The share of the targets that are `token`.
+    pub(crate) fn target_share(&self, token: Option<u32>) -> f64 {
+        let matching =
+            self.targets.iter().zip(&self.counts).filter(|&(&target, _)| Some(target) == token);
+        matching.map(|(_, count)| count).sum::<u64>() as f64 / self.total as f64
+    }
+
+    /// The mean of `-log_probability(input, target)`, repeats included.
+    pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64 + Sync) -> f64 {
+        let summed_loss = |first: usize| {
+            let mut sum = 0.0;
+            for input in first..self.vocab_size().min(first + INPUTS_IN_A_TASK) {
+                for pair in self.row(input) {
+                    sum -= self.counts[pair] as f64
+                        * log_probability(input as u32, self.targets[pair]);
+                }
+            }
+            sum
         };
-        // Summed in order, so that the threads change nothing. From 0.0, so that it is never -0.0.
-        let row_losses: Vec<f64> = (0..self.vocab_size()).into_par_iter().map(row_loss).collect();
-        row_losses.iter().fold(0.0, |sum, loss| sum + loss) / self.total as f64
+        // Summed in order, so that the threads change nothing.
+        let sums: Vec<f64> = (0..self.vocab_size())
+            .into_par_iter()
+            .step_by(INPUTS_IN_A_TASK)
+            .map(summed_loss)
+            .collect();
+        sums.iter().sum::<f64>() / self.total as f64
     }
 
     /// The conditional entropy of the counts: the lowest loss that any bigram can have on them.

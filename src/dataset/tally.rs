@@ -4,8 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
-use super::shift;
-use crate::count_map::CountMap;
+use super::pairs::{PairCounts, shift};
+use crate::support::count_map::CountMap;
 
 /// Up to this V, each thread counts in a V x V array of its own.
 const LARGEST_DENSE: usize = 512;
@@ -41,17 +41,16 @@ impl Tally {
         }
     }
 
-    /// Every `(input, target, count)`, in order.
-    pub fn into_entries(self) -> impl Iterator<Item = (u32, u32, u64)> {
-        let shards = self
-            .shards
-            .into_iter()
-            .map(|shard| shard.into_inner().unwrap_or_else(PoisonError::into_inner));
-        let shards: Vec<_> = shards.collect();
-        let mut entries = Vec::with_capacity(shards.iter().map(CountMap::len).sum());
-        entries.extend(shards.into_iter().flat_map(CountMap::into_entries));
-        entries.par_sort_unstable_by_key(|&(key, _)| key);
-        entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count))
+    pub fn into_counts(self) -> PairCounts {
+        let mut entries = Vec::with_capacity((0..SHARDS).map(|shard| self.lock(shard).len()).sum());
+        (0..SHARDS).for_each(|shard| {
+            entries.extend(std::mem::take(&mut *self.lock(shard)).into_entries())
+        });
+        entries.par_sort_unstable_by_key(|&([key], _)| key);
+        let entries =
+            entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count));
+        PairCounts::from_sorted(self.vocab_size, entries)
+            .expect("a tokenizer's IDs are below its size")
     }
 
     fn lock(&self, shard: usize) -> MutexGuard<'_, CountMap<1>> {
@@ -99,7 +98,7 @@ impl Counter<'_> {
             let waiting = &mut self.waiting[shard_of(key)];
             waiting.push([key]);
             if waiting.len() == WAITING {
-                self.tally.lock(shard_of(key)).add_each(waiting);
+                self.tally.lock(shard_of(key)).add_each(waiting, |_| 1, |_| ());
                 waiting.clear();
             }
         }
@@ -117,10 +116,10 @@ impl Drop for Counter<'_> {
             .filter(|&(_, &count)| count > 0)
             .map(|(cell, &count)| (cell_key(cell), count));
         for (key, count) in dense.chain(self.hot.iter().copied().filter(|&(_, count)| count > 0)) {
-            self.tally.lock(shard_of(key)).add([key], count);
+            self.tally.lock(shard_of(key)).add_each(&[[key]], |_| count, |_| ());
         }
         for (shard, waiting) in self.waiting.iter().enumerate() {
-            self.tally.lock(shard).add_each(waiting);
+            self.tally.lock(shard).add_each(waiting, |_| 1, |_| ());
         }
     }
 }

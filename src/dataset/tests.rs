@@ -1,4 +1,4 @@
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
 
@@ -7,8 +7,8 @@ use super::count::count_in_chunks;
 use super::tally::Tally;
 use super::*;
 use crate::config::{BatchSize, TokenizerKind};
-use crate::corpus::{Corpus, Source};
-use crate::testing::{assert_near, seeded, settings};
+use crate::corpus::Split;
+use crate::testing::{assert_near, held_out, seeded};
 use crate::tokenizer::Tokenizer;
 use crate::tokenizer::tests::{
     BUILT_IN, TEXT, adopted, bert_style, gpt2_style, sentencepiece_style,
@@ -69,7 +69,7 @@ proptest! {
         sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
         drop(counters);
         prop_assert_eq!(
-            PairCounts::from_sorted(vocab_size, tally.into_entries()),
+            Some(tally.into_counts()),
             PairCounts::from_sequences(vocab_size, &sequences)
         );
     }
@@ -103,7 +103,7 @@ proptest! {
         let texts: Vec<String> = texts
             .chunks(8)
             .enumerate()
-            .map(|(index, texts)| format!("{index}{}", texts.concat()))
+            .map(|(index, texts)| format!("{index}{}.", texts.concat()))
             .collect();
         for (index, text) in texts.iter().enumerate() {
             let (extension, content) = if as_documents {
@@ -113,26 +113,25 @@ proptest! {
             };
             std::fs::write(folder.path().join(format!("{index}.{extension}")), content).unwrap();
         }
-        let data = settings(folder.path(), &[]).resolve().unwrap().data;
-        let corpus = Corpus::held_out(Source::files(&data.files), &data, &|_| Ok(())).unwrap();
+                let corpus = held_out(folder.path(), true);
 
         for tokenizer in BUILT_IN.iter().chain(&*PRETRAINED) {
-            let boundary = Vec::from_iter(tokenizer.vocabulary().boundary.filter(|_| as_documents));
-            let whole: Vec<_> = texts
+            let boundary = Vec::from_iter(tokenizer.vocabulary().boundary);
+let whole: Vec<_> = texts
                 .iter()
                 .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
                 .collect();
-            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap()[Split::Test];
+            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0[Split::Test];
             prop_assert_eq!(
                 &*counted.pairs,
                 &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap()
             );
             prop_assert_eq!(
                 counted.text.bytes as usize,
-                texts.iter().map(|text| text.len() + usize::from(as_documents)).sum::<usize>()
+                texts.iter().map(|text| text.len() + 1).sum::<usize>()
             );
             if tokenizer.vocabulary().kind != TokenizerKind::Pretrained {
-                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap()[Split::Test];
+                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0[Split::Test];
                 prop_assert_eq!(counted, uncut);
             }
         }
@@ -144,10 +143,7 @@ fn the_tally_loses_nothing_when_its_buffers_fill() {
     let ids = Vec::from_iter((0..1_200_000_u64).map(|at| (at * at / 7 % 1009) as u32));
     let tally = Tally::new(1009);
     tally.counter().add(&ids);
-    assert_eq!(
-        PairCounts::from_sorted(1009, tally.into_entries()),
-        PairCounts::from_sequences(1009, &[ids])
-    );
+    assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(1009, &[ids]));
 }
 
 #[test]
@@ -155,12 +151,8 @@ fn text_with_no_safe_cut_is_cut_rarely_and_costs_a_token_each_time() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("long.txt");
     std::fs::write(&path, " the".repeat(1_200_000).trim_start()).unwrap();
-    let data = settings(&path, &[]).resolve().unwrap().data;
-    let counted = count(
-        &Corpus::held_out(Source::files(&data.files), &data, &|_| Ok(())).unwrap(),
-        &adopted(&sentencepiece_style(), false),
-    )
-    .unwrap();
+    let (counted, _) =
+        count(&held_out(&path, false), &adopted(&sentencepiece_style(), false)).unwrap();
     assert_eq!(counted[Split::Test].pairs.total(), (1_200_000 - 1) + 1);
 }
 

@@ -1,68 +1,45 @@
 //! One thread's counts of one split, and how the threads' counts are joined.
 
+use super::counted::{Extras, FIRST_TOKEN};
 use super::tally::{Counter, Tally};
-use super::{Extras, FIRST_TOKEN};
-use crate::corpus::{Span, ids_of};
+use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
-use crate::tokenizer::spelling::{CONTEXTS, Position, SYMBOLS, Speller};
-use crate::tokenizer::{Fidelity, Tokenizer};
+use crate::tokenizer::spelling::SpellingCounts;
+use crate::tokenizer::{Measured, Tokenizer};
 
 /// All that is counted of a text but its pairs.
+#[derive(Default)]
 pub(super) struct Totals {
-    /// With one for the end of each document, where a boundary predicts it.
-    pub bytes: u64,
+    pub measured: Measured,
     pub documents: u64,
     pub extras: Extras,
-    pub fidelity: Fidelity,
 }
 
 pub(super) struct Worker<'a> {
     tokenizer: &'a Tokenizer,
-    plain_is_document: bool,
     counter: Counter<'a>,
     spelled: SpellingCounts,
     totals: Totals,
-    /// The chunk that first gave `totals.fidelity`.
+    /// The chunk that first gave the fidelity in `totals`.
     fidelity_chunk: u64,
     edges: Vec<Edge>,
     ids: Vec<u32>,
 }
 
-/// The ends of a span that a chunk's edge cut. The pair across the cut is counted afterwards.
+/// The ends of a span that a chunk's edge may have cut. The pair across a cut is counted afterwards.
 struct Edge {
     chunk: u64,
-    is_continued: bool,
+    continues: bool,
     first_and_last: Option<(u32, u32)>,
-    /// Whether the span is in a document, which starts with a boundary and no first token.
-    is_document: bool,
-}
-
-/// Contexts x symbols, allocated when the first is spelled.
-struct SpellingCounts(Vec<u64>);
-
-impl Speller for SpellingCounts {
-    #[inline(always)]
-    fn add(&mut self, context: u32, symbol: u32, count: u64) {
-        if self.0.is_empty() {
-            self.0 = vec![0; CONTEXTS * SYMBOLS];
-        }
-        self.0[context as usize * SYMBOLS + symbol as usize] += count;
-    }
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, tally: &'a Tally, plain_is_document: bool) -> Self {
+    pub fn new(tokenizer: &'a Tokenizer, tally: &'a Tally) -> Self {
         Self {
             tokenizer,
-            plain_is_document,
             counter: tally.counter(),
-            spelled: SpellingCounts(Vec::new()),
-            totals: Totals {
-                bytes: 0,
-                documents: 0,
-                extras: Extras::new(),
-                fidelity: Fidelity::Lossless,
-            },
+            spelled: SpellingCounts::default(),
+            totals: Totals::default(),
             fidelity_chunk: 0,
             edges: Vec::new(),
             ids: Vec::new(),
@@ -70,80 +47,77 @@ impl<'a> Worker<'a> {
     }
 
     /// Counts one span of the chunk with this number.
-    pub fn add(&mut self, chunk: u64, span: &Span, text: &str) -> Result<()> {
-        let Self { tokenizer, ids, totals, .. } = self;
-        let wants_boundary = span.is_document || self.plain_is_document;
-        let boundary = tokenizer.vocabulary().boundary.filter(|_| wants_boundary);
-        let (is_document, opens, closes) =
-            (boundary.is_some(), !span.is_continued, !span.is_unfinished);
+    fn add(&mut self, chunk: u64, span: Span, content: Content, is_last: bool) -> Result<()> {
+        let fidelity = self.totals.measured.fidelity;
+        self.ids.clear();
+        self.tokenizer.encode_span(
+            span,
+            content,
+            &mut self.ids,
+            &mut self.spelled,
+            &mut self.totals.measured,
+        )?;
+        self.counter.add(&self.ids);
 
-        ids.clear();
-        ids.extend(boundary.filter(|_| opens));
-        let position = Position { is_document, opens, closes };
-        let (fidelity, bytes) = if span.is_ids {
-            let start = ids.len();
-            ids.extend(ids_of(text));
-            let (fidelity, bytes) = tokenizer.measure_ids(&ids[start..], opens)?;
-            (totals.fidelity.and(fidelity), bytes)
-        } else {
-            (
-                tokenizer.encode_and_spell(
-                    text,
-                    position,
-                    totals.fidelity,
-                    ids,
-                    &mut self.spelled,
-                )?,
-                text.len(),
-            )
-        };
-        ids.extend(boundary.filter(|_| closes));
-        self.counter.add(ids);
-
-        totals.bytes += bytes as u64 + u64::from(is_document && closes);
-        totals.documents += u64::from(wants_boundary && opens);
-        if fidelity != totals.fidelity {
-            (totals.fidelity, self.fidelity_chunk) = (fidelity, chunk);
+        let has_boundary = self.tokenizer.vocabulary().boundary.is_some();
+        self.totals.documents += u64::from(span.starts_text && (span.is_record() || has_boundary));
+        if fidelity != self.totals.measured.fidelity {
+            self.fidelity_chunk = chunk;
         }
-        let first_and_last = ids.first().copied().zip(ids.last().copied());
-        if !(opens && closes) {
-            self.edges.push(Edge { chunk, is_continued: !opens, first_and_last, is_document });
-        } else if let (Some((first, _)), false) = (first_and_last, is_document) {
-            *totals.extras.entry((FIRST_TOKEN, first)).or_default() += 1;
+        let first_and_last = self.ids.first().copied().zip(self.ids.last().copied());
+        if span.continues || is_last {
+            self.edges.push(Edge { chunk, continues: span.continues, first_and_last });
+        } else if let Some((first, _)) = first_and_last {
+            self.add_first_token(first);
         }
         Ok(())
     }
+
+    /// Counts a token that nothing precedes. The boundary is free.
+    fn add_first_token(&mut self, id: u32) {
+        if Some(id) != self.tokenizer.vocabulary().boundary {
+            *self.totals.extras.entry((FIRST_TOKEN, id)).or_default() += 1;
+        }
+    }
+}
+
+/// Gives each span of `chunk` to the worker of its split, or to the only one.
+pub(super) fn count_chunk(workers: &mut [Worker], chunk: &Chunk) -> Result<()> {
+    let spans = chunk.spans().len();
+    chunk.spans().zip(1..).try_for_each(|((span, content), number)| {
+        workers[span.split as usize % workers.len()].add(
+            chunk.position,
+            span,
+            content,
+            number == spans,
+        )
+    })
 }
 
 /// Adds up the workers of one split, and counts the pairs that lie across their chunks.
 pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
-    let mut sum =
-        Totals { bytes: 0, documents: 0, extras: Extras::new(), fidelity: Fidelity::Lossless };
-    let mut edges = Vec::new();
-    // The earliest omission is the one named, whichever thread met it.
-    workers.sort_by_key(|worker| worker.fidelity_chunk);
-    for Worker { totals, spelled, edges: own_edges, .. } in &mut workers {
-        sum.bytes += totals.bytes;
-        sum.documents += totals.documents;
-        sum.fidelity = sum.fidelity.and(totals.fidelity);
-        let spelled = (0..).zip(&spelled.0).filter(|&(_, &count)| count > 0);
-        let spelled =
-            spelled.map(|(cell, &count)| ((cell / SYMBOLS as u32, cell % SYMBOLS as u32), count));
-        for (key, count) in spelled.chain(std::mem::take(&mut totals.extras)) {
-            *sum.extras.entry(key).or_default() += count;
-        }
-        edges.append(own_edges);
-    }
-
+    let mut edges =
+        Vec::from_iter(workers.iter_mut().flat_map(|worker| std::mem::take(&mut worker.edges)));
     edges.sort_by_key(|edge| edge.chunk);
     let mut previous = None;
     for edge in edges {
-        previous = previous.filter(|_| edge.is_continued);
+        previous = previous.filter(|_| edge.continues);
         let Some((first, last)) = edge.first_and_last else { continue };
         match previous.replace(last) {
             Some(previous) => workers[0].counter.add(&[previous, first]),
-            None if edge.is_document => {}
-            None => *sum.extras.entry((FIRST_TOKEN, first)).or_default() += 1,
+            None => workers[0].add_first_token(first),
+        }
+    }
+
+    // The earliest omission is the one named, whichever thread met it.
+    workers.sort_by_key(|worker| worker.fidelity_chunk);
+    let mut sum = Totals::default();
+    for Worker { totals, spelled, .. } in workers {
+        sum.measured.bytes += totals.measured.bytes;
+        sum.measured.fidelity = sum.measured.fidelity.and(totals.measured.fidelity);
+        sum.documents += totals.documents;
+        for (key, count) in spelled.entries().chain(totals.extras) {
+            *sum.extras.entry(key).or_default() += count;
         }
     }
     sum

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 
 use crate::config::ModelKind;
 use crate::corpus::Split;
+use crate::dataset::FIRST_TOKEN;
 use crate::language_model::LanguageModel;
 use crate::model::BackOff;
 
@@ -34,7 +35,7 @@ impl Arpa {
         let spelling = |id| match Some(id) {
             token if token == vocabulary.boundary => Word::Special(END),
             token if token == vocabulary.unknown => Word::Special(UNKNOWN),
-            _ => Word::Token(model.tokenizer().spelling(id)),
+            _ => Word::Token(model.tokenizer().spelling(id).into()),
         };
         let is_table = model.setup().config.model.kind == ModelKind::Table;
         Self {
@@ -51,21 +52,23 @@ impl Arpa {
 
     /// The file's loss on the run's validation split.
     pub fn validation_loss(&self) -> f64 {
-        let (predictor, pairs) =
-            (&self.model.predictor, &self.model.setup().dataset[Split::Validation].pairs);
-        predictor.prepare(pairs.inputs());
-        pairs.mean_loss(|input, target, _| match &self.back_off {
-            Some(back_off) if predictor.training_pairs().find(input, target).is_none() => {
-                (back_off.factors[input as usize] * back_off.shared[target as usize]).ln()
+        let predictor = &self.model.predictor;
+        self.model.setup().pairs(Split::Validation).mean_loss(|input, target| {
+            match &self.back_off {
+                Some(back_off) if predictor.training_pairs().find(input, target).is_none() => {
+                    (back_off.factors[input as usize] * back_off.shared[target as usize]).ln()
+                }
+                _ => predictor.log_probability(input, target),
             }
-            _ => predictor.log_probability(input, target),
         })
     }
 
     /// Writes the file.
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
-        let (predictor, vocabulary) = (&self.model.predictor, self.model.vocabulary());
-        let (pairs, vocab_size) = (predictor.training_pairs(), vocabulary.size);
+        let predictor = &self.model.predictor;
+        let vocabulary = self.model.vocabulary();
+        let pairs = predictor.training_pairs();
+        let vocab_size = vocabulary.size;
         let boundary = vocabulary.boundary.map(|id| id as usize);
         let log10 = |value: f64| value.log10().max(IMPOSSIBLE);
         let unigram = |id: usize| {
@@ -103,14 +106,17 @@ impl Arpa {
 
         writeln!(file, "\n\\2-grams:")?;
         let every_id = Vec::from_iter(0..vocab_size as u32);
-        predictor.prepare(every_id.iter().copied());
+
         for (&id, word) in every_id.iter().zip(&self.words).filter(|_| boundary.is_none()) {
-            writeln!(file, "{:.7}\t{START} {word}", self.model.first_token_log_prob(id) / LN_10)?;
+            writeln!(
+                file,
+                "{:.7}\t{START} {word}",
+                -self.model.extra_costs().of(FIRST_TOKEN, id) / LN_10
+            )?;
         }
         for (input, word) in self.words.iter().enumerate() {
             let context = if Some(input) == boundary { START } else { word };
-            for &target in
-                if self.back_off.is_some() { &pairs.targets()[pairs.row(input)] } else { &every_id }
+            for &target in if self.back_off.is_some() { pairs.targets_of(input) } else { &every_id }
             {
                 let log10 = predictor.log_probability(input as u32, target) / LN_10;
                 writeln!(file, "{log10:.7}\t{context} {}", self.words[target as usize])?;

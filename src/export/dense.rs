@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use safetensors::Dtype;
 
-use crate::display::{grouped, size};
 use crate::error::{Error, Result};
 use crate::language_model::LanguageModel;
 use crate::model::Predictor;
 use crate::run::write_header;
+use crate::support::display::{grouped, size};
 
 /// 4.3 GB.
 const LARGEST_VOCABULARY: usize = 32_768;

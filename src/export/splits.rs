@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::config::STANDARD_INPUT;
-use crate::corpus::{Corpus, CorpusFile, Listener, Piece, Source, Split, ids_of};
+use crate::corpus::{Content, Corpus, CorpusFile, Listener, Listing, Source, Span, Split};
+use crate::dataset::Fingerprint;
 use crate::error::{Error, Result};
 use crate::run::Run;
+use crate::support::write::{Overwrite, write_file};
 use crate::tokenizer::Tokenizer;
-use crate::write::{Overwrite, write_file};
 
 /// Writes `train.jsonl`, `validation.jsonl` and `test.jsonl` in `folder`, with one record for each
 /// document or stretch of running text. The run's corpus must be where it was, and unchanged.
@@ -23,14 +24,8 @@ pub fn write_splits(
         return Err(Error::FileExists(path.clone()));
     }
     let corpus = unchanged_corpus(run, listener)?;
-    let own_files = run
-        .setup()
-        .provenance
-        .files
-        .iter()
-        .flatten()
-        .filter_map(|file| file.path.canonicalize().ok());
-    let own_files = Vec::from_iter(own_files);
+    let own_files = run.setup().provenance.files.iter().flatten();
+    let own_files = Vec::from_iter(own_files.filter_map(|file| file.path.canonicalize().ok()));
     if let Some(path) =
         paths.iter().find(|path| path.canonicalize().is_ok_and(|path| own_files.contains(&path)))
     {
@@ -42,46 +37,69 @@ pub fn write_splits(
 
     std::fs::create_dir_all(folder).map_err(Error::io("create the folder", folder))?;
     for (split, path) in Split::ALL.into_iter().zip(&paths) {
-        let mut failure = None;
-        let written = write_file(path, Overwrite::Always, |file| {
+        write_file(path, Overwrite::Always, |file| {
             let mut records =
                 Records { file, tokenizer: run.tokenizer(), is_open: false, ids: Vec::new() };
-            let read = corpus.read("writing the splits", &[split], &mut |piece| {
-                records.add(piece).map_err(Error::io("write", path))
-            });
-            failure = read.err();
-            if failure.is_some() { Err(io::ErrorKind::Other.into()) } else { records.close() }
-        });
-        failure.map_or(written, Err)?;
+            let mut add = |span, content: Content| {
+                records.add(span, content).map_err(Error::io("write", path))
+            };
+            corpus.read("writing the splits", &[split], &mut add).map_err(io::Error::other)?;
+            records.close()
+        })?;
     }
     Ok(paths)
 }
 
+/// The run's corpus, once it is sure that it has the same files, and deals them as it did.
 fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>> {
     let data = &run.config().data;
-    let changed = |problem: String| {
+    let changed = |problem: &str| {
         Error::Changed(format!(
             "the splits of {} cannot be made again: {problem}",
             run.path().display()
         ))
     };
     if data.files.is_empty() || data.files.iter().any(|path| path == STANDARD_INPUT) {
-        return Err(changed("its corpus was not in files".into()));
+        return Err(changed("its corpus was not in files"));
     }
-    let mut corpus = Corpus::open(Source::files(&data.files), data, listener)?;
-    corpus.reader.pretrained_size = run.tokenizer().vocabulary().pretrained_size();
-    for (now, then) in corpus.provenance().files.iter().zip(&run.setup().provenance.files) {
+    let corpus = Corpus::new(
+        Listing::for_training(&Source::files(&data.files), data)?,
+        run.setup().reader(),
+        listener,
+    )?;
+    let mut fingerprints = Split::ALL.map(|_| Fingerprint::default());
+    let mut training_records = 0;
+    let provenance = corpus.read("checking the corpus", &Split::ALL, &mut |span, content| {
+        fingerprints[span.split as usize].add(span, content);
+        training_records += u64::from(span.split == Split::Train && span.is_record());
+        Ok(())
+    })?;
+    for (now, then) in provenance.files.iter().zip(&run.setup().provenance.files) {
         let fingerprint =
             |files: &[CorpusFile], at: usize| files.get(at).map(|file| file.fingerprint.clone());
         if let Some(at) =
             (0..now.len().max(then.len())).find(|&at| fingerprint(now, at) != fingerprint(then, at))
         {
             let file = now.get(at).unwrap_or_else(|| &then[at]);
-            return Err(changed(format!(
+            return Err(changed(&format!(
                 "the corpus has changed since it began, at {}",
                 file.path.display()
             )));
         }
+    }
+    let is_as_stored = |split: Split| {
+        run.dataset()[split]
+            .text
+            .fingerprint
+            .as_ref()
+            .is_none_or(|stored| *stored == fingerprints[split as usize].finish())
+    };
+    // A plain file among records is a document too, but no record.
+    let unexplained = run.dataset()[Split::Train].text.documents.abs_diff(training_records);
+    if !Split::ALL.into_iter().all(is_as_stored) || unexplained > provenance.files[0].len() as u64 {
+        return Err(changed(
+            "this release reads or deals its corpus by other rules. Train the run again",
+        ));
     }
     Ok(corpus)
 }
@@ -96,17 +114,16 @@ struct Records<'a> {
 }
 
 impl Records<'_> {
-    fn add(&mut self, piece: Piece) -> io::Result<()> {
-        if !piece.continues {
+    fn add(&mut self, span: Span, content: Content) -> io::Result<()> {
+        if !span.continues {
             self.close()?;
             self.is_open = true;
             self.file.write_all(br#"{"text": ""#)?;
         }
-        if piece.is_ids {
-            self.ids.extend(ids_of(piece.text));
-            return Ok(());
+        if let Content::Ids(ids) = content {
+            self.ids.extend(ids);
         }
-        write_escaped(self.file, piece.text)
+        write_escaped(self.file, content.text())
     }
 
     fn close(&mut self) -> io::Result<()> {

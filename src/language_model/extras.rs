@@ -1,41 +1,46 @@
 //! The cost of what a text's pairs do not pay for: its first tokens, and what its tokens leave out.
 
+use std::f64::consts::LN_2;
+use std::sync::{Arc, OnceLock};
+
 use crate::corpus::Split;
+use crate::dataset::baseline::unigram;
 use crate::dataset::{Extras, FIRST_TOKEN};
 use crate::tokenizer::Omission;
-use crate::tokenizer::spelling::{CONTEXTS, SYMBOLS, Speller, TOSS, UNKNOWN};
-use crate::train::Setup;
+use crate::tokenizer::spelling::{
+    CONTEXTS, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
+};
+use crate::training::Setup;
 
 /// Added to the count of every spelled pair. Less than one, because few of the 257 ever occur.
 const SMOOTHING: f64 = 0.1;
 
 /// The two counted models that stand beside the trained one: a unigram, and a byte bigram.
-pub(super) struct ExtraCosts {
-    /// In nats, for each token.
-    first_tokens: Vec<f64>,
-    /// In nats, for each context and symbol. A run of format 1 has none.
-    spelling: Option<Vec<f64>>,
+pub(crate) struct ExtraCosts {
+    setup: Arc<Setup>,
+    /// The probability of each token as the first.
+    first_tokens: OnceLock<Vec<f64>>,
+    /// In nats, for each context and symbol.
+    spelling: Vec<f64>,
 }
 
 impl ExtraCosts {
-    pub fn new(setup: &Setup) -> Self {
-        let training = &setup.dataset[Split::Train];
-        let first_tokens =
-            crate::baseline::unigram(&training.pairs).iter().map(|p| -p.ln()).collect();
-        let has_counts = training.text.omission != Some(Omission::OlderFormat);
-        Self { first_tokens, spelling: has_counts.then(|| spelling_costs(setup)) }
+    pub fn new(setup: &Arc<Setup>) -> Self {
+        // Without counts to spell by, spelling is free, and every figure says that it is not complete.
+        let has_counts = setup.dataset[Split::Train].text.omission != Some(Omission::OlderFormat);
+        let spelling =
+            if has_counts { spelling_costs(setup) } else { vec![0.0; CONTEXTS * SYMBOLS] };
+        Self { setup: setup.clone(), first_tokens: OnceLock::new(), spelling }
     }
 
-    /// Whether spelling is paid for.
-    pub fn can_spell(&self) -> bool {
-        self.spelling.is_some()
-    }
-
+    /// In nats.
     pub fn of(&self, context: u32, symbol: u32) -> f64 {
-        match (context, &self.spelling) {
-            (FIRST_TOKEN, _) => self.first_tokens[symbol as usize],
-            (_, Some(costs)) => costs[context as usize * SYMBOLS + symbol as usize],
-            (_, None) => 0.0,
+        match context {
+            FIRST_TOKEN => -self
+                .first_tokens
+                .get_or_init(|| unigram(self.setup.pairs(Split::Train)))[symbol as usize]
+                .ln(),
+            _ => self.spelling[context as usize * SYMBOLS + symbol as usize],
         }
     }
 
@@ -48,32 +53,52 @@ impl ExtraCosts {
 }
 
 fn spelling_costs(setup: &Setup) -> Vec<f64> {
-    struct Counts(Vec<f64>);
-
-    impl Speller for Counts {
-        fn add(&mut self, context: u32, symbol: u32, count: u64) {
-            self.0[context as usize * SYMBOLS + symbol as usize] += count as f64;
-        }
-    }
-
-    let mut counts = Counts(vec![SMOOTHING; CONTEXTS * SYMBOLS]);
     let training = &setup.dataset[Split::Train];
-    for (&(context, symbol), &count) in training.extras.range(..(FIRST_TOKEN, 0)) {
-        counts.add(context, symbol, count);
-    }
+    let vocabulary = setup.tokenizer.vocabulary();
     // Training may have no unknown token at all, so each known one is an example too.
-    if let Some(unknown) = setup.tokenizer.vocabulary().unknown {
-        let boundary = setup.tokenizer.vocabulary().boundary;
-        for id in training.pairs.inputs().filter(|&id| id != unknown && Some(id) != boundary) {
-            counts.spell(UNKNOWN, &setup.tokenizer.token(id));
+    let mut examples = SpellingCounts::default();
+    if let Some(unknown) = vocabulary.unknown {
+        for id in
+            training.pairs.inputs().filter(|&id| id != unknown && Some(id) != vocabulary.boundary)
+        {
+            examples.spell(UNKNOWN, &setup.tokenizer.token(id));
         }
     }
-
-    let mut costs = counts.0;
-    for row in costs.chunks_mut(SYMBOLS) {
-        let total: f64 = row.iter().sum();
-        row.iter_mut().for_each(|count| *count = (total / *count).ln());
+    let mut counts = vec![SMOOTHING; CONTEXTS * SYMBOLS];
+    let spelled = training.extras.range(..(FIRST_TOKEN, 0)).map(|(&key, &count)| (key, count));
+    for ((context, symbol), count) in spelled.chain(examples.entries()) {
+        counts[context as usize * SYMBOLS + symbol as usize] += count as f64;
     }
-    costs[TOSS as usize * SYMBOLS] = std::f64::consts::LN_2;
+
+    let mut costs = Vec::new();
+    for row in counts.chunks(SYMBOLS) {
+        let total: f64 = row.iter().sum();
+        costs.extend(row.iter().map(|count| (total / count).ln()));
+    }
+    costs[LEADING_SPACE as usize * SYMBOLS] = LN_2;
     costs
+}
+
+/// Adds up the cost of what one text spells, and keeps the text behind each `<unk>`.
+pub(super) struct Spelled<'a> {
+    pub costs: &'a ExtraCosts,
+    pub nats: f64,
+    pub unknown_texts: Vec<String>,
+}
+
+impl<'a> Spelled<'a> {
+    pub fn new(costs: &'a ExtraCosts) -> Self {
+        Self { costs, nats: 0.0, unknown_texts: Vec::new() }
+    }
+}
+
+impl Speller for Spelled<'_> {
+    fn add(&mut self, context: u32, symbol: u32, count: u64) {
+        self.nats += count as f64 * self.costs.of(context, symbol);
+    }
+
+    fn spell_unknown(&mut self, text: &str) {
+        self.unknown_texts.push(text.into());
+        self.spell(UNKNOWN, text.as_bytes());
+    }
 }

@@ -3,40 +3,47 @@
 //! A figure is a ratio, such as nats over pairs. Its variance is estimated from groups of the text,
 //! as for a ratio in cluster sampling (Cochran, Sampling Techniques, chapter 9A).
 
-/// With fewer groups, their spread is itself too unsure to print.
+use crate::dataset::Group;
+
+/// With fewer groups, the standard deviation is itself too unsure to print.
 const FEWEST_GROUPS: usize = 8;
 
-/// Each group's pull on a figure. They add up to zero.
+/// How far each group lies from a figure, scaled so that their squares add up to its variance.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Spread {
-    pulls: Vec<f64>,
-    /// The share of the text that is in the groups.
-    share: f64,
-}
+pub(crate) struct Residuals(Vec<f64>);
 
-impl Spread {
-    /// Of the ratio of two sums over `groups`.
-    pub(super) fn of_ratio(groups: &[(f64, f64)], share: f64) -> Self {
-        let (above, below) =
-            groups.iter().fold((0.0, 0.0), |sums, group| (sums.0 + group.0, sums.1 + group.1));
-        let pull = |group: &(f64, f64)| (group.0 - above / below * group.1) / below;
-        Self { pulls: groups.iter().map(pull).collect(), share }
+impl Residuals {
+    /// `sums` has each group's numerator and denominator.
+    pub(super) fn of_ratio(
+        groups: &[Group],
+        sums: impl Iterator<Item = (f64, f64)> + Clone,
+    ) -> Self {
+        let mut all_above = 0.0;
+        let mut all_below = 0.0;
+        for (group, (above, below)) in groups.iter().zip(sums.clone()) {
+            all_above += above * group.weight / group.share;
+            all_below += below * group.weight / group.share;
+        }
+        let ratio = all_above / all_below;
+        let residual = |(group, (above, below)): (&Group, (f64, f64))| {
+            (above - ratio * below) * group.weight / group.share.sqrt() / all_below
+        };
+        Self(groups.iter().zip(sums).map(residual).collect())
     }
 
     /// Of this figure less another on the same groups. What is hard for both cancels.
     pub fn minus(&self, other: &Self) -> Self {
-        let pulls = self.pulls.iter().zip(&other.pulls).map(|(own, theirs)| own - theirs);
-        Self { pulls: pulls.collect(), share: self.share }
+        Self(self.0.iter().zip(&other.0).map(|(own, theirs)| own - theirs).collect())
     }
 
     /// The 95% interval around `figure`, unless the text is too short for one.
     pub fn interval(&self, figure: f64) -> Option<[f64; 2]> {
-        let groups = self.pulls.len() as f64;
-        let squares: f64 = self.pulls.iter().map(|pull| pull * pull).sum();
-        let reach =
-            student_t(groups - 1.0) * (squares * groups / (groups - 1.0) * self.share).sqrt();
-        (self.pulls.len() >= FEWEST_GROUPS && reach.is_finite())
-            .then_some([figure - reach, figure + reach])
+        let groups = self.0.len() as f64;
+        let squares: f64 = self.0.iter().map(|residual| residual * residual).sum();
+        let standard_error = (squares * groups / (groups - 1.0)).sqrt();
+        let margin = student_t(groups - 1.0) * standard_error;
+        (self.0.len() >= FEWEST_GROUPS && (figure + margin).is_finite())
+            .then_some([figure - margin, figure + margin])
     }
 }
 
@@ -50,14 +57,30 @@ mod tests {
     use super::*;
     use crate::testing::assert_near;
 
+    /// Of groups whose means are 1, 2, and so on, and which are this `share` of their text.
+    fn interval(groups: u32, share: f64) -> Option<[f64; 2]> {
+        let group =
+            Group { pairs: Vec::new(), extras: Default::default(), bytes: 0, weight: 1.0, share };
+        let sums = (1..=groups).map(|mean| (f64::from(mean) * 10.0, 10.0));
+        Residuals::of_ratio(&vec![group; groups as usize], sums).interval(4.5)
+    }
+
     #[test]
     fn equal_groups_give_the_t_interval_of_their_means() {
         // The numbers 1 to 8 have a standard deviation of sqrt(6), and t is 2.3646 at 7 degrees.
-        let groups = Vec::from_iter((1..=8).map(|mean| (f64::from(mean) * 10.0, 10.0)));
-        let [low, high] = Spread::of_ratio(&groups, 1.0).interval(4.5).unwrap();
+        let [low, high] = interval(8, 1.0).unwrap();
         assert_near(high - 4.5, 2.3646 * (6.0_f64 / 8.0).sqrt(), 1e-4);
         assert_near(low + high, 9.0, 1e-12);
         assert_near(student_t(30.0), 2.0423, 1e-4);
-        assert_eq!(Spread::of_ratio(&groups[1..], 1.0).interval(5.0), None);
+        assert_eq!(interval(7, 1.0), None);
+    }
+
+    #[test]
+    fn four_times_the_text_halves_the_interval() {
+        assert_near(
+            interval(8, 0.25).unwrap()[1] - 4.5,
+            (interval(8, 1.0).unwrap()[1] - 4.5) / 2.0,
+            1e-12,
+        );
     }
 }

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use rand::Rng;
 
-use super::LanguageModel;
-use crate::config::Document;
+use super::trained::LanguageModel;
 use crate::corpus::normalized;
-use crate::error::{Error, Result};
-use crate::model::Drawer;
-use crate::random::{Stream, generator};
+use crate::error::{Error, Result, Warning};
+use crate::model::{Drawer, Lottery};
+use crate::support::random::{Stream, generator};
 use crate::tokenizer::Tokenizer;
 
 /// The most candidates that are kept for rows which may come again.
@@ -46,7 +45,9 @@ pub struct Sampler {
     /// A temperature or a cut needs the whole row, and so has none.
     drawer: Option<Drawer>,
     /// By the token before, or by `None` for the first token of running text.
-    rows: HashMap<Option<u32>, Candidates>,
+    rows: HashMap<Option<u32>, Lottery>,
+    /// The candidates in all of `rows`.
+    cached: usize,
 }
 
 impl LanguageModel {
@@ -58,34 +59,21 @@ impl LanguageModel {
             ("top_k", top_k != Some(0), "must be 1 or more"),
             ("top_p", top_p > 0.0 && top_p <= 1.0, "must be above 0 and at most 1"),
         ];
-        let is_plain = temperature == 1.0 && top_k.is_none() && top_p == 1.0;
-        match rules.into_iter().find(|(_, holds, _)| !holds) {
-            Some((key, _, problem)) => Err(Error::setting(key, problem)),
-            None => Ok(Sampler {
-                model: self.clone(),
-                sampling,
-                drawer: is_plain.then(|| Drawer::new(&self.predictor)),
-                rows: HashMap::new(),
-            }),
+        if let Some((key, _, problem)) = rules.into_iter().find(|(_, holds, _)| !holds) {
+            return Err(Error::setting(key, problem));
         }
+        let is_plain = temperature == 1.0 && top_k.is_none() && top_p == 1.0;
+        let drawer = is_plain.then(|| Drawer::new(&self.predictor)).flatten();
+        Ok(Sampler { model: self.clone(), sampling, drawer, rows: HashMap::new(), cached: 0 })
     }
 }
 
 impl Sampler {
-    /// Whether the one token of `prompt` that a bigram heeds is `<unk>`.
-    pub fn ends_in_unknown(&self, prompt: &str) -> Result<bool> {
-        let (tokenizer, prompt) =
-            (self.model.tokenizer(), normalized(prompt, self.model.setup.config.data.verbatim));
-        let last = tokenizer.encode(self.open_document(&prompt))?.pop();
-        Ok(last.is_some() && last == tokenizer.vocabulary().unknown)
-    }
-
-    /// In line documents, a line end in the prompt starts a new document.
-    fn open_document<'p>(&self, prompt: &'p str) -> &'p str {
-        match self.model.setup.config.data.document {
-            Document::Line => prompt.rsplit('\n').next().unwrap_or_default(),
-            Document::File => prompt,
-        }
+    /// A warning, if the one token of `prompt` that a bigram heeds is `<unk>`.
+    pub fn warning(&self, prompt: &str) -> Result<Option<Warning>> {
+        let last = self.model.encode(self.model.open_document(prompt))?.pop();
+        Ok((last.is_some() && last == self.model.vocabulary().unknown)
+            .then_some(Warning::UnknownPrompt))
     }
 
     /// Sample number `index`: the prompt, and what the model adds to it.
@@ -105,18 +93,18 @@ impl Sampler {
         index: u64,
         mut emit: impl FnMut(&str) -> Result<(), E>,
     ) -> Result<(), E> {
-        let setup = self.model.setup.clone();
-        let (tokenizer, data) = (&*setup.tokenizer, &setup.config.data);
+        let tokenizer = &self.model.setup.tokenizer.clone();
         let boundary = tokenizer.vocabulary().boundary;
-        let prompt = normalized(prompt, data.verbatim);
-        let open = self.open_document(&prompt);
+        let prompt = normalized(prompt, self.model.setup.config.data.verbatim);
+        let open = self.model.open_document(&prompt);
         let mut context = tokenizer.encode(open)?;
         // A tokenizer that drops a trailing space puts its own before the next word.
         let drops_spaces = !context.is_empty() && tokenizer.encode(open.trim_end())? == context;
         emit(if drops_spaces { prompt.trim_end() } else { &prompt })?;
 
         let mut generator = generator(self.sampling.seed, Stream::Sample, index);
-        let (mut previous, mut drawn) = (context.last().copied().or(boundary), Vec::new());
+        let mut previous = context.last().copied().or(boundary);
+        let mut drawn = Vec::new();
         for _ in 0..self.sampling.tokens {
             let token = self.draw(previous, &mut generator);
             if Some(token) == boundary {
@@ -140,30 +128,53 @@ impl Sampler {
 
     /// The token after `previous`. An ID that has no token is never drawn.
     fn draw(&mut self, previous: Option<u32>, generator: &mut impl Rng) -> u32 {
-        let (predictor, tokenizer) = (&self.model.predictor, self.model.tokenizer());
-        if let (Some(drawer), Some(input)) = (&mut self.drawer, previous)
-            && let Some(token) = drawer.draw(input, |id| tokenizer.has_token(id), generator)
+        let predictor = &self.model.predictor;
+        let is_allowed = |id| self.model.tokenizer().has_token(id);
+        if let Some((drawer, input)) = self.drawer.as_mut().zip(previous)
+            && let Some(token) = drawer.draw(input, is_allowed, generator)
         {
             return token;
         }
-        let pairs = predictor.training_pairs();
-        if self.rows.len() * pairs.vocab_size() > MOST_CACHED {
+        if self.cached > MOST_CACHED {
             self.rows.clear();
+            self.cached = 0;
         }
-        let candidates = self.rows.entry(previous).or_insert_with(|| {
-            let as_in_training =
-                || pairs.input_totals().into_iter().map(|total| (total as f64).ln()).collect();
-            let logits = previous.map_or_else(as_in_training, |input| predictor.row(input));
-            Candidates::new(&logits, |id| tokenizer.has_token(id), &self.sampling)
+        let lottery = self.rows.entry(previous).or_insert_with(|| {
+            let top_k =
+                if self.sampling.temperature == 0.0 { Some(1) } else { self.sampling.top_k };
+            let is_cut = top_k.is_some() || self.sampling.top_p < 1.0;
+            let count = top_k.unwrap_or(usize::MAX);
+            let candidates = match previous {
+                Some(input) if is_cut => predictor.likeliest(input, count, is_allowed),
+                Some(input) => {
+                    (0..).zip(predictor.row(input)).filter(|&(id, _)| is_allowed(id)).collect()
+                }
+                None => {
+                    // Running text starts with each token as often as training did.
+                    let totals = predictor.training_pairs().input_totals();
+                    let commonest = predictor
+                        .training_pairs()
+                        .commonest()
+                        .into_iter()
+                        .filter(|&id| totals[id as usize] > 0);
+                    commonest
+                        .take(count)
+                        .map(|id| (id, (totals[id as usize] as f64).ln()))
+                        .collect()
+                }
+            };
+            self.cached += candidates.len();
+            lottery(&candidates, &self.sampling)
         });
-        candidates.pick(generator.random())
+        lottery.pick(generator.random())
     }
 }
 
 /// What `ids` add to the text of `context`.
 fn continuation(tokenizer: &Tokenizer, context: &[u32], ids: &[u32]) -> Result<String> {
     let context = &context[context.len().saturating_sub(8)..];
-    let (before, whole) = (tokenizer.decode(context)?, tokenizer.decode(&[context, ids].concat())?);
+    let before = tokenizer.decode(context)?;
+    let whole = tokenizer.decode(&[context, ids].concat())?;
     let shared: usize = before
         .chars()
         .zip(whole.chars())
@@ -173,38 +184,15 @@ fn continuation(tokenizer: &Tokenizer, context: &[u32], ids: &[u32]) -> Result<S
     Ok(whole[shared..].to_owned())
 }
 
-/// The tokens that may be drawn, each with the sum of the weights up to and including its own.
-struct Candidates(Vec<(u32, f64)>);
-
-impl Candidates {
-    fn new(logits: &[f64], is_allowed: impl Fn(u32) -> bool, sampling: &Sampling) -> Self {
-        let mut tokens: Vec<u32> = (0..logits.len() as u32).filter(|&id| is_allowed(id)).collect();
-        let top_k = if sampling.temperature == 0.0 { Some(1) } else { sampling.top_k };
-        if top_k.is_some() || sampling.top_p < 1.0 {
-            tokens.sort_by(|&a, &b| logits[b as usize].total_cmp(&logits[a as usize]));
-            tokens.truncate(top_k.unwrap_or(usize::MAX));
-        }
-        let highest =
-            tokens.iter().map(|&id| logits[id as usize]).fold(f64::NEG_INFINITY, f64::max);
-        let mut sum = 0.0;
-        let with_sum = |token: u32| {
-            sum += ((logits[token as usize] - highest)
-                / sampling.temperature.max(f64::MIN_POSITIVE))
-            .exp();
-            (token, sum)
-        };
-        let mut candidates: Vec<_> = tokens.into_iter().map(with_sum).collect();
-        candidates
-            .truncate(candidates.partition_point(|&(_, so_far)| so_far < sampling.top_p * sum) + 1);
-        Self(candidates)
-    }
-
-    /// The token that a uniform number in 0..1 falls on.
-    fn pick(&self, uniform: f64) -> u32 {
-        let last = self.0.len() - 1;
-        self.0[self.0.partition_point(|&(_, so_far)| so_far <= uniform * self.0[last].1).min(last)]
-            .0
-    }
+/// `candidates` are tokens with their logits. For `top_p`, they must come likeliest first.
+fn lottery(candidates: &[(u32, f64)], sampling: &Sampling) -> Lottery {
+    let highest = candidates.iter().map(|&(_, logit)| logit).fold(f64::MIN, f64::max);
+    let temperature = sampling.temperature.max(f64::MIN_POSITIVE);
+    let mut lottery = Lottery::new(
+        candidates.iter().map(|&(id, logit)| (id, ((logit - highest) / temperature).exp())),
+    );
+    lottery.truncate_to(sampling.top_p);
+    lottery
 }
 
 #[cfg(test)]
@@ -213,7 +201,8 @@ mod tests {
 
     /// How many of 1,000 evenly spread draws fall on each of four tokens.
     fn draws(sampling: Sampling) -> [usize; 4] {
-        let candidates = Candidates::new(&[0.1, 0.4, 0.2, 0.3].map(f64::ln), |_| true, &sampling);
+        let row = [(1, 0.4), (3, 0.3), (2, 0.2), (0, 0.1)].map(|(id, p)| (id, f64::ln(p)));
+        let candidates = lottery(&row[..sampling.top_k.unwrap_or(4)], &sampling);
         let mut counts = [0; 4];
         (0..1000).for_each(|at| counts[candidates.pick((at as f64 + 0.5) / 1000.0) as usize] += 1);
         counts
@@ -224,7 +213,7 @@ mod tests {
         let plain = Sampling::default();
         assert_eq!(draws(plain), [100, 400, 200, 300]);
         assert_eq!(draws(Sampling { temperature: 0.0, ..plain }), [0, 1000, 0, 0]);
-        assert_eq!(draws(Sampling { temperature: 0.5, ..plain }), [33, 534, 133, 300]);
+        assert_eq!(draws(Sampling { temperature: 0.5, ..plain }), [33, 533, 134, 300]);
         assert_eq!(draws(Sampling { top_k: Some(2), ..plain }), [0, 571, 0, 429]);
         assert_eq!(draws(Sampling { top_p: 0.75, ..plain }), [0, 444, 222, 334]);
         assert_eq!(draws(Sampling { top_k: Some(2), top_p: 0.5, ..plain }), [0, 1000, 0, 0]);

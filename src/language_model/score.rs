@@ -1,15 +1,22 @@
 //! Where a loss comes from: the probability of a text, and of each of its tokens.
 
 use std::collections::HashMap;
+use std::f64::consts::LN_2;
+use std::ops::Range;
 
+use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::{ExtraCosts, LanguageModel};
-use crate::corpus::{CorpusFile, LONGEST_RECORD, LastLineEnd, Part, Reader, Record, ids_of};
-use crate::dataset::shift;
-use crate::error::{Error, Result};
-use crate::tokenizer::Fidelity;
-use crate::tokenizer::spelling::{Position, Speller};
+use super::extras::Spelled;
+use super::trained::LanguageModel;
+use crate::corpus::{Chunk, Content, CorpusFile, LONGEST_RECORD, Reader, Span};
+use crate::dataset::FIRST_TOKEN;
+use crate::error::{Error, Result, Warning};
+use crate::support::display::visible;
+use crate::tokenizer::Measured;
+
+/// Enough short texts to pay for handing them to a thread.
+pub(crate) const TEXTS_IN_A_TASK: usize = 64;
 
 /// The figures of one text.
 #[derive(Clone, Debug, Serialize)]
@@ -37,7 +44,8 @@ pub struct Explanation {
     /// The text's figures.
     pub score: Score,
     model: LanguageModel,
-    encoded: Encoded,
+    ids: Vec<u32>,
+    text: EncodedText,
 }
 
 /// One token.
@@ -48,6 +56,9 @@ pub struct Token {
     pub id: u32,
     /// Its text.
     pub token: String,
+    /// For `<unk>`, the text that it stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stands_for: Option<String>,
 }
 
 /// One prediction.
@@ -67,36 +78,16 @@ pub struct TokenScore {
     pub expected_probability: f64,
 }
 
-/// The IDs of some documents, end to end.
+/// What is known of a text whose IDs are in a list.
 #[derive(Default)]
-struct Encoded {
-    ids: Vec<u32>,
-    /// Where each document ends. No pair crosses an end.
-    ends: Vec<usize>,
-}
-
-impl Encoded {
-    fn documents(&self) -> impl Iterator<Item = &[u32]> {
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).map(|(start, &end)| &self.ids[start..end])
-    }
-}
-
-/// A text's length, and what it costs beside its pairs.
-#[derive(Default)]
-struct Overhead {
-    bytes: usize,
-    nats: f64,
-    fidelity: Fidelity,
-}
-
-/// Adds up the cost of what is spelled.
-struct Spender<'a>(&'a ExtraCosts, &'a mut f64);
-
-impl Speller for Spender<'_> {
-    fn add(&mut self, context: u32, symbol: u32, count: u64) {
-        *self.1 += count as f64 * self.0.of(context, symbol);
-    }
+pub(super) struct EncodedText {
+    /// Its documents' places in the list. No pair lies across two.
+    documents: Vec<Range<usize>>,
+    measured: Measured,
+    /// What it costs beside its pairs.
+    extra_nats: f64,
+    /// The text behind each `<unk>`, by its place.
+    unknown_texts: HashMap<usize, String>,
 }
 
 impl LanguageModel {
@@ -105,122 +96,93 @@ impl LanguageModel {
         Ok(self.explain(text)?.score)
     }
 
-    /// The same, with each token's part in it.
+    /// The same for each of `texts`, on all cores. An empty text has no score.
+    pub fn score_each(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Option<Score>>> {
+        let reader = self.setup.reader();
+        let read = |text: &str| read_whole(&CorpusFile::of_text(text), &reader);
+        let tasks = texts.par_chunks(TEXTS_IN_A_TASK).map(|texts| {
+            let chunks =
+                texts.iter().map(|text| read(text.as_ref())).collect::<Result<Vec<_>>>()?;
+            let scores = self.score_spans(chunks.iter().map(Chunk::spans))?;
+            Ok(Vec::from_iter(
+                chunks.iter().zip(scores).map(|(chunk, score)| chunk.spans().next().map(|_| score)),
+            ))
+        });
+        Ok(tasks.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// [`Self::score`], with each token's part in it.
     pub fn explain(&self, text: &str) -> Result<Explanation> {
-        self.explain_file(&CorpusFile::of_text(text), &Reader::new(&self.setup.config.data))
+        self.explain_file(&CorpusFile::of_text(text), &self.setup.reader())
+    }
+
+    /// A warning, if so many of the tokens of some scored text are `unknown` that its figures mislead.
+    pub fn unknown_warning(&self, unknown: u64, pairs: u64) -> Option<Warning> {
+        self.setup.unknown_warning(unknown as f64 / pairs as f64, "the text")
     }
 
     /// Reads all of `file`, and scores it as one.
     pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
-        let (name, mut is_ids) = (&file.path, false);
-        let (mut encoded, mut overhead) = (Encoded::default(), Overhead::default());
-        let (mut running, mut bytes) = (String::new(), 0);
-        let mut take = |part: Part| {
-            if let Part::Document(Record { text, .. }) | Part::Running(text) | Part::Ids(text) =
-                part
-            {
-                bytes += text.len();
-            }
-            match part {
-                _ if bytes > LONGEST_RECORD => Err(Error::TooLarge(format!(
-                    "{} is past the limit of 64 MiB for one text: evaluate it, or score it a line \
-                     at a time",
-                    name.display()
-                ))),
-                Part::Document(record) => {
-                    self.encode_document(&record, &mut encoded, &mut overhead)
-                }
-                Part::Running(text) | Part::Ids(text) => {
-                    is_ids = matches!(part, Part::Ids(_));
-                    running += text;
-                    Ok(())
-                }
-                Part::End if running.is_empty() => Ok(()),
-                Part::End => self.encode_document(
-                    &Record { text: &running, is_ids, ..Record::default() },
-                    &mut encoded,
-                    &mut overhead,
-                ),
-            }
-        };
-        let mut last_line_end = LastLineEnd::default();
-        reader.read(file, &|_| Ok(()), &mut |part| match self.vocabulary().boundary {
-            Some(_) => last_line_end.pass(part, &mut take),
-            None => take(part),
-        })?;
-        if encoded.ends.is_empty() {
+        let mut ids = Vec::new();
+        let text = self.encode_text(read_whole(file, reader)?.spans(), &mut ids)?;
+        if text.documents.is_empty() {
             return Err(Error::TooShort(format!(
                 "there is nothing to score in {}",
-                name.display()
+                file.path.display()
             )));
         }
-        let mut log_probs = self.log_probs_of(&encoded).into_iter();
-        let score = self.summed(encoded.documents(), &mut log_probs, &overhead);
-        Ok(Explanation { score, model: self.clone(), encoded })
+        let score = self.summed(&text, &ids, &self.token_log_probs(&ids)?);
+        Ok(Explanation { score, model: self.clone(), ids, text })
     }
 
-    /// Scores each of some lines or records that have been read already.
-    pub(crate) fn score_records(&self, records: &[Record]) -> Result<Vec<Score>> {
-        let (mut encoded, mut overheads) = (Encoded::default(), Vec::new());
-        for record in records {
-            self.encode_document(record, &mut encoded, overheads.push_mut(Overhead::default()))?;
-        }
-        let mut log_probs = self.log_probs_of(&encoded).into_iter();
-        let score = |(ids, overhead)| self.summed([ids].into_iter(), &mut log_probs, overhead);
-        Ok(encoded.documents().zip(&overheads).map(score).collect())
-    }
-
-    /// Appends the IDs of `text`, between boundaries if the run has one.
-    fn encode_document(
+    /// Scores each of some texts that have been read already. Their pairs are looked up together,
+    /// which is faster.
+    pub(crate) fn score_spans<'a>(
         &self,
-        &Record { text, is_ids, .. }: &Record,
-        Encoded { ids, ends }: &mut Encoded,
-        Overhead { bytes, nats, fidelity }: &mut Overhead,
-    ) -> Result<()> {
-        let (boundary, start) = (self.vocabulary().boundary, ids.len());
-        ids.extend(boundary);
-        let mut done = 0;
-        if is_ids {
-            ids.extend(ids_of(text));
-            let (own_fidelity, length) =
-                self.tokenizer().measure_ids(&ids[ids.len() - text.len() / 4..], true)?;
-            (*fidelity, done) = (fidelity.and(own_fidelity), length);
-        }
-        for piece in self.tokenizer().safe_pieces(if is_ids { "" } else { text }) {
-            let (opens, closes) = (done == 0, done + piece.len() == text.len());
-            let position = Position { is_document: boundary.is_some(), opens, closes };
-            let spender = &mut Spender(self.extra_costs(), nats);
-            *fidelity =
-                self.tokenizer().encode_and_spell(piece, position, *fidelity, ids, spender)?;
-            done += piece.len();
-        }
-        ids.extend(boundary);
-        if let (Some(&first), None) = (ids.get(start), boundary) {
-            *nats -= self.first_token_log_prob(first);
-        }
-        *bytes += done + usize::from(boundary.is_some());
-        ends.push(ids.len());
-        Ok(())
+        texts: impl Iterator<Item = impl IntoIterator<Item = (Span, Content<'a>)>>,
+    ) -> Result<Vec<Score>> {
+        let mut ids = Vec::new();
+        let texts =
+            texts.map(|spans| self.encode_text(spans, &mut ids)).collect::<Result<Vec<_>>>()?;
+        let log_probs = self.token_log_probs(&ids)?;
+        Ok(texts.iter().map(|text| self.summed(text, &ids, &log_probs)).collect())
     }
 
-    /// ln p of each pair of each document, end to end.
-    fn log_probs_of(&self, encoded: &Encoded) -> Vec<f64> {
-        let (inputs, targets): (Vec<_>, Vec<_>) = encoded.documents().map(shift).unzip();
-        self.pair_log_probs(&inputs.concat(), &targets.concat())
-    }
-
-    /// The score of `documents` as one text. It takes their pairs' `log_probs`.
-    fn summed<'a>(
+    /// Appends the IDs of `spans`, each of which is a whole text.
+    pub(super) fn encode_text<'a>(
         &self,
-        documents: impl Iterator<Item = &'a [u32]>,
-        log_probs: &mut impl Iterator<Item = f64>,
-        overhead: &Overhead,
-    ) -> Score {
-        let (mut pairs, mut log_probability, mut unknown) = (0, 0.0, 0);
-        for (&target, own) in documents.flat_map(|ids| shift(ids).1).zip(log_probs) {
+        spans: impl IntoIterator<Item = (Span, Content<'a>)>,
+        ids: &mut Vec<u32>,
+    ) -> Result<EncodedText> {
+        let vocabulary = self.vocabulary();
+        let mut text = EncodedText::default();
+        for (span, content) in spans {
+            let start = ids.len();
+            let mut spelled = Spelled::new(self.extra_costs());
+            self.tokenizer().encode_span(span, content, ids, &mut spelled, &mut text.measured)?;
+            let first = ids.get(start).filter(|_| vocabulary.boundary.is_none());
+            text.extra_nats +=
+                spelled.nats + first.map_or(0.0, |&first| spelled.costs.of(FIRST_TOKEN, first));
+            text.documents.push(start..ids.len());
+            // A tokenizer that changes text can hide what an `<unk>` stands for.
+            let places = (start..ids.len()).filter(|&place| Some(ids[place]) == vocabulary.unknown);
+            if places.clone().count() == spelled.unknown_texts.len() {
+                text.unknown_texts.extend(places.zip(spelled.unknown_texts));
+            }
+        }
+        Ok(text)
+    }
+
+    /// `log_probs` are those of all `ids` but the first.
+    fn summed(&self, text: &EncodedText, ids: &[u32], log_probs: &[f64]) -> Score {
+        let unknown_id = self.vocabulary().unknown;
+        let mut pairs = 0;
+        let mut log_probability = 0.0;
+        let mut unknown = 0;
+        for place in text.predicted() {
             pairs += 1;
-            log_probability += own;
-            unknown += u64::from(Some(target) == self.vocabulary().unknown);
+            log_probability += log_probs[place - 1];
+            unknown += u64::from(Some(ids[place]) == unknown_id);
         }
         let loss = (pairs > 0).then(|| (0.0 - log_probability) / pairs as f64);
         Score {
@@ -229,17 +191,46 @@ impl LanguageModel {
             perplexity: loss.map(f64::exp),
             log_probability,
             unknown,
-            bits_per_byte: (overhead.nats - log_probability)
-                / std::f64::consts::LN_2
-                / overhead.bytes as f64,
-            complete: self.omission(overhead.fidelity.omission()).is_none(),
+            bits_per_byte: (text.extra_nats - log_probability) / LN_2 / text.measured.bytes as f64,
+            complete: self.omission(text.measured.fidelity.omission()).is_none(),
         }
     }
 
-    fn token(&self, id: u32) -> Token {
+    pub(super) fn token(&self, id: u32) -> Token {
         let is_boundary = Some(id) == self.vocabulary().boundary;
         let whole = String::from_utf8(self.tokenizer().token(id)).ok().filter(|_| !is_boundary);
-        Token { id, token: whole.unwrap_or_else(|| self.tokenizer().label(id)) }
+        Token { id, token: whole.unwrap_or_else(|| self.tokenizer().label(id)), stands_for: None }
+    }
+
+    /// The token at `place` among the `ids` of `text`.
+    pub(super) fn token_at(&self, text: &EncodedText, ids: &[u32], place: usize) -> Token {
+        Token { stands_for: text.unknown_texts.get(&place).cloned(), ..self.token(ids[place]) }
+    }
+}
+
+fn read_whole(file: &CorpusFile, reader: &Reader) -> Result<Chunk> {
+    let mut whole = Chunk::default();
+    reader.read(file, &mut |chunk| {
+        chunk.spans().for_each(|(span, content)| whole.push(span, content));
+        let problem = "this is past the limit of 64 MiB for one text: evaluate it, or score it a line at a time";
+        if whole.len() > LONGEST_RECORD { Err(Error::input(&file.path, problem)) } else { Ok(()) }
+    })?;
+    Ok(whole)
+}
+
+impl EncodedText {
+    /// The places of the tokens that a pair predicts.
+    fn predicted(&self) -> impl Iterator<Item = usize> {
+        self.documents.iter().flat_map(|document| document.start + 1..document.end)
+    }
+}
+
+impl Token {
+    /// Its text with nothing left invisible, and then what it stands for.
+    pub fn label(&self, model: &LanguageModel) -> String {
+        let behind =
+            self.stands_for.as_ref().map(|text| format!(" ({})", visible(text.as_bytes())));
+        model.tokenizer().label(self.id) + &behind.unwrap_or_default()
     }
 }
 
@@ -247,22 +238,25 @@ impl Explanation {
     /// The first token of running text, which no pair predicts. A document has none.
     pub fn given(&self) -> Option<Token> {
         let is_running = self.model.vocabulary().boundary.is_none();
-        self.encoded.ids.first().filter(|_| is_running).map(|&id| self.model.token(id))
+        (is_running && !self.ids.is_empty()).then(|| self.model.token_at(&self.text, &self.ids, 0))
     }
 
     /// The predicted tokens.
     pub fn tokens(&self) -> impl Iterator<Item = TokenScore> {
-        let (model, mut likeliest) = (&self.model, HashMap::new());
-        self.encoded.documents().flat_map(<[u32]>::array_windows).map(move |&[input, target]| {
-            let expected =
-                *likeliest.entry(input).or_insert_with(|| model.predictor.likeliest(input));
-            let log_probability = model.predictor.log_probability(input, target);
+        let predictor = &self.model.predictor;
+        let mut likeliest = HashMap::new();
+        self.text.predicted().map(move |place| {
+            let input = self.ids[place - 1];
+            let (expected, expected_log_probability) = *likeliest
+                .entry(input)
+                .or_insert_with(|| predictor.likeliest(input, 1, |_| true)[0]);
+            let log_probability = predictor.log_probability(input, self.ids[place]);
             TokenScore {
-                token: model.token(target),
+                token: self.model.token_at(&self.text, &self.ids, place),
                 probability: log_probability.exp(),
                 loss: 0.0 - log_probability,
-                expected: model.token(expected),
-                expected_probability: model.predictor.log_probability(input, expected).exp(),
+                expected: self.model.token(expected),
+                expected_probability: expected_log_probability.exp(),
             }
         })
     }

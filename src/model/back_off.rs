@@ -4,7 +4,7 @@
 //! distribution that all rows share, fitted so that each target gets the unseen count that the
 //! model gives it. Without classes or a rank, that is the model itself.
 
-use super::Predictor;
+use super::predictor::Predictor;
 
 /// Rounds of iterative proportional fitting. Perplexity has stopped moving by then.
 const ROUNDS: usize = 20;
@@ -22,32 +22,28 @@ impl BackOff {
     /// For any model but a table.
     pub fn new(predictor: &Predictor) -> Self {
         let pairs = predictor.training_pairs();
-        let inputs = 0..pairs.vocab_size() as u32;
-        predictor.prepare(inputs.clone());
-        if let Some(mixture) =
-            predictor.mixture().filter(|mixture| mixture.classes_after(0).1.len() == 1)
-        {
-            let factors = inputs.map(|input| predictor.classes_after(mixture, input).0).collect();
-            return Self { shared: mixture.tokens_of(0), factors, is_exact: true };
-        }
-
+        let inputs = 0..pairs.vocab_size();
         let totals = Vec::from_iter(pairs.input_totals().into_iter().map(|total| total as f64));
-        let left =
-            Vec::from_iter(inputs.map(|input| {
-                (1.0 - predictor.seen_probabilities(input).sum::<f64>()).max(ROUNDING)
-            }));
+        let left_over = |input| 1.0 - predictor.seen_probabilities(input as u32).sum::<f64>();
+        let left_over = Vec::from_iter(inputs.clone().map(left_over));
         let factors_for = |shared: &[f64]| {
-            let unseen = |input| {
-                1.0 - pairs.targets()[pairs.row(input)]
-                    .iter()
-                    .map(|&target| shared[target as usize])
-                    .sum::<f64>()
+            let factor = |input: usize| {
+                let seen: f64 =
+                    pairs.targets_of(input).iter().map(|&target| shared[target as usize]).sum();
+                left_over[input].max(ROUNDING) / (1.0 - seen).max(ROUNDING)
             };
-            Vec::from_iter((0..left.len()).map(|input| left[input] / unseen(input).max(ROUNDING)))
+            Vec::from_iter(inputs.clone().map(factor))
         };
-        let (mut shared, wanted) = predictor.background_and_unseen_counts(&totals);
-        for _ in 0..ROUNDS {
-            normalize(&mut shared);
+
+        let mut shared = predictor.background_counts(&totals);
+        let mut unseen_counts = shared.clone();
+        for (input, target, _) in pairs.iter() {
+            unseen_counts[target as usize] -=
+                totals[input as usize] * predictor.background_probability(input, target);
+        }
+        normalize(&mut shared);
+        let is_exact = predictor.mixture().is_some_and(|mixture| mixture.classes == 1);
+        for _ in 0..if is_exact { 0 } else { ROUNDS } {
             // A target's unseen count is its share, times the weights of the rows that lack it.
             let weights = Vec::from_iter(
                 factors_for(&shared).iter().zip(&totals).map(|(factor, total)| factor * total),
@@ -57,14 +53,14 @@ impl BackOff {
             pairs
                 .iter()
                 .for_each(|(input, target, _)| lacking[target as usize] -= weights[input as usize]);
-            for ((share, wanted), lacking) in shared.iter_mut().zip(&wanted).zip(lacking) {
-                if *wanted > 0.0 && lacking > ROUNDING * all {
+            for ((share, &wanted), lacking) in shared.iter_mut().zip(&unseen_counts).zip(lacking) {
+                if wanted > 0.0 && lacking > ROUNDING * all {
                     *share = wanted / lacking;
                 }
             }
+            normalize(&mut shared);
         }
-        normalize(&mut shared);
-        Self { factors: factors_for(&shared), shared, is_exact: false }
+        Self { factors: factors_for(&shared), shared, is_exact }
     }
 }
 

@@ -1,67 +1,103 @@
-//! Draws the next token without computing its row, so in time that does not grow with V.
+//! Draws the next token without computing its row, so in time that hardly grows with V.
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rand::Rng;
-use rand_distr::weighted::WeightedAliasIndex;
 
-use super::Predictor;
+use super::kernels::vector::TILE;
+use super::predictor::Predictor;
 
 /// A try fails about as often as the background gives a seen pair. After this many, a whole row is
 /// the cheaper way.
 const MOST_TRIES: usize = 64;
 
-/// Draws from a model whose unseen pairs come from a mixture of classes.
+/// Numbers to draw, each with the sum of the weights up to and including its own.
+#[derive(Clone, Default)]
+pub struct Lottery(Vec<(u32, f64)>);
+
+impl Lottery {
+    pub fn new(weighted: impl Iterator<Item = (u32, f64)>) -> Self {
+        let mut lottery = Self::default();
+        weighted.for_each(|(number, weight)| lottery.add(number, weight));
+        lottery
+    }
+
+    fn add(&mut self, number: u32, weight: f64) {
+        self.0.push((number, self.total() + weight));
+    }
+
+    fn total(&self) -> f64 {
+        self.0.last().map_or(0.0, |&(_, sum)| sum)
+    }
+
+    /// Keeps the fewest numbers, from the first on, whose weights reach this `share` of all.
+    pub fn truncate_to(&mut self, share: f64) {
+        self.0.truncate(self.0.partition_point(|&(_, sum)| sum < share * self.total()) + 1);
+    }
+
+    /// The number that a uniform value in 0..1 falls on.
+    pub fn pick(&self, uniform: f64) -> u32 {
+        let place = self.0.partition_point(|&(_, sum)| sum <= uniform * self.total());
+        self.0[place.min(self.0.len() - 1)].0
+    }
+}
+
+/// Draws from a model whose background is a mixture of classes.
 ///
-/// A try takes a seen pair by its probability, or else a class and then a token. The classes can
-/// give a seen pair too, which has had its chance, so that try is thrown away.
+/// A try takes a seen pair by its probability, or else a class, then a row, then one of the row's
+/// tokens. The classes can give a seen pair too, which has had its chance, so that try is thrown away.
 pub struct Drawer {
     predictor: Arc<Predictor>,
-    /// For each input so far, running sums over its seen pairs and then over the classes.
-    rows: Vec<Option<Box<[f64]>>>,
-    /// For each class so far, its tokens.
-    classes: Vec<Option<WeightedAliasIndex<f64>>>,
+    /// For each input so far, its seen pairs and then the classes.
+    after_input: HashMap<u32, Lottery>,
+    rows_of_class: HashMap<usize, Lottery>,
+    tokens_of_row: Vec<Lottery>,
 }
 
 impl Drawer {
-    pub fn new(predictor: &Arc<Predictor>) -> Self {
-        let rows = vec![None; predictor.training_pairs().vocab_size()];
-        Self { predictor: predictor.clone(), rows, classes: Vec::new() }
+    pub fn new(predictor: &Arc<Predictor>) -> Option<Self> {
+        let mixture = predictor.mixture()?;
+        let mut tokens_of_row = vec![Lottery::default(); mixture.rows.len()];
+        for (token, (&row, &weight)) in
+            (0..).zip(mixture.rows.row_of.iter().zip(&mixture.token_weights))
+        {
+            tokens_of_row[row as usize].add(token, weight.into());
+        }
+        Some(Self {
+            predictor: predictor.clone(),
+            after_input: HashMap::default(),
+            rows_of_class: HashMap::default(),
+            tokens_of_row,
+        })
     }
 
-    /// A token after `input` that `is_allowed`, or `None` if this model or this row needs the plain
-    /// way. Tries are independent, so turning to that way changes no probability.
+    /// A token after `input` that `is_allowed`, or `None` if this row needs the plain way. Tries are
+    /// independent, so turning to that way changes no probability.
     pub fn draw(
         &mut self,
         input: u32,
         is_allowed: impl Fn(u32) -> bool,
         generator: &mut impl Rng,
     ) -> Option<u32> {
-        let (predictor, mixture) = (&self.predictor, self.predictor.mixture()?);
-        let pairs = predictor.training_pairs();
-        let seen = &pairs.targets()[pairs.row(input as usize)];
-        let sums = self.rows[input as usize].get_or_insert_with(|| {
-            let (background, classes) = predictor.classes_after(mixture, input);
-            let weights = predictor
-                .seen_probabilities(input)
-                .chain(classes.into_iter().map(|share| background * share));
-            let running = weights.scan(0.0, |sum, weight| {
-                *sum += weight;
-                Some(*sum)
-            });
-            running.collect()
+        let predictor = &self.predictor;
+        let mixture = predictor.mixture()?;
+        let seen = predictor.training_pairs().targets_of(input as usize);
+        let choices = self.after_input.entry(input).or_insert_with(|| {
+            let classes = predictor.class_probabilities(mixture, input);
+            Lottery::new((0..).zip(predictor.seen_probabilities(input).chain(classes)))
         });
-        self.classes.resize(sums.len() - seen.len(), None);
-
         for _ in 0..MOST_TRIES {
-            let point = generator.random::<f64>() * sums[sums.len() - 1];
-            let choice = sums.partition_point(|&sum| sum <= point).min(sums.len() - 1);
+            let choice = choices.pick(generator.random()) as usize;
             let Some(class) = choice.checked_sub(seen.len()) else { return Some(seen[choice]) };
-            let tokens = match &mut self.classes[class] {
-                Some(tokens) => tokens,
-                none => none.insert(WeightedAliasIndex::new(mixture.tokens_of(class)).ok()?),
-            };
-            let token = generator.sample(&*tokens) as u32;
+            let rows = self.rows_of_class.entry(class).or_insert_with(|| {
+                let weight = |(row, mass)| {
+                    mass * f64::from(mixture.row(1, row)[class / TILE].0[class % TILE])
+                };
+                Lottery::new((0..).zip(mixture.row_masses.iter().enumerate().map(weight)))
+            });
+            let token =
+                self.tokens_of_row[rows.pick(generator.random()) as usize].pick(generator.random());
             if seen.binary_search(&token).is_err() && is_allowed(token) {
                 return Some(token);
             }

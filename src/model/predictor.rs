@@ -3,66 +3,54 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::kernels::log_sum_exp;
+use super::mixture::{Mixture, gain, weighted_sum};
 use crate::dataset::PairCounts;
 
 /// What stands for a normalizer that nobody has needed yet. It is a NaN that no sum gives.
-const UNKNOWN: u64 = u64::MAX;
+const NOT_YET: u64 = u64::MAX;
 
-/// What each kind of model must tell of its trained weights.
-pub(super) trait Logits: Send + Sync {
-    /// The logit of `target` after `input`. `pair` is their number, if training saw them.
-    fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64;
-
-    /// All V logits after `input`.
-    fn row(&self, input: usize) -> Vec<f64>;
-
-    /// For each of `inputs`, ln of the sum of exp(logit). No result depends on the other inputs.
-    fn log_normalizers(&self, inputs: &[u32]) -> Vec<f64>;
-
-    /// The *background* is exp of the logits without the pair weights. For each target, this is its
-    /// sum over all inputs, each times exp of its `log_scales`.
-    fn background_counts(&self, log_scales: &[f64]) -> Vec<f64> {
-        let mut counts = vec![0.0; log_scales.len()];
-        for (input, log_scale) in log_scales.iter().enumerate() {
-            for (target, count) in counts.iter_mut().enumerate() {
-                *count += (log_scale + self.logit(input, target, None)).exp();
-            }
-        }
-        counts
-    }
-
-    /// The background as a mixture, if it is one.
-    fn mixture(&self) -> Option<&dyn Mixture> {
-        None
-    }
-}
-
-/// A background in which the input picks a class, and the class picks the target. Biases alone are
-/// one class.
-pub trait Mixture {
-    /// ln of the sum of the background after `input`, and each class's share of it.
-    fn classes_after(&self, input: usize) -> (f64, Vec<f64>);
-
-    /// Each token's probability in `class`.
-    fn tokens_of(&self, class: usize) -> Vec<f64>;
+/// A model's logits without its pair weights.
+enum Background {
+    Mixture(Mixture),
+    /// From an input and a target. Its softmax visits every target.
+    Dense(Box<dyn Fn(usize, usize) -> f64 + Send + Sync>),
 }
 
 /// Answers "how likely is j after i?" for a model of any kind. IDs must be below V.
 pub struct Predictor {
     pairs: Arc<PairCounts>,
-    logits: Box<dyn Logits>,
-    /// The bits of each row's, computed when it is first needed: with a rank, one costs V.
+    /// One for each training pair, or none.
+    pair_weights: Vec<f32>,
+    background: Background,
+    /// The bits of each input's, worked out when it is first needed.
     log_normalizers: Vec<AtomicU64>,
-    peaks: OnceLock<Vec<(u32, f64)>>,
+    /// Each token with its highest probability in any class, from the highest down.
+    peaks: OnceLock<Vec<(u32, f32)>>,
 }
 
 impl Predictor {
-    pub(super) fn new(logits: impl Logits + 'static, pairs: &Arc<PairCounts>) -> Self {
-        let log_normalizers = (0..pairs.vocab_size()).map(|_| AtomicU64::new(UNKNOWN)).collect();
+    pub(super) fn of_mixture(
+        pairs: &Arc<PairCounts>,
+        pair_weights: Vec<f32>,
+        mixture: Mixture,
+    ) -> Self {
+        Self::new(pairs, pair_weights, Background::Mixture(mixture))
+    }
+
+    pub(super) fn dense(
+        pairs: &Arc<PairCounts>,
+        pair_weights: Vec<f32>,
+        logit: impl Fn(usize, usize) -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(pairs, pair_weights, Background::Dense(Box::new(logit)))
+    }
+
+    fn new(pairs: &Arc<PairCounts>, pair_weights: Vec<f32>, background: Background) -> Self {
+        let log_normalizers = (0..pairs.vocab_size()).map(|_| NOT_YET.into()).collect();
         Self {
             pairs: pairs.clone(),
-            logits: Box::new(logits),
+            pair_weights,
+            background,
             log_normalizers,
             peaks: OnceLock::new(),
         }
@@ -73,30 +61,87 @@ impl Predictor {
         &self.pairs
     }
 
-    /// ln p of every token after `input`: the plain softmax of one row.
-    pub fn row(&self, input: u32) -> Vec<f64> {
-        let mut logits = self.logits.row(input as usize);
-        let log_normalizer = log_sum_exp(&logits);
-        logits.iter_mut().for_each(|logit| *logit -= log_normalizer);
+    /// Its background, if that is a mixture of classes. Biases alone are one class.
+    pub fn mixture(&self) -> Option<&Mixture> {
+        match &self.background {
+            Background::Mixture(mixture) => Some(mixture),
+            Background::Dense(_) => None,
+        }
+    }
+
+    /// `pair` is the number of the two tokens, if training saw them together.
+    #[inline(always)]
+    fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
+        let pair_weight = pair.and_then(|pair| self.pair_weights.get(pair).copied()).unwrap_or(0.0);
+        match &self.background {
+            Background::Mixture(mixture) => {
+                (mixture.background(input, target) * f64::from(gain(pair_weight))).ln()
+            }
+            Background::Dense(logit) => logit(input, target) + f64::from(pair_weight),
+        }
+    }
+
+    fn logits(&self, input: usize) -> Vec<f64> {
+        let mut logits = vec![0.0; self.pairs.vocab_size()];
+        for (target, logit) in logits.iter_mut().enumerate() {
+            *logit = self.logit(input, target, None);
+        }
+        for (pair, &target) in self.pairs.row(input).zip(self.pairs.targets_of(input)) {
+            logits[target as usize] = self.logit(input, target as usize, Some(pair));
+        }
         logits
     }
 
-    /// Normalizes the rows of `inputs` together, which is faster than one at a time.
-    pub fn prepare(&self, inputs: impl IntoIterator<Item = u32>) {
-        let is_new = |&input: &u32| self.log_normalizers[input as usize].load(Relaxed) == UNKNOWN;
-        let mut inputs = inputs.into_iter().filter(is_new);
-        // In rounds, so that the many repeats in a long text are dropped as they come.
-        loop {
-            let mut round: Vec<u32> = inputs.by_ref().take(1 << 16).collect();
-            if round.is_empty() {
-                return;
-            }
-            round.sort_unstable();
-            round.dedup();
-            for (&input, value) in round.iter().zip(self.logits.log_normalizers(&round)) {
-                self.log_normalizers[input as usize].store(value.to_bits(), Relaxed);
-            }
+    /// ln of the sum of exp(logit) after `input`.
+    #[inline(always)]
+    fn log_normalizer(&self, input: usize) -> f64 {
+        let stored = &self.log_normalizers[input];
+        if stored.load(Relaxed) == NOT_YET {
+            stored.store(self.sum_row(input).to_bits(), Relaxed);
         }
+        f64::from_bits(stored.load(Relaxed))
+    }
+
+    /// The same, of the logits as the weights give them. A mixture scales its rows.
+    pub fn unscaled_log_normalizer(&self, input: u32) -> f64 {
+        let shift = self.mixture().map_or(0.0, |mixture| {
+            mixture.logit_shifts[mixture.rows.row_of[input as usize] as usize]
+        });
+        self.log_normalizer(input as usize) + f64::from(shift)
+    }
+
+    fn sum_row(&self, input: usize) -> f64 {
+        let Some(mixture) = self.mixture() else {
+            let logits = self.logits(input);
+            let highest = logits.iter().copied().fold(f64::MIN, f64::max);
+            return highest + logits.iter().map(|logit| (logit - highest).exp()).sum::<f64>().ln();
+        };
+        let mut seen_background = 0.0;
+        let mut seen = 0.0;
+        for (&target, &pair_weight) in
+            self.pairs.targets_of(input).iter().zip(&self.pair_weights[self.pairs.row(input)])
+        {
+            let background = mixture.background(input, target as usize);
+            seen_background += background;
+            seen += background * f64::from(gain(pair_weight));
+        }
+        // In a row that has every target, this difference is only rounding.
+        let unseen =
+            (mixture.class_parts(input).sum::<f64>() - seen_background).clamp(0.0, f64::MAX);
+        (unseen + seen).ln()
+    }
+
+    #[inline(always)]
+    fn log_probability_of(&self, input: u32, target: u32, pair: Option<usize>) -> f64 {
+        let logit = self.logit(input as usize, target as usize, pair);
+        // Rounding must not lift a certain token above a probability of 1. NaN passes through.
+        (logit - self.log_normalizer(input as usize)).clamp(f64::NEG_INFINITY, 0.0)
+    }
+
+    /// What `target` would get after `input` with no pair weight. For a seen pair it can be above 1.
+    pub(super) fn background_probability(&self, input: u32, target: u32) -> f64 {
+        (self.logit(input as usize, target as usize, None) - self.log_normalizer(input as usize))
+            .exp()
     }
 
     /// ln p(`target` | `input`).
@@ -107,120 +152,119 @@ impl Predictor {
     /// Writes [`Self::log_probability`] of many pairs, faster than one by one.
     pub fn write_log_probabilities(&self, inputs: &[u32], targets: &[u32], results: &mut [f64]) {
         const GROUP: usize = PairCounts::AT_ONCE;
-        let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP));
-        for ((inputs, targets), results) in groups.zip(results.chunks_mut(GROUP)) {
+        let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP)).zip(results.chunks_mut(GROUP));
+        for ((inputs, targets), results) in groups {
             let pairs = self.pairs.find_each(inputs, targets);
-            // Seen pairs first, in a short loop whose reads overlap.
-            for is_seen in [true, false] {
-                for at in (0..results.len()).filter(|&at| pairs[at].is_some() == is_seen) {
-                    results[at] = self.log_probability_of(inputs[at], targets[at], pairs[at]);
-                }
+            for (at, result) in results.iter_mut().enumerate() {
+                *result = self.log_probability_of(inputs[at], targets[at], pairs[at]);
             }
         }
     }
 
-    /// The likeliest token after `input`.
-    pub fn likeliest(&self, input: u32) -> u32 {
-        let mut best = (0, f64::NEG_INFINITY);
-        let mut beats_all_below = |target: u32, bound: f64| {
-            if bound <= best.1 {
-                return true;
-            }
-            let log_probability = self.log_probability(input, target);
-            best = if log_probability > best.1 { (target, log_probability) } else { best };
-            false
-        };
-        let Some(mixture) = self.mixture() else {
-            (0..self.pairs.vocab_size() as u32).for_each(|target| _ = beats_all_below(target, 0.0));
-            return best.0;
-        };
-        self.pairs.targets()[self.pairs.row(input as usize)]
-            .iter()
-            .for_each(|&target| _ = beats_all_below(target, 0.0));
-        // No unseen pair is likelier than the background times its target's peak, so few are tried.
-        let background = self.classes_after(mixture, input).0.ln();
-        _ = self
-            .peaks(mixture)
-            .iter()
-            .any(|&(target, peak)| beats_all_below(target, background + peak));
-        best.0
-    }
-
-    /// Each token with ln of its highest probability in any class, from the highest down.
-    fn peaks(&self, mixture: &dyn Mixture) -> &[(u32, f64)] {
-        self.peaks.get_or_init(|| {
-            let mut peaks = vec![0.0; self.pairs.vocab_size()];
-            for class in 0..mixture.classes_after(0).1.len() {
-                peaks
-                    .iter_mut()
-                    .zip(mixture.tokens_of(class))
-                    .for_each(|(peak, own)| *peak = own.max(*peak));
-            }
-            let mut peaks = Vec::from_iter((0..).zip(peaks.into_iter().map(f64::ln)));
-            peaks.sort_by(|a, b| b.1.total_cmp(&a.1));
-            peaks
-        })
+    /// ln p of every token after `input`.
+    pub fn row(&self, input: u32) -> Vec<f64> {
+        let log_normalizer = self.log_normalizer(input as usize);
+        self.logits(input as usize).into_iter().map(|logit| logit - log_normalizer).collect()
     }
 
     /// The mean cross-entropy of `pairs`, which must not be empty.
     pub fn loss(&self, pairs: &PairCounts) -> f64 {
-        self.prepare(pairs.inputs());
-        if std::ptr::eq(pairs, &*self.pairs) {
-            // The training pairs need not be searched for among themselves.
-            return pairs.mean_loss(|input, target, pair| {
-                self.log_probability_of(input, target, Some(pair))
-            });
-        }
-        pairs.mean_loss(|input, target, _| self.log_probability(input, target))
-    }
-
-    #[inline(always)]
-    fn log_probability_of(&self, input: u32, target: u32, training_pair: Option<usize>) -> f64 {
-        let logit = self.logits.logit(input as usize, target as usize, training_pair);
-        // Rounding must not lift a certain token above a probability of 1. NaN passes through.
-        (logit - self.log_normalizer(input)).clamp(f64::NEG_INFINITY, 0.0)
-    }
-
-    #[inline(always)]
-    fn log_normalizer(&self, input: u32) -> f64 {
-        let stored = &self.log_normalizers[input as usize];
-        if stored.load(Relaxed) == UNKNOWN {
-            self.prepare([input]);
-        }
-        f64::from_bits(stored.load(Relaxed))
+        pairs.mean_loss(|input, target| self.log_probability(input, target))
     }
 
     /// The probabilities of the pairs that training saw after `input`.
     pub fn seen_probabilities(&self, input: u32) -> impl Iterator<Item = f64> {
-        let probability = move |pair| {
-            self.log_probability_of(input, self.pairs.targets()[pair], Some(pair)).exp()
+        let pairs = self.pairs.row(input as usize).zip(self.pairs.targets_of(input as usize));
+        pairs.map(move |(pair, &target)| self.log_probability_of(input, target, Some(pair)).exp())
+    }
+
+    /// The probability that each class gets after `input`, before the pair weights act.
+    pub fn class_probabilities(&self, mixture: &Mixture, input: u32) -> impl Iterator<Item = f64> {
+        let normalizer = self.log_normalizer(input as usize).exp();
+        mixture.class_parts(input as usize).map(move |part| part / normalizer)
+    }
+
+    /// The `count` likeliest tokens after `input` among those that are allowed, each with its ln p.
+    pub fn likeliest(
+        &self,
+        input: u32,
+        count: usize,
+        is_allowed: impl Fn(u32) -> bool,
+    ) -> Vec<(u32, f64)> {
+        let keep_likeliest = |found: &mut Vec<(u32, f64)>| {
+            let order = |a: &(u32, f64), b: &(u32, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+            found.retain(|&(target, _)| is_allowed(target));
+            if count < found.len() {
+                found.select_nth_unstable_by(count, order);
+                found.truncate(count);
+            }
+            found.sort_unstable_by(order);
         };
-        self.pairs.row(input as usize).map(probability)
-    }
-
-    pub fn mixture(&self) -> Option<&dyn Mixture> {
-        self.logits.mixture()
-    }
-
-    /// The background after `input`, as a probability, and each class's share of it.
-    pub fn classes_after(&self, mixture: &dyn Mixture, input: u32) -> (f64, Vec<f64>) {
-        let (log_sum, shares) = mixture.classes_after(input as usize);
-        ((log_sum - self.log_normalizer(input)).exp(), shares)
-    }
-
-    /// How often the background gives each target after `totals` of each input: in all, and in pairs
-    /// that training never saw.
-    pub(super) fn background_and_unseen_counts(&self, totals: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let log_scales = Vec::from_iter(
-            (0..).zip(totals).map(|(input, total)| total.ln() - self.log_normalizer(input)),
-        );
-        let all = self.logits.background_counts(&log_scales);
-        let mut unseen = all.clone();
-        for (input, target) in
-            self.pairs.iter().map(|(input, target, _)| (input as usize, target as usize))
-        {
-            unseen[target] -= (log_scales[input] + self.logits.logit(input, target, None)).exp();
+        // Past this count, the search below would try most of the row anyway.
+        let Some(mixture) = self.mixture().filter(|_| count < self.pairs.vocab_size() / 16) else {
+            let mut found = Vec::from_iter((0..).zip(self.row(input)));
+            keep_likeliest(&mut found);
+            return found;
+        };
+        let seen = self.pairs.targets_of(input as usize);
+        let mut found =
+            Vec::from_iter(seen.iter().copied().zip(self.seen_probabilities(input).map(f64::ln)));
+        // No unseen pair is likelier than the whole background times its target's peak.
+        let background: f64 = self.class_probabilities(mixture, input).sum();
+        for tried in self.peaks(mixture).chunks(count.max(64)) {
+            keep_likeliest(&mut found);
+            let bound = (background * f64::from(tried[0].1)).ln();
+            if found.len() == count && found.last().is_none_or(|&(_, least)| least > bound) {
+                break;
+            }
+            let unseen = tried.iter().filter(|(target, _)| seen.binary_search(target).is_err());
+            found.extend(
+                unseen.map(|&(target, _)| (target, self.log_probability_of(input, target, None))),
+            );
         }
-        (all, unseen)
+        keep_likeliest(&mut found);
+        found
+    }
+
+    fn peaks(&self, mixture: &Mixture) -> &[(u32, f32)] {
+        self.peaks.get_or_init(|| {
+            let row_peak = |row| {
+                let b = super::kernels::vector::Tile::unpack(mixture.row(1, row), mixture.classes);
+                b.zip(&mixture.class_sums).map(|(b, &sum)| b / sum as f32).fold(0.0, f32::max)
+            };
+            let row_peaks = Vec::from_iter((0..mixture.rows.len()).map(row_peak));
+            let tokens = mixture.token_weights.iter().zip(&mixture.rows.row_of);
+            let mut peaks = Vec::from_iter(
+                (0..).zip(tokens.map(|(weight, &row)| weight * row_peaks[row as usize])),
+            );
+            peaks.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
+            peaks
+        })
+    }
+
+    /// How often the background would give each target, after each input came as often as in `totals`.
+    pub(super) fn background_counts(&self, totals: &[f64]) -> Vec<f64> {
+        let inputs = || self.pairs.inputs().map(|input| input as usize);
+        let targets = 0..totals.len();
+        let Some(mixture) = self.mixture() else {
+            let count = |input: usize, target: usize| {
+                totals[input] * self.background_probability(input as u32, target as u32)
+            };
+            return targets
+                .map(|target| inputs().map(|input| count(input, target)).sum())
+                .collect();
+        };
+        let mut scales = vec![0.0; mixture.rows.len()];
+        for input in inputs() {
+            scales[mixture.rows.row_of[input] as usize] +=
+                totals[input] / self.log_normalizer(input).exp();
+        }
+        let by_class = weighted_sum(&mixture.factors[0], &scales);
+        let count = |target: usize| {
+            let of_row: f64 =
+                mixture.of_token(1, target).zip(&by_class).map(|(b, sum)| b * sum).sum();
+            of_row * f64::from(mixture.token_weights[target])
+        };
+        targets.map(count).collect()
     }
 }

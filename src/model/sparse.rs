@@ -1,149 +1,225 @@
-//! The model for any vocabulary, in ordinary candle operations.
+//! The default model, in ordinary candle operations.
 //!
-//! The logit of j after i is `b[j] + s[i, j] + E[i] . U[j]`. The weight `s[i, j]` exists only for
-//! pairs seen in training, and the last term only with a rank.
+//! A token picks a class, the class picks the next token (Saul and Pereira, 1997), and `s` corrects
+//! the pairs that training saw:
+//!
+//! ```text
+//! logit(j | i) = b[j] + s[i, j] + ln sum over k of exp(e[i, k] + u[j, k])
+//! e = E + x P,   u = U + x Q
+//! ```
+//!
+//! x is the sum of the embeddings of a token's row: see [`RowMap`]. Without classes, e and u are one
+//! zero. `mixture.rs` explains why the softmax need not visit V x V pairs.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{DType, Result, Tensor};
 
-use super::kernels::{self, FrozenSparse};
-use super::loss::{backward, backward_penalties, cross_entropy, tiles};
-use super::parameter::*;
-use super::{Gradients, Model, Predictor, Tensors, Variables};
-use crate::config::Config;
+use super::kernels::SparseKernel;
+use super::loss::{Gradients, Model};
+use super::mixture::{LOWEST_FACTOR, LOWEST_TOKEN, Mixture, WIDEST_PAIR_WEIGHT, WIDTH};
+use super::predictor::Predictor;
+use super::rows::RowMap;
+use super::weights::*;
+use crate::config::{Config, OptimizerKind};
 use crate::dataset::{Batch, PairCounts};
-use crate::error::Result;
 
-/// E starts at this size and U at zero. Were both zero, each would hold the other's gradient there.
-const FACTOR_SPREAD: f32 = 0.03;
+/// Autograd keeps several temporaries of pairs x classes, so pairs come in tiles of this many.
+pub(super) const TILE_PAIRS: usize = 1 << 18;
 
-pub(super) struct Sparse {
-    parameters: Vec<Parameter>,
-    pairs: Arc<PairCounts>,
-    rank: usize,
-    uses_kernels: bool,
+pub(super) struct SparseModel {
+    pub config: Config,
+    pub pairs: Arc<PairCounts>,
+    pub rows: Arc<RowMap>,
+    /// Made at the first step, because a model that is only frozen has no use for it.
+    pub kernel: Option<SparseKernel>,
 }
 
-impl Sparse {
-    pub fn new(config: &Config, pairs: &Arc<PairCounts>) -> Self {
-        let (train, rank) = (&config.train, config.model.rank);
-        let mut parameters = Parameter::bias_and_pair_weights(train, pairs);
-        let factors = |(name, spread)| Parameter {
-            name,
-            shape: vec![pairs.vocab_size(), rank],
-            spread,
-            learning_rate: train.factor_learning_rate,
-            penalty: Penalty::new(0.0, train.factor_penalty, pairs.total()),
+pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Parameter; 2] {
+    let train = &config.train;
+    let (bias_share, pair_share, smoothing) = match train.optimizer {
+        // The biases start near their goal, so they need only small steps.
+        OptimizerKind::Newton => (tune("BR", 0.14), 1.0, tune("SM", 0.65)),
+        // Pair weights move slowly, so that the classes get to explain a pair first.
+        _ if config.model.classes > 0 => (1.0, 0.4, 1.0),
+        _ => (1.0, 1.0, 1.0),
+    };
+    let bias = Parameter::new(
+        BIAS,
+        &[pairs.vocab_size()],
+        bias_share * train.learning_rate,
+        train.bias_penalty,
+    );
+    let pair_weights = Parameter::new(
+        PAIR_WEIGHTS,
+        &[pairs.distinct()],
+        pair_share * train.learning_rate,
+        train.pair_penalty,
+    );
+    [bias, Parameter { discount: train.discount, smoothing, ..pair_weights }]
+}
+
+pub fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
+}
+
+impl Model for SparseModel {
+    fn parameters(&self) -> Vec<Parameter> {
+        let train = &self.config.train;
+        let classes = self.config.model.classes;
+        let mut parameters = bias_and_pair_weights(&self.config, &self.pairs).to_vec();
+        if classes == 0 {
+            return parameters;
+        }
+        // Weights that many tokens share move slowly, and are held tightly. These are shares of the
+        // factors' rate, and multiples of their penalty.
+        let (embedding_rate, embedding_penalty, projection_rate, projection_penalty) =
+            match train.optimizer {
+                OptimizerKind::Newton => {
+                    (tune("ER", 0.056), tune("EP", 5.0), tune("PR", 0.116), tune("PP", 38.0))
+                }
+                _ => (0.1, 6.3, 0.075, 34.0),
+            };
+        let factor =
+            |name, shape: [usize; 2], standard_deviation, rate: f64, penalty: f64| Parameter {
+                standard_deviation,
+                ..Parameter::new(
+                    name,
+                    &shape,
+                    rate * train.factor_learning_rate,
+                    penalty * train.factor_penalty,
+                )
+            };
+        // With x and U at zero the first loss is ln V, and the noise in E and Q lets the classes differ.
+        parameters.extend([
+            factor(
+                OWN_FACTORS[0],
+                [self.rows.with_factors(), classes],
+                tune("ED", 1.7) as f32,
+                1.0,
+                1.0,
+            ),
+            factor(OWN_FACTORS[1], [self.rows.with_factors(), classes], 0.0, 1.0, 1.0),
+            factor(
+                EMBEDDINGS,
+                [self.rows.embeddings(), WIDTH],
+                0.0,
+                embedding_rate,
+                embedding_penalty,
+            ),
+            factor(PROJECTIONS[0], [WIDTH, classes], 0.0, projection_rate, projection_penalty),
+            factor(
+                PROJECTIONS[1],
+                [WIDTH, classes],
+                tune("QD", 0.26) as f32,
+                projection_rate,
+                projection_penalty,
+            ),
+        ]);
+        parameters
+    }
+
+    fn gradients(&mut self, weights: &Variables, batch: &Arc<Batch>) -> Result<Gradients> {
+        if !self.config.train.uses_kernels() {
+            return self.plain_gradients(weights, batch);
+        }
+        let kernel = match &mut self.kernel {
+            Some(kernel) => kernel,
+            none => none.insert(SparseKernel::new(&self.pairs, &self.rows)?),
         };
-        if rank > 0 {
-            parameters.extend([(INPUT_FACTORS, FACTOR_SPREAD), (OUTPUT_FACTORS, 0.0)].map(factors));
-        }
-        Self { parameters, pairs: pairs.clone(), rank, uses_kernels: train.uses_kernels() }
-    }
-}
-
-impl Model for Sparse {
-    fn parameters(&self) -> &[Parameter] {
-        &self.parameters
-    }
-
-    fn starting_weights(&self, seed: u64) -> Result<Tensors> {
-        let mut weights = starting_weights(&self.parameters, seed)?;
-        // A token that is never an input would keep its noise, so it gets none.
-        if let Some(factors) = weights.get_mut(INPUT_FACTORS) {
-            let inputs = 0..self.pairs.vocab_size();
-            let is_input = inputs.map(|input| u8::from(!self.pairs.row(input).is_empty()));
-            let is_input = Tensor::from_iter(is_input, &Device::Cpu)?.unsqueeze(1)?;
-            *factors = is_input
-                .broadcast_as(factors.shape())?
-                .where_cond(factors, &factors.zeros_like()?)?;
-        }
-        Ok(weights)
-    }
-
-    fn gradients(&mut self, weights: &Variables, batch: &Batch) -> Result<Gradients> {
-        if self.uses_kernels {
-            return Ok(kernels::sparse_gradients(&self.parameters, weights, batch)?);
-        }
-        let (mut loss, mut tensors) = (0.0, Tensors::new());
-        if self.rank == 0 {
-            loss = backward(&loss_without_rank(weights, batch)?, weights, &mut tensors)?;
-        } else {
-            for inputs in tiles(batch) {
-                let logits = low_rank_logits(weights, batch, inputs.clone())?;
-                let shares = batch.dense_rows(inputs, logits.device())?;
-                loss += backward(&cross_entropy(&logits, &shares)?, weights, &mut tensors)?;
-            }
-        }
-        backward_penalties(&self.parameters, weights, &mut tensors)?;
+        let (loss, tensors) = kernel.gradients(&tensors(weights), batch)?;
         Ok(Gradients { loss, tensors })
     }
 
     fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
-        Ok(Predictor::new(FrozenSparse::new(weights, &self.pairs)?, &self.pairs))
+        let mixture = Mixture::new(&self.rows, weights)?;
+        Ok(Predictor::of_mixture(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, mixture))
     }
 }
 
-/// Without a rank, all rows have one background: `exp(b[j])`.
-fn loss_without_rank(weights: &Variables, batch: &Batch) -> candle_core::Result<Tensor> {
-    let bias = weights[BIAS].to_dtype(DType::F64)?;
-    let background = bias.broadcast_sub(&bias.max_all()?.detach())?.exp()?;
-    let targets = Tensor::new(batch.pairs.targets(), bias.device())?;
-    let sums = background.sum_all()?.broadcast_as(bias.shape())?;
-    let seen = background.index_select(&targets, 0)?;
-    Ok(sparse_cross_entropy(&seen, &sums, weights, batch, 0..bias.dim(0)?)?.0)
+impl SparseModel {
+    /// The `[rows, classes]` factors: e for role 0, and u for role 1.
+    fn factors(&self, weights: &Variables, role: usize) -> Result<Tensor> {
+        let device = weights[BIAS].device();
+        let Some(embeddings) = weights.get(EMBEDDINGS) else {
+            return Tensor::zeros((1, 1), DType::F64, device);
+        };
+        let picks = Tensor::new(self.rows.embeddings_of.as_flattened(), device)?;
+        let picked = embeddings.pad_with_zeros(0, 0, 1)?.index_select(&picks, 0)?;
+        let x = picked.reshape((self.rows.len(), (), WIDTH))?.sum(1)?;
+        let own = weights[OWN_FACTORS[role]].pad_with_zeros(
+            0,
+            0,
+            self.rows.len() - self.rows.with_factors(),
+        )?;
+        (own + x.matmul(&weights[PROJECTIONS[role]])?)?.to_dtype(DType::F64)
+    }
+
+    /// In f64, because taking the seen pairs out of a row's sum can cancel nearly all of it.
+    fn plain_gradients(&self, weights: &Variables, batch: &Batch) -> Result<Gradients> {
+        let device = weights[BIAS].device();
+        let row_of = Tensor::new(&*self.rows.row_of, device)?;
+        let (a, _) = exp_below_highest(&self.factors(weights, 0)?, LOWEST_FACTOR)?;
+        let (b, highest_u) = exp_below_highest(&self.factors(weights, 1)?, LOWEST_FACTOR)?;
+        let offsets = (weights[BIAS].to_dtype(DType::F64)?
+            + highest_u.squeeze(1)?.index_select(&row_of, 0)?)?;
+        let (token_weights, _) = exp_below_highest(&offsets, LOWEST_TOKEN)?;
+        let row_masses = Tensor::zeros(self.rows.len(), DType::F64, device)?.index_add(
+            &row_of,
+            &token_weights,
+            0,
+        )?;
+        let class_sums = b.broadcast_mul(&row_masses.unsqueeze(1)?)?.sum(0)?;
+        let background_sums = a.broadcast_mul(&class_sums)?.sum(1)?.index_select(&row_of, 0)?;
+        let novel_shares =
+            Tensor::new(self.rows.novel_shares(&self.pairs), device)?.to_dtype(DType::F64)?;
+
+        let mut gradients = Gradients::default();
+        for inputs in self.pairs.row_ranges(0..self.pairs.vocab_size(), TILE_PAIRS) {
+            let seen = self.pairs.rows(inputs.clone());
+            if seen.is_empty() {
+                continue;
+            }
+            let pair_inputs = Tensor::from_iter(self.pairs.inputs_in_rows(inputs.clone()), device)?;
+            let targets = Tensor::new(&self.pairs.targets()[seen.clone()], device)?;
+            let of_tokens = |factors: &Tensor, tokens: &Tensor| {
+                factors.index_select(&row_of.index_select(tokens, 0)?, 0)
+            };
+            let products = (of_tokens(&a, &pair_inputs)? * of_tokens(&b, &targets)?)?.sum(1)?;
+            let backgrounds = (products * token_weights.index_select(&targets, 0)?)?;
+            let pair_weights =
+                weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?.to_dtype(DType::F64)?;
+            let exp_logits = (held(&pair_weights, -WIDEST_PAIR_WEIGHT, WIDEST_PAIR_WEIGHT)?
+                .exp()?
+                * &backgrounds)?;
+
+            let normalizers =
+                background_sums.index_add(&pair_inputs, &(&exp_logits - backgrounds)?, 0)?;
+            let log_probabilities =
+                (exp_logits / normalizers.index_select(&pair_inputs, 0)?)?.log()?;
+            let shares = Tensor::new(&batch.shares[seen], device)?.to_dtype(DType::F64)?;
+            let mut objective = (log_probabilities * shares)?.sum_all()?.neg()?;
+            gradients.loss += objective.to_scalar::<f64>()?;
+            if novel_shares.elem_count() > 0 {
+                let unseen = a.sum(1)?.broadcast_mul(&row_masses.get(self.rows.unseen_row())?)?;
+                let log_probabilities = (unseen.index_select(&row_of, 0)? / normalizers)?.log()?;
+                let terms =
+                    (log_probabilities * &novel_shares)?.narrow(0, inputs.start, inputs.len())?;
+                objective = (objective - terms.sum_all()?)?;
+            }
+            gradients.backward(&objective, weights)?;
+        }
+        Ok(gradients)
+    }
 }
 
-/// The loss on the rows `inputs`, and their ln normalizers, by an exact softmax that never visits an unseen pair.
-///
-/// - `backgrounds`: `[pairs]`, exp of each of their seen pairs' logits, without `s`.
-/// - `sums`: `[inputs]`, the sum of those over all V targets.
-///
-/// In f64, because taking the seen pairs out of a sum can cancel nearly all of it.
-pub(super) fn sparse_cross_entropy(
-    backgrounds: &Tensor,
-    sums: &Tensor,
-    weights: &Variables,
-    batch: &Batch,
-    inputs: Range<usize>,
-) -> candle_core::Result<(Tensor, Tensor)> {
-    let (pairs, device) = (&batch.pairs, sums.device());
-    let seen = pairs.rows(inputs.clone());
-    let pair_weights = weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?;
-    let shares = Tensor::new(&batch.shares[seen], device)?.to_dtype(DType::F64)?;
-    let rows_of = |(row, input)| pairs.row(input).map(move |_| row as u32);
-    let rows = Tensor::from_iter(inputs.clone().enumerate().flat_map(rows_of), device)?;
-    let row_sums = |values: &Tensor| sums.zeros_like()?.index_add(&rows, values, 0);
-
-    let logits = (backgrounds.log()? + pair_weights.to_dtype(DType::F64)?)?;
-    // In a row that has every column, this difference is only rounding.
-    let unseen = (sums - row_sums(backgrounds)?)?.relu()?;
-    let has_unseen = inputs.map(|input| f64::from(pairs.row(input).len() < pairs.vocab_size()));
-    let normalizers =
-        ((unseen * Tensor::from_iter(has_unseen, device)?)? + row_sums(&logits.exp()?)?)?;
-    let log_normalizers = normalizers.log()?;
-    let log_probabilities = (logits - log_normalizers.index_select(&rows, 0)?)?;
-    Ok(((log_probabilities * shares)?.sum_all()?.neg()?, log_normalizers))
+/// exp of each value less the highest along the last dimension, and those highest.
+fn exp_below_highest(values: &Tensor, lowest: f32) -> Result<(Tensor, Tensor)> {
+    let highest = values.max_keepdim(values.rank() - 1)?.detach();
+    Ok((held(&values.broadcast_sub(&highest)?, lowest, 0.0)?.exp()?, highest))
 }
 
-/// The `[inputs, V]` logits of the model with a rank.
-fn low_rank_logits(
-    weights: &Variables,
-    batch: &Batch,
-    inputs: Range<usize>,
-) -> candle_core::Result<Tensor> {
-    let input_factors = weights[INPUT_FACTORS].narrow(0, inputs.start, inputs.len())?;
-    let logits =
-        input_factors.matmul(&weights[OUTPUT_FACTORS].t()?)?.broadcast_add(&weights[BIAS])?;
-
-    let (pairs, width) = (&batch.pairs, batch.pairs.vocab_size());
-    let cells_of = |(row, input)| {
-        pairs.targets()[pairs.row(input)].iter().map(move |&target| (row * width) as u32 + target)
-    };
-    let cells = Tensor::from_iter(inputs.clone().enumerate().flat_map(cells_of), logits.device())?;
-    let seen = pairs.rows(inputs);
-    let pair_weights = weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?;
-    logits.flatten_all()?.index_add(&cells, &pair_weights, 0)?.reshape(logits.shape())
+/// `values` within bounds. The gradient passes as if there were none, so a weight can come back.
+fn held(values: &Tensor, lowest: f32, highest: f32) -> Result<Tensor> {
+    values + (values.clamp(lowest, highest)? - values)?.detach()
 }

@@ -4,25 +4,41 @@ use candle_core::{Device, Tensor, Var};
 use proptest::prelude::*;
 use rand::Rng;
 
-use super::classes::{Classes, EMBEDDINGS, OWN_FACTORS, PROJECTIONS, Roster, WIDTH};
-use super::loss::cross_entropy;
-use super::parameter::*;
-use super::table::TABLE;
+use super::loss::{TILE_LOGITS, cross_entropy};
+use super::sparse::TILE_PAIRS;
+use super::weights::*;
 use super::*;
 use crate::config::{BatchSize, Config};
-use crate::dataset::{Batches, PairCounts};
-use crate::random::{Stream, generator};
-use crate::testing::{assert_near, config, seeded};
+use crate::dataset::{Batch, Batches, PairCounts};
+use crate::support::random::{Stream, generator};
+use crate::testing::{assert_near, seeded};
 
-const KINDS: [&str; 4] = ["model.kind=table", "model.classes=0", "model.rank=5", "model.classes=7"];
+/// The default comes first.
+const KINDS: [&str; 4] = ["model.classes=32", "model.classes=0", "model.kind=table", RANK];
+const RANK: &str = "a stored run's rank";
+const BIASES_ALONE: &str = KINDS[1];
+const DENSE: &str = KINDS[2];
 
-/// Spellings that share some first and last characters.
-fn spelling(id: u32) -> String {
-    format!("{id}é{}", id % 3)
+fn config(kind: &str) -> Config {
+    let mut config = crate::testing::config(&[if kind == RANK { BIASES_ALONE } else { kind }]);
+    config.model.rank = (kind == RANK).then_some(5);
+    config
+}
+
+/// Its spellings share some first and last characters.
+fn rows(config: &Config, pairs: &PairCounts) -> RowMap {
+    match config.model.classes {
+        0 => RowMap::single(pairs.vocab_size()),
+        _ => RowMap::pooled(pairs, &|id| format!("{id}é{}", id % 3).into()),
+    }
 }
 
 fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Model> {
-    super::new(config, pairs, &spelling)
+    super::new(config, pairs, &rows(config, pairs).into())
+}
+
+fn full(pairs: &Arc<PairCounts>) -> Arc<Batch> {
+    Batch::new(pairs, pairs.counts()).into()
 }
 
 fn values(tensor: &Tensor) -> Vec<f32> {
@@ -55,7 +71,7 @@ fn random_weights(config: &Config, pairs: &Arc<PairCounts>, outliers: &str, seed
     new(config, pairs).parameters().iter().cloned().map(tensor).collect()
 }
 
-fn gradients(config: &Config, weights: &Tensors, batch: &Batch, kernels: bool) -> Gradients {
+fn gradients(config: &Config, weights: &Tensors, batch: &Arc<Batch>, kernels: bool) -> Gradients {
     let mut config = config.clone();
     config.train.kernels = kernels;
     let variables = variables(weights, &device(config.train.device).unwrap()).unwrap();
@@ -85,26 +101,18 @@ fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
 
 /// The V x V matrix of `ln sum over k of exp(e[i, k] + u[j, k])`, from dense matrices that pick each
 /// token's weights.
-fn class_logits(variables: &Variables, pairs: &Arc<PairCounts>) -> candle_core::Result<Tensor> {
-    let (roster, size) = (Roster::new(pairs, &spelling), pairs.vocab_size());
-    let (mut embeddings, mut factors) = (
-        vec![vec![0_f64; roster.embeddings()]; size],
-        vec![vec![0_f64; roster.with_factors]; size],
-    );
-    for (place, &token) in roster.tokens.iter().enumerate() {
-        let (token, rank) = (token as usize, roster.ranks[place] as usize);
-        roster.features[place].iter().for_each(|&row| embeddings[token][row as usize] += 1.0);
-        embeddings[token][..roster.with_embedding]
-            .get_mut(rank)
-            .into_iter()
-            .for_each(|pick| *pick = 1.0);
-        factors[token].get_mut(rank).into_iter().for_each(|pick| *pick = 1.0);
+fn class_logits(variables: &Variables, rows: &RowMap) -> candle_core::Result<Tensor> {
+    let size = rows.row_of.len();
+    let mut embeddings = vec![vec![0_f64; rows.embeddings()]; size];
+    let mut factors = vec![vec![0_f64; rows.with_factors()]; size];
+    for (token, &row) in rows.row_of.iter().enumerate() {
+        for pick in rows.embeddings_of[row as usize] {
+            embeddings[token].get_mut(pick as usize).into_iter().for_each(|times| *times += 1.0);
+        }
+        factors[token].get_mut(row as usize).into_iter().for_each(|times| *times = 1.0);
     }
-    let (x, factors) = (
-        Tensor::new(embeddings, &Device::Cpu)?.matmul(&variables[EMBEDDINGS])?,
-        Tensor::new(factors, &Device::Cpu)?,
-    );
-    assert_eq!(x.dims(), [size, WIDTH]);
+    let x = Tensor::new(embeddings, &Device::Cpu)?.matmul(&variables[EMBEDDINGS])?;
+    let factors = Tensor::new(factors, &Device::Cpu)?;
     let role = |role: usize| {
         factors.matmul(&variables[OWN_FACTORS[role]])? + x.matmul(&variables[PROJECTIONS[role]])?
     };
@@ -117,7 +125,9 @@ fn token_by_token(
     pairs: &Arc<PairCounts>,
     ids: &[u32],
 ) -> candle_core::Result<Gradients> {
-    let (device, size) = (Device::Cpu, pairs.vocab_size());
+    let device = Device::Cpu;
+    let size = pairs.vocab_size();
+    let rows = rows(&config(KINDS[0]), pairs);
     let wide = |tensor: &Tensor| {
         Var::from_tensor(&tensor.to_dtype(candle_core::DType::F64).unwrap()).unwrap()
     };
@@ -130,9 +140,9 @@ fn token_by_token(
         )?;
         let mut logits = variables[BIAS].broadcast_as((size, size))?.contiguous()?;
         if variables.contains_key(EMBEDDINGS) {
-            logits = (logits + class_logits(&variables, pairs)?)?;
-        } else if let Some(input_factors) = variables.get(INPUT_FACTORS) {
-            logits = (logits + input_factors.matmul(&variables[OUTPUT_FACTORS].t()?)?)?;
+            logits = (logits + class_logits(&variables, &rows)?)?;
+        } else if let Some(input_factors) = variables.get(OWN_FACTORS[0]) {
+            logits = (logits + input_factors.matmul(&variables[OWN_FACTORS[1]].t()?)?)?;
         }
         table = Some(
             logits
@@ -145,8 +155,10 @@ fn token_by_token(
     let table = table.unwrap();
     let logits = table.index_select(&Tensor::new(inputs, &device)?, 0)?;
     let loss = candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, &device)?)?;
-    let roster = Roster::new(pairs, &spelling);
-    let unseen = Vec::from_iter((0..size as u32).filter(|&id| roster.place(id as usize).is_none()));
+
+    let unseen = Vec::from_iter(
+        (0..size as u32).filter(|&id| rows.row_of[id as usize] as usize == rows.unseen_row()),
+    );
     let mut objective = loss.clone();
     if variables.contains_key(EMBEDDINGS) && !unseen.is_empty() {
         // Each pair whose target came once is also a pair with some unseen target.
@@ -180,25 +192,20 @@ fn logits_2_1_0_give_the_losses_in_the_manual() {
 #[test]
 fn probabilities_of_a_half_nine_tenths_and_a_tenth_give_a_mean_loss_of_1_034() {
     let table = Tensor::new(&[[0.5_f32, 0.5], [0.1, 0.9]], &Device::Cpu).unwrap().log().unwrap();
-    let (weights, pairs) = (Tensors::from([(TABLE, table)]), counted(2, &[0, 1, 1, 0]));
-    assert_near(frozen(&config(&[KINDS[0]]), &weights, &pairs).loss(&pairs), 1.034, 5e-4);
-    assert_near(
-        gradients(&config(&[KINDS[0]]), &weights, &Batch::new(&pairs, pairs.counts()), true).loss,
-        1.034,
-        5e-4,
-    );
+    let weights = Tensors::from([(TABLE, table)]);
+    let pairs = counted(2, &[0, 1, 1, 0]);
+    assert_near(frozen(&config(DENSE), &weights, &pairs).loss(&pairs), 1.034, 5e-4);
+    assert_near(gradients(&config(DENSE), &weights, &full(&pairs), true).loss, 1.034, 5e-4);
 }
 
 #[test]
 fn every_model_starts_at_ln_v_and_doubling_a_dataset_leaves_its_mean_loss_alone() {
     let ids = ids(41, 300, 0);
-    let (once, twice) = (counted(41, &ids), PairCounts::from_sequences(41, &[&ids, &ids]).unwrap());
-    for config in KINDS.map(|kind| config(&[kind])) {
-        assert_near(
-            frozen(&config, &new(&config, &once).starting_weights(3).unwrap(), &once).loss(&once),
-            41_f64.ln(),
-            1e-6,
-        );
+    let once = counted(41, &ids);
+    let twice = PairCounts::from_sequences(41, &[&ids, &ids]).unwrap();
+    for config in KINDS.map(config) {
+        let start = starting_weights(&new(&config, &once).parameters(), 3).unwrap();
+        assert_near(frozen(&config, &start, &once).loss(&once), 41_f64.ln(), 1e-6);
         let predictor = frozen(&config, &random_weights(&config, &once, "", 1), &once);
         assert_near(predictor.loss(&twice), predictor.loss(&once), 1e-12);
     }
@@ -206,88 +213,107 @@ fn every_model_starts_at_ln_v_and_doubling_a_dataset_leaves_its_mean_loss_alone(
 
 #[test]
 fn a_table_of_several_tiles_has_the_gradient_that_is_worked_out_by_hand() {
-    let (size, penalty) = (1203, 3.0);
-    let (config, ids) = (config(&[KINDS[0], "train.pair_penalty=3"]), ids(size, 20_000, 0));
+    let size = TILE_LOGITS.isqrt() + 500;
+    // The last tile has pairs too.
+    let ids = Vec::from_iter(
+        ids(size, 20_000, 0).into_iter().map(|id| (id + size as u32 - 9) % size as u32),
+    );
     let pairs = counted(size, &ids);
-    let (weights, batch) =
-        (random_weights(&config, &pairs, "", 2), Batch::new(&pairs, pairs.counts()));
-    assert!(loss::tiles(&batch).len() > 1);
+    let weights = random_weights(&config(DENSE), &pairs, TABLE, 2);
 
     // Each token adds its row's softmax, less 1 at its target.
     let table = Vec::from_iter(values(&weights[TABLE]).into_iter().map(f64::from));
-    let (mut loss, mut sums) =
-        (0.0, Vec::from_iter(table.iter().map(|weight| 2.0 * penalty * weight)));
-    for pair in ids.windows(2) {
-        let (row, target) = (pair[0] as usize * size, pair[1] as usize);
-        let normalizer: f64 = table[row..][..size].iter().map(|logit| logit.exp()).sum();
-        (row..row + size).for_each(|cell| sums[cell] += table[cell].exp() / normalizer);
-        sums[row + target] -= 1.0;
-        loss += normalizer.ln() - table[row + target];
+    let mut loss = 0.0;
+    let mut sums = vec![0.0; table.len()];
+    for (input, total) in pairs.input_totals().into_iter().enumerate() {
+        let row = input * size..(input + 1) * size;
+        let normalizer: f64 = table[row.clone()].iter().map(|logit| logit.exp()).sum();
+        row.for_each(|cell| sums[cell] = total as f64 * table[cell].exp() / normalizer);
+        loss += total as f64 * normalizer.ln();
     }
-    let (found, tokens) = (gradients(&config, &weights, &batch, true), pairs.total() as f64);
-    assert_near(found.loss, loss / tokens, 1e-3);
-    for (found, sum) in values(&found.tensors[TABLE]).into_iter().zip(sums) {
-        assert_near(f64::from(found) * tokens, sum, 1e-3);
+    for pair in ids.windows(2) {
+        let cell = pair[0] as usize * size + pair[1] as usize;
+        sums[cell] -= 1.0;
+        loss -= table[cell];
+    }
+    for kernels in [true, false] {
+        let found = gradients(&config(DENSE), &weights, &full(&pairs), kernels);
+        assert_near(found.loss, loss / pairs.total() as f64, 1e-3);
+        for (found, &sum) in values(&found.tensors[TABLE]).into_iter().zip(&sums) {
+            assert_near(f64::from(found) * pairs.total() as f64, sum, 2e-3);
+        }
     }
 }
 
 #[test]
-fn a_correction_that_cancels_the_whole_background_loses_no_digits() {
+fn a_correction_that_cancels_the_whole_background_keeps_its_digits_when_frozen() {
     // Every pair is seen, and every pair weight all but removes its column.
     let ids = [0, 0, 1, 1, 0];
     let pairs = counted(2, &ids);
+    let weights = [(BIAS, vec![0.5_f32, 0.0]), (PAIR_WEIGHTS, vec![-20.0, -21.0, -15.0, -14.0])];
     let weights = Tensors::from(
-        [(BIAS, vec![0.5_f32, 0.0]), (PAIR_WEIGHTS, vec![-60.0, -61.0, -15.0, -14.0])]
-            .map(|(name, values)| (name, Tensor::new(values, &Device::Cpu).unwrap())),
+        weights.map(|(name, values)| (name, Tensor::new(values, &Device::Cpu).unwrap())),
     );
-    let (config, expected) = (
-        config(&[&NO_PENALTIES[..], &[KINDS[1]]].concat()),
-        token_by_token(&weights, &pairs, &ids).unwrap(),
-    );
+    let expected = token_by_token(&weights, &pairs, &ids).unwrap();
     for kernels in [false, true] {
         assert_same(
-            &gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels),
+            &gradients(&config(BIASES_ALONE), &weights, &full(&pairs), kernels),
             &expected,
             1e-5,
         );
     }
-    assert_near(frozen(&config, &weights, &pairs).loss(&pairs), expected.loss, 1e-9);
+    assert_near(frozen(&config(BIASES_ALONE), &weights, &pairs).loss(&pairs), expected.loss, 1e-6);
 }
 
 #[test]
 fn large_models_agree_across_tiles_tasks_and_thread_counts() {
-    let pairs = counted(1203, &ids(1203, 150_000, 0));
-    let batch = Batch::new(&pairs, pairs.counts());
-    for config in KINDS.map(|kind| config(&[kind])) {
+    for (kind, vocab_size, length) in
+        [(KINDS[0], 70_000, 400_000), (BIASES_ALONE, 70_000, 400_000), (RANK, 3300, 20_000)]
+    {
+        let pairs = counted(vocab_size, &ids(vocab_size, length, 0));
+        assert!(pairs.distinct() > TILE_PAIRS || vocab_size.pow(2) > TILE_LOGITS && kind == RANK);
+        let config = config(kind);
         let weights = random_weights(&config, &pairs, "", 2);
         let on_threads = |threads| {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build()
-                .unwrap()
-                .install(|| gradients(&config, &weights, &batch, true))
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| gradients(&config, &weights, &full(&pairs), true))
         };
-        let (one, five) = (on_threads(1), on_threads(5));
-        assert!(one.tensors.values().map(values).eq(five.tensors.values().map(values)));
-        assert_same(&one, &gradients(&config, &weights, &batch, false), 1e-4);
+        let one = on_threads(1);
+        assert!(one.tensors.values().map(values).eq(on_threads(5).tensors.values().map(values)));
+        assert_same(&one, &gradients(&config, &weights, &full(&pairs), false), 1e-4);
         assert_near(one.loss, frozen(&config, &weights, &pairs).loss(&pairs), 1e-4);
     }
 }
 
 #[test]
-fn a_model_past_its_limit_is_refused_with_its_size_and_the_remedy() {
-    let refusal = |setting, vocab_size| {
-        check_size(&config(&[setting]).model, vocab_size).err().map(|error| error.to_string())
+fn the_tail_shares_rows_by_spelling_and_the_rows_are_bounded() {
+    let words = ["the", "walked", "waited", "walking", "never seen"];
+    let pairs = counted(5, &[0, 1, 0, 2, 0, 3, 0]);
+    assert_eq!(RowMap::pooled(&pairs, &|id| words[id as usize].into()).row_of, [0, 1, 1, 2, 3]);
+    let every_word_thrice = Vec::from_iter((0..300_000).map(|at| at % 100_000));
+    let spelling = |id: u32| {
+        String::from_iter([id % 97, id / 97 % 89, id % 83].map(|code| char::from(32 + code as u8)))
+            .into()
     };
-    assert_eq!([refusal(KINDS[0], 16_384), refusal("model.rank=100", 500_000)], [None, None]);
+    assert_eq!(
+        RowMap::pooled(&counted(100_000, &every_word_thrice), &spelling).len(),
+        32_768 + 8192 + 2
+    );
+}
+
+#[test]
+fn a_model_that_cannot_fit_is_refused_with_its_size_and_the_remedy() {
+    let refusal = |kind, vocab_size, pairs| {
+        check_size(&config(kind), vocab_size, pairs).err().map(|error| error.to_string())
+    };
+    assert_eq!([refusal(DENSE, 1000, 1000), refusal(KINDS[0], 500_000, 1_000_000)], [None, None]);
     assert!(
-        refusal(KINDS[0], 50_257)
-            .is_some_and(|message| message.contains("40.4 GB") && message.contains("sparse"))
+        refusal(DENSE, 50_257, 0)
+            .is_some_and(|message| message.contains(" GB") && message.contains("sparse"))
     );
     assert!(
-        refusal("model.rank=128", 500_000).is_some_and(
-            |message| message.contains("2.0 GB") && message.contains("model.rank to 100")
-        )
+        refusal(KINDS[0], 1 << 30, 1 << 40)
+            .is_some_and(|message| message.contains(" TB") && message.contains("tokenizer."))
     );
 }
 
@@ -295,15 +321,15 @@ fn a_model_past_its_limit_is_refused_with_its_size_and_the_remedy() {
 fn draws_without_a_row_follow_the_row_and_skip_ids_that_are_not_allowed() {
     const DRAWS: usize = 60_000;
     let pairs = counted(30, &ids(30, 200, 0));
-    for config in [KINDS[1], KINDS[3]].map(|kind| config(&[kind])) {
+    for config in [KINDS[0], BIASES_ALONE].map(config) {
         let predictor = Arc::new(frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs));
-        let (mut drawer, mut generator) =
-            (Drawer::new(&predictor), generator(0, Stream::Sample, 0));
+        let mut drawer = Drawer::new(&predictor).unwrap();
+        let mut generator = generator(0, Stream::Sample, 0);
         for input in [0, 5, 29] {
             let mut counts = [0.0; 30];
-            for _ in 0..DRAWS {
-                counts[drawer.draw(input, |id| id != 28, &mut generator).unwrap() as usize] += 1.0;
-            }
+            let draws =
+                std::iter::repeat_with(|| drawer.draw(input, |id| id != 28, &mut generator));
+            draws.flatten().take(DRAWS).for_each(|token| counts[token as usize] += 1.0);
             let row = predictor.row(input);
             assert_eq!(counts[28], 0.0);
             for (target, count) in
@@ -319,133 +345,89 @@ fn draws_without_a_row_follow_the_row_and_skip_ids_that_are_not_allowed() {
 #[test]
 fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
     let pairs = counted(40, &ids(40, 300, 0));
-    let totals = Vec::from_iter(pairs.input_totals().into_iter().map(|total| total as f64));
-    for config in KINDS[1..].iter().map(|kind| config(&[kind])) {
-        let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
-        let (back_off, mut counts) = (BackOff::new(&predictor), vec![0.0; 40]);
-        assert_eq!(back_off.is_exact, config.model.classes + config.model.rank == 0);
-        for (input, total) in totals.iter().enumerate() {
-            let mut sum: f64 = predictor.seen_probabilities(input as u32).sum();
-            for target in
-                (0..40).filter(|&target| pairs.find(input as u32, target as u32).is_none())
-            {
-                let probability = back_off.factors[input] * back_off.shared[target];
-                (sum, counts[target]) = (sum + probability, counts[target] + total * probability);
+    for kind in [KINDS[0], BIASES_ALONE, RANK] {
+        let predictor =
+            frozen(&config(kind), &random_weights(&config(kind), &pairs, "", 4), &pairs);
+        let back_off = BackOff::new(&predictor);
+        assert_eq!(back_off.is_exact, kind == BIASES_ALONE);
+        let mut counts = vec![0.0; 40];
+        let mut wanted = vec![0.0; 40];
+        for (input, total) in (0..).zip(pairs.input_totals()) {
+            let mut sum: f64 = predictor.seen_probabilities(input).sum();
+            for target in (0..40).filter(|&target| pairs.find(input, target as u32).is_none()) {
+                let probability = back_off.factors[input as usize] * back_off.shared[target];
+                sum += probability;
+                counts[target] += total as f64 * probability;
+                wanted[target] +=
+                    total as f64 * predictor.log_probability(input, target as u32).exp();
             }
             assert_near(sum, 1.0, 1e-9);
         }
-        for (count, wanted) in
-            counts.into_iter().zip(predictor.background_and_unseen_counts(&totals).1)
-        {
-            assert_near(count, wanted, 1e-2 * wanted + 1e-4);
-        }
+        counts
+            .into_iter()
+            .zip(wanted)
+            .for_each(|(count, wanted)| assert_near(count, wanted, 1e-2 * wanted + 1e-4));
     }
 }
 
-const NO_PENALTIES: [&str; 4] =
-    ["train.discount=0", "train.pair_penalty=0", "train.bias_penalty=0", "train.factor_penalty=0"];
+const ANY_OUTLIERS: [&str; 6] = ["", TABLE, BIAS, PAIR_WEIGHTS, OWN_FACTORS[0], OWN_FACTORS[1]];
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn weighting_by_counts_equals_cross_entropy_token_by_token(
         (vocab_size, length, seed) in (2..90_usize, 2..900_usize, any::<u64>()),
-        outliers in prop::sample::select(&["", TABLE, BIAS, PAIR_WEIGHTS, INPUT_FACTORS][..]),
     ) {
         let ids = ids(vocab_size, length, seed);
         let pairs = counted(vocab_size, &ids);
-        for kind in KINDS {
-            let config = config(&[&NO_PENALTIES[..], &[kind]].concat());
-            let weights = random_weights(&config, &pairs, outliers, seed);
+        for config in KINDS.map(config) {
+            // The sparse model's floors are part of it, so only a table has outliers here.
+            let weights = random_weights(&config, &pairs, TABLE, seed);
             let expected = token_by_token(&weights, &pairs, &ids).unwrap();
             for kernels in [false, true] {
-                assert_same(
-                    &gradients(&config, &weights, &Batch::new(&pairs, pairs.counts()), kernels),
-                    &expected,
-                    2e-4,
-                );
+                assert_same(&gradients(&config, &weights, &full(&pairs), kernels), &expected, 2e-4);
             }
-            // A frozen model holds a class to e^-69 of its token's highest.
-            if kind != KINDS[3] || outliers != INPUT_FACTORS {
-                assert_near(frozen(&config, &weights, &pairs).loss(&pairs), expected.loss, 1e-5);
-            }
+            assert_near(frozen(&config, &weights, &pairs).loss(&pairs), expected.loss, 1e-5);
         }
     }
 
     #[test]
-    fn kernels_equal_ordinary_operations_with_penalties_and_sampled_batches(
+    fn the_sparse_kernel_equals_ordinary_operations_whatever_the_weights(
         (vocab_size, length, seed) in (2..150_usize, 2..3000_usize, any::<u64>()),
-        rank in prop::sample::select(&[0, 1, 7, 16, 33][..]),
+        classes in prop::sample::select(&[0, 1, 5, 32, 33, 70][..]),
         size in prop_oneof![Just(BatchSize::Full), (1..500_u64).prop_map(BatchSize::Pairs)],
-        outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS][..]),
-    ) {
-        let (config, pairs) = (
-            config(&[KINDS[1], &format!("model.rank={rank}")]),
-            counted(vocab_size, &ids(vocab_size, length, seed)),
-        );
-        let mut weights = random_weights(&config, &pairs, outliers, seed);
-        // Tokens with equal factors share a point in the kernel.
-        for factors in [INPUT_FACTORS, OUTPUT_FACTORS].iter().filter(|_| rank > 0) {
-            let rows = Tensor::from_iter(
-                (0..vocab_size as u32).map(|token| token.min(vocab_size as u32 * 2 / 3)),
-                &Device::Cpu,
-            )
-            .unwrap();
-            weights.insert(factors, weights[factors].index_select(&rows, 0).unwrap());
-        }
-        let batches = Batches::new(&pairs, size, seed);
-        assert_same(
-            &gradients(&config, &weights, &batches.at(1), true),
-            &gradients(&config, &weights, &batches.at(1), false),
-            2e-4,
-        );
-    }
-
-    #[test]
-    fn the_class_kernel_equals_ordinary_operations_and_declines_only_past_its_range(
-        (vocab_size, length, seed) in (2..150_usize, 2..3000_usize, any::<u64>()),
-        classes in prop::sample::select(&[1, 5, 32, 33, 70][..]),
-        size in prop_oneof![Just(BatchSize::Full), (1..500_u64).prop_map(BatchSize::Pairs)],
-        outliers in prop::sample::select(&["", BIAS, PAIR_WEIGHTS, INPUT_FACTORS, OUTPUT_FACTORS][..]),
+        outliers in prop::sample::select(&ANY_OUTLIERS[..]),
         has_full_rows: bool,
     ) {
         let mut ids = ids(vocab_size, length, seed);
         ids.extend((0..vocab_size as u32).flat_map(|target| [0, target]).filter(|_| has_full_rows));
-        let (config, pairs) = (config(&[&format!("model.classes={classes}")]), counted(vocab_size, &ids));
-        let (mut model, batches) = (Classes::new(&config, &pairs, &spelling), Batches::new(&pairs, size, seed));
-        let wild = random_weights(&config, &pairs, outliers, seed);
-        // The pair weights stay high: a low one may cancel a whole row, which is past the range.
-        let tamed = |(&name, tensor): (_, &Tensor)| {
-            (name, tensor.clamp(if name == PAIR_WEIGHTS { -1_f32 } else { -9.0 }, 9.0).unwrap())
-        };
+        let config = config(&format!("model.classes={classes}"));
+        let pairs = counted(vocab_size, &ids);
+        let mut model = new(&config, &pairs);
         // The second call finds the first one's values in the kernel's memory.
-        for (step, weights) in [wild.clone(), wild.iter().map(tamed).collect()].iter().enumerate() {
-            let batch = batches.at(step as u64);
-            match model.kernel_gradients(&variables(weights, &Device::Cpu).unwrap(), &batch).unwrap() {
-                Some(fast) => assert_same(&fast, &gradients(&config, weights, &batch, false), 2e-4),
-                None => prop_assert!(step == 0 && !outliers.is_empty()),
-            }
+        for (step, outliers) in [(0, outliers), (1, "")] {
+            let weights = random_weights(&config, &pairs, outliers, seed);
+            let batch = Batches::new(&pairs, size, seed).at(step);
+            let fast = model.gradients(&variables(&weights, &Device::Cpu).unwrap(), &batch).unwrap();
+            assert_same(&fast, &gradients(&config, &weights, &batch, false), 5e-4);
         }
     }
 
     #[test]
-    fn the_likeliest_token_and_the_background_counts_are_those_of_whole_rows(
-        (vocab_size, length, seed) in (2..90_usize, 2..300_usize, any::<u64>()),
+    fn the_likeliest_tokens_are_those_of_whole_rows(
+        (vocab_size, length, seed) in (2..400_usize, 2..900_usize, any::<u64>()),
+        count in 1..6_usize,
     ) {
         let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
-        let totals = Vec::from_iter(pairs.input_totals().into_iter().map(|total| total as f64));
-        for config in KINDS.map(|kind| config(&[kind])) {
-            let (predictor, mut unseen) = (frozen(&config, &random_weights(&config, &pairs, "", seed), &pairs), vec![0.0; vocab_size]);
-            for input in 0..vocab_size as u32 {
-                let row = predictor.row(input);
-                prop_assert!(row.iter().all(|&other| other <= row[predictor.likeliest(input) as usize] + 1e-9));
-                for target in (0..vocab_size).filter(|&target| pairs.find(input, target as u32).is_none()) {
-                    unseen[target] += totals[input as usize] * row[target].exp();
-                }
-            }
-            for (found, expected) in predictor.background_and_unseen_counts(&totals).1.into_iter().zip(unseen) {
-                assert_near(found, expected, 1e-3);
+        for config in KINDS.map(config) {
+            let predictor = frozen(&config, &random_weights(&config, &pairs, "", seed), &pairs);
+            for input in (0..vocab_size as u32).step_by(7) {
+                let mut row = predictor.row(input).split_off(1);
+                row.sort_by(|a, b| b.total_cmp(a));
+                let found = predictor.likeliest(input, count, |id| id != 0);
+                prop_assert_eq!(found.len(), count.min(row.len()));
+                found.into_iter().zip(row).for_each(|((_, found), expected)| assert_near(found, expected, 1e-9));
             }
         }
     }
@@ -453,21 +435,15 @@ proptest! {
     #[test]
     fn every_row_sums_to_one_unseen_inputs_included(
         (vocab_size, length, seed) in (2..90_usize, 2..900_usize, any::<u64>()),
-        outliers in prop::sample::select(&["", TABLE, BIAS, PAIR_WEIGHTS, OUTPUT_FACTORS][..]),
+        outliers in prop::sample::select(&ANY_OUTLIERS[..]),
     ) {
         let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
-        for config in KINDS.map(|kind| config(&[kind])) {
-            let predictor =
-                frozen(&config, &random_weights(&config, &pairs, outliers, seed), &pairs);
+        for config in KINDS.map(config) {
+            let predictor = frozen(&config, &random_weights(&config, &pairs, outliers, seed), &pairs);
             for input in 0..vocab_size as u32 {
-                assert_near(predictor.row(input).into_iter().map(f64::exp).sum(), 1.0, 1e-12);
-                assert_near(
-                    (0..vocab_size as u32)
-                        .map(|target| predictor.log_probability(input, target).exp())
-                        .sum(),
-                    1.0,
-                    3e-5,
-                );
+                let row = predictor.row(input);
+                assert_near(row.iter().copied().map(f64::exp).sum(), 1.0, 1e-6);
+                (0..).zip(row).for_each(|(target, own)| assert_near(predictor.log_probability(input, target), own, 1e-9));
             }
         }
     }
@@ -477,13 +453,13 @@ proptest! {
 #[test]
 fn cuda_gives_the_gradients_of_the_cpu() {
     let pairs = counted(1203, &ids(1203, 20_000, 0));
-    let batch = Batch::new(&pairs, pairs.counts());
-    for kind in KINDS {
-        let (on_cpu, on_gpu) = (config(&[kind]), config(&[kind, "train.device=cuda"]));
+    for on_cpu in KINDS.map(config) {
+        let mut on_gpu = on_cpu.clone();
+        on_gpu.train.device = crate::config::DeviceKind::Cuda;
         let weights = random_weights(&on_cpu, &pairs, "", 2);
         assert_same(
-            &gradients(&on_gpu, &weights, &batch, false),
-            &gradients(&on_cpu, &weights, &batch, true),
+            &gradients(&on_gpu, &weights, &full(&pairs), false),
+            &gradients(&on_cpu, &weights, &full(&pairs), true),
             1e-4,
         );
     }

@@ -1,11 +1,13 @@
 use candle_core::{Device, Tensor, Var};
 use candle_nn::{AdamW, Optimizer as _, ParamsAdamW, SGD};
 
-use super::*;
-use crate::dataset::PairCounts;
+use super::Optimizer;
+use super::rules::EPSILON;
+use super::schedule::rate_factor;
+use crate::dataset::{Batch, PairCounts};
+use crate::model::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::testing::{assert_near, config};
 
-const BIAS: &str = "bias";
 /// Ragged, and long enough for several tasks.
 const LENGTH: usize = 70_001;
 
@@ -20,21 +22,116 @@ fn loss(weights: &Var) -> Tensor {
     ((weights.as_tensor() - 3.0).unwrap().sqr().unwrap() * steepness).unwrap().sum_all().unwrap()
 }
 
-fn ours(overrides: &[&str], steps: u64) -> Vec<f32> {
-    let config =
-        config(&[&["train.schedule=constant", "train.learning_rate=0.05"], overrides].concat())
-            .train;
-    let (variables, mut state) = (Variables::from([(BIAS, start())]), Tensors::new());
-    let pairs = PairCounts::from_sequences(2, &[[0, 1]]).unwrap();
-    let bias = &Parameter::bias_and_pair_weights(&config, &pairs)[..1];
-    for step in 0..steps {
+/// Counts from 1 to 50.
+fn batch() -> Batch {
+    let pairs = PairCounts::from_sorted(
+        LENGTH,
+        (0..LENGTH as u32).map(|target| (0, target, 1 + u64::from(target) % 50)),
+    )
+    .unwrap();
+    Batch::new(&pairs.clone().into(), pairs.counts())
+}
+
+/// The weights after `steps`, each of which follows the `gradient` at the weights before it.
+fn stepped(
+    overrides: &[&str],
+    parameter: Parameter,
+    steps: std::ops::Range<u64>,
+    gradient: impl Fn(&Var) -> Tensor,
+) -> Vec<f32> {
+    let config = config(&[&["train.schedule=constant"], overrides].concat()).train;
+    let name = parameter.name;
+    let variables = Variables::from([(name, start())]);
+    let batch = batch();
+    let mut state = Tensors::new();
+    for step in steps {
         // A new optimizer for each step: the state is all that there is to carry.
-        let mut optimizer = Optimizer::new(&config, &variables, state).unwrap();
-        let gradient = loss(&variables[BIAS]).backward().unwrap().remove(&variables[BIAS]).unwrap();
-        optimizer.step(step, bias, &variables, &Tensors::from([(BIAS, gradient)])).unwrap();
+        let mut optimizer =
+            Optimizer::new(&config, vec![parameter.clone()], &variables, state).unwrap();
+        optimizer
+            .step(step, &variables, &Tensors::from([(name, gradient(&variables[name]))]), &batch)
+            .unwrap();
         state = optimizer.state().clone();
     }
-    variables[BIAS].to_vec1().unwrap()
+    variables[name].to_vec1().unwrap()
+}
+
+fn gradient_of(loss: Tensor, weights: &Var) -> Tensor {
+    loss.backward().unwrap().remove(weights).unwrap()
+}
+
+fn ours(overrides: &[&str], steps: u64) -> Vec<f32> {
+    stepped(overrides, Parameter::new(BIAS, &[LENGTH], 0.05, 0.0), 0..steps, |weights| {
+        gradient_of(loss(weights), weights)
+    })
+}
+
+fn penalized(learning_rate: f64) -> Parameter {
+    Parameter {
+        discount: 0.9,
+        smoothing: 0.6,
+        ..Parameter::new(PAIR_WEIGHTS, &[LENGTH], learning_rate, 0.02)
+    }
+}
+
+#[test]
+fn newtons_step_finds_the_weight_at_which_each_count_is_met_less_its_penalty() {
+    // Each pair is expected 5 x exp(weight) times.
+    let total = batch().pairs.total() as f64;
+    let shares = Tensor::new(batch().shares, &Device::Cpu).unwrap();
+    let gradient =
+        |weights: &Var| ((weights.exp().unwrap() * (5.0 / total)).unwrap() - &shares).unwrap();
+    let after = |steps: u64| {
+        ["train.kernels=true", "train.kernels=false"]
+            .map(|kernels| stepped(&[kernels], penalized(0.8), 1..1 + steps, gradient))
+    };
+    let [fast, plain] = after(1);
+    fast.into_iter()
+        .zip(plain)
+        .for_each(|(fast, plain)| assert_near(fast.into(), plain.into(), 1e-5));
+    for (weight, &count) in
+        after(15)[0].iter().map(|&weight| f64::from(weight)).zip(batch().pairs.counts())
+    {
+        let penalty_gradient = 0.9 * weight / (weight * weight + 0.6).sqrt() + 0.04 * weight;
+        assert_near(5.0 * weight.exp() + penalty_gradient, count as f64, 1e-3);
+    }
+}
+
+#[test]
+fn the_penalty_moves_weights_as_autograds_gradient_of_it_does() {
+    let total = batch().pairs.total() as f64;
+    let penalty = |weights: &Var| -> candle_core::Result<Tensor> {
+        let squares = weights.sqr()?;
+        (((&squares + 0.6)?.sqrt()? * 0.9)? + (squares * 0.02)?)?.sum_all()? / total
+    };
+    // It is as large as the penalty's, because Adam hides an error of scale.
+    let steady = |weights: &Var| (weights.ones_like().unwrap() * (0.5 / total)).unwrap();
+    let both = |weights: &Var| {
+        (gradient_of(penalty(weights).unwrap(), weights) + steady(weights)).unwrap()
+    };
+    let expected = stepped(
+        &["train.optimizer=adam"],
+        Parameter::new(PAIR_WEIGHTS, &[LENGTH], 0.01, 0.0),
+        0..4,
+        both,
+    );
+    for kernels in ["train.kernels=true", "train.kernels=false"] {
+        let found = stepped(&["train.optimizer=adam", kernels], penalized(0.01), 0..4, steady);
+        let near = found
+            .iter()
+            .zip(&expected)
+            .filter(|(found, expected)| (*found - *expected).abs() < 1e-5);
+        // Where the two gradients cancel, rounding decides Adam's direction.
+        assert!(near.count() > LENGTH - 100);
+    }
+}
+
+#[test]
+fn the_first_step_moves_the_biases_to_the_unigram() {
+    let bias = stepped(&[], Parameter::new(BIAS, &[LENGTH], 0.05, 0.0), 0..1, |weights| {
+        weights.zeros_like().unwrap()
+    });
+    assert_near((bias[49] - bias[0]).into(), (50.5_f64 / 1.5).ln(), 1e-5);
 }
 
 #[track_caller]
@@ -52,7 +149,10 @@ fn adam_follows_candles_adamw_with_and_without_kernels() {
     let mut theirs = AdamW::new(vec![weights.clone()], parameters).unwrap();
     (0..20).for_each(|_| theirs.backward_step(&loss(&weights)).unwrap());
     for kernels in ["train.kernels=true", "train.kernels=false"] {
-        assert_follows(ours(&["train.momentum=0.85", "train.beta2=0.99", kernels], 20), &weights);
+        assert_follows(
+            ours(&["train.optimizer=adam", "train.momentum=0.85", "train.beta2=0.99", kernels], 20),
+            &weights,
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::chart::{COLOURS, Chart, Line, span};
 use crate::language_model::Evaluation;
-use crate::train::Metrics;
+use crate::training::Metrics;
 
 const UNIT: &str = "loss (nats)";
 

@@ -10,11 +10,11 @@ use minijinja::{Environment, Value, context};
 
 use crate::config::ModelKind;
 use crate::corpus::Split;
-use crate::display::{grouped, percent, printable};
 use crate::error::{Error, Result};
 use crate::language_model::{LanguageModel, Sampling};
 use crate::run::Run;
-use crate::train::{Checkpoint, Metrics};
+use crate::support::display::{grouped, percent, printable};
+use crate::training::{Checkpoint, Metrics};
 use curves::Curves;
 pub use overlay::overlay;
 

@@ -9,10 +9,10 @@ use plotters::style::RGBColor;
 use super::chart::{COLOURS, Chart, Line, span};
 use super::render;
 use crate::corpus::Split;
-use crate::display::printable;
 use crate::error::Result;
 use crate::run::Run;
-use crate::train::Checkpoint;
+use crate::support::display::printable;
+use crate::training::Checkpoint;
 
 /// The page for `runs`. Its curves are in bits per byte, which every tokenizer shares.
 pub fn overlay(runs: &[Run]) -> Result<String> {

@@ -73,7 +73,7 @@ pub(super) fn classes(predictor: &Predictor, tokenizer: &Tokenizer) -> Vec<Class
     let Some(mixture) = predictor.mixture() else { return Vec::new() };
     let (pairs, totals) = (predictor.training_pairs(), predictor.training_pairs().input_totals());
     let memberships = Vec::from_iter(
-        pairs.inputs().map(|input| (input, mixture.classes_after(input as usize).1)),
+        pairs.inputs().map(|input| (input, Vec::from_iter(mixture.class_parts(input as usize)))),
     );
     let leading = |mut scored: Vec<(u32, f64)>| {
         scored.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -87,10 +87,14 @@ pub(super) fn classes(predictor: &Predictor, tokenizer: &Tokenizer) -> Vec<Class
             share: uses.clone().map(|(_, count, _)| count).sum::<f64>() / pairs.total() as f64,
             // Weighted by the share once more, or the commonest tokens would lead every class.
             inputs: leading(uses.map(|(input, count, share)| (input, count * share)).collect()),
-            targets: leading((0..).zip(mixture.tokens_of(class)).collect()),
+            targets: leading(
+                (0..)
+                    .zip((0..pairs.vocab_size()).map(|token| mixture.probability_in(class, token)))
+                    .collect(),
+            ),
         }
     };
-    let count = mixture.classes_after(0).1.len();
+    let count = mixture.classes;
     let mut classes = Vec::from_iter((0..count).filter(|_| count > 1).map(describe));
     classes.sort_by(|a, b| b.share.total_cmp(&a.share));
     classes
@@ -113,7 +117,6 @@ pub(super) fn costliest(
     tokenizer: &Tokenizer,
     pairs: &PairCounts,
 ) -> Vec<Cost> {
-    predictor.prepare(pairs.inputs());
     let with_cost = |pair @ (input, target, count)| {
         (-predictor.log_probability(input, target) * count as f64, pair)
     };

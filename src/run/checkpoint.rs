@@ -1,111 +1,136 @@
 //! Saving and loading `last.safetensors`, and the two files that are copied out of it.
 
-use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::Run;
-use super::container::{self, Contents};
+use super::container::{Container, read_bytes};
 use crate::error::{Error, Result};
-use crate::model::{Parameter, Tensors};
+use crate::model::kernels::storage::values;
+use crate::model::weights::{Parameter, Tensors};
 use crate::optimizer::Optimizer;
-use crate::run_files::{BEST, LAST, METRICS};
-use crate::train::{Checkpoint, History, Metrics, State};
-use crate::write;
+use crate::support::run_files::{BEST, LAST, METRICS};
+use crate::support::write;
+use crate::training::{History, Metrics, Setup, State};
 
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 const BEST_PREFIX: &str = "best.";
 const HISTORY: &str = "metrics";
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+pub(super) struct Header {
     /// The name that the file was written under.
     file: String,
     /// The identity of the run that wrote it.
     run: String,
-    step: u64,
+    pub step: u64,
     /// The best step when it was written.
     best_step: u64,
 }
 
-impl Run {
+/// The checkpoints of one run.
+pub(super) struct Checkpoints<'a> {
+    pub folder: &'a Path,
+    pub identity: &'a str,
+    pub setup: &'a Setup,
+}
+
+impl Checkpoints<'_> {
     /// Saves `state`. `best_is_saved` skips `best.safetensors`, which has not changed.
-    pub(super) fn save(&self, state: &State, best_is_saved: bool) -> Result<()> {
-        let rows =
-            state.history.evaluations().iter().flat_map(|metrics| {
-                [metrics.step as f64, metrics.train_loss, metrics.validation_loss]
-            });
-        let history = Tensor::from_iter(rows, &Device::Cpu)?.reshape(((), 3))?;
-        let mut tensors = BTreeMap::from([(HISTORY.to_owned(), history)]);
-        tensors.extend(prefixed("", &state.weights));
+    pub fn save(&self, state: &State, best_is_saved: bool) -> Result<()> {
+        let mut tensors = on_cpu("", &state.weights)?;
         // Before the first step, the optimizer's state is all zeros.
-        tensors.extend(prefixed(OPTIMIZER_PREFIX, &state.optimizer).filter(|_| state.step > 0));
-        if state.history.best().step != state.step {
-            tensors.extend(prefixed(BEST_PREFIX, &state.best_weights));
+        if state.step > 0 {
+            tensors.extend(on_cpu(OPTIMIZER_PREFIX, &state.optimizer)?);
         }
-        self.write_checkpoint(LAST, state.step, &state.history, tensors)?;
+        if state.history.best().step != state.step {
+            tensors.extend(on_cpu(BEST_PREFIX, &state.best_weights)?);
+        }
+        let mut last = self.container(LAST, state.step, &state.history, &tensors)?;
+        let row =
+            |metrics: &Metrics| [metrics.step as f64, metrics.train_loss, metrics.validation_loss];
+        last.put(HISTORY, &[3], Vec::from_iter(state.history.evaluations().iter().flat_map(row)));
+        last.save()?;
         if !best_is_saved {
-            self.save_best(&state.history, &state.best_weights)?;
+            self.save_best(state)?;
         }
         self.save_metrics(&state.history)
     }
 
-    fn save_best(&self, history: &History, weights: &Tensors) -> Result<()> {
-        self.write_checkpoint(BEST, history.best().step, history, prefixed("", weights).collect())
+    fn save_best(&self, state: &State) -> Result<()> {
+        self.container(
+            BEST,
+            state.history.best().step,
+            &state.history,
+            &on_cpu("", &state.best_weights)?,
+        )?
+        .save()
     }
 
     fn save_metrics(&self, history: &History) -> Result<()> {
-        write::replace(&self.path.join(METRICS), |file| {
+        write::replace(&self.folder.join(METRICS), |file| {
             file.write_all(history.to_jsonl().as_bytes())
         })
     }
 
+    fn container<'t>(
+        &self,
+        file: &str,
+        step: u64,
+        history: &History,
+        tensors: &'t [(String, Tensor)],
+    ) -> Result<Container<'t>> {
+        let header = Header {
+            file: file.into(),
+            run: self.identity.into(),
+            step,
+            best_step: history.best().step,
+        };
+        let mut container = Container::new(&self.folder.join(file), header);
+        put_tensors(&mut container, tensors)?;
+        Ok(container)
+    }
+
     /// Brings the copies into line with `state`, as after a kill in the middle of a save. Returns
-    /// the names of those that it had to write again.
-    pub(super) fn restore_copies(
+    /// those that it had to write again.
+    pub fn restore_copies(
         &self,
         state: &State,
         saved_best_step: Option<u64>,
-    ) -> Result<Vec<&'static str>> {
+    ) -> Result<Vec<PathBuf>> {
         let mut restored = Vec::new();
         if saved_best_step != Some(state.history.best().step) {
-            self.save_best(&state.history, &state.best_weights)?;
-            restored.push(BEST);
+            self.save_best(state)?;
+            restored.push(self.folder.join(BEST));
         }
-        if !std::fs::read(self.path.join(METRICS))
-            .is_ok_and(|saved| saved == state.history.to_jsonl().as_bytes())
-        {
+        if self.read_metrics().as_ref() != Some(&state.history) {
             self.save_metrics(&state.history)?;
-            restored.push(METRICS);
+            restored.push(self.folder.join(METRICS));
         }
         Ok(restored)
     }
 
-    /// The step of `best.safetensors`, if that file is sound.
-    pub(super) fn saved_best_step(&self) -> Option<u64> {
-        Some(self.read_checkpoint(BEST).ok()?.0)
+    /// The history in `metrics.jsonl`, if that file is sound.
+    pub fn read_metrics(&self) -> Option<History> {
+        let text = std::fs::read_to_string(self.folder.join(METRICS)).ok()?;
+        let lines = text.lines().map(|line| serde_json::from_str(line).ok());
+        History::new(lines.collect::<Option<Vec<_>>>()?)
     }
 
-    /// Whether the last checkpoint is at a step that training does not evaluate.
-    pub(super) fn is_between_evaluations(&self) -> bool {
-        let config = &self.config().train;
-        container::peek::<Header>(&self.path.join(LAST)).is_some_and(|last| {
-            last.step < config.steps && !last.step.is_multiple_of(config.eval_every)
-        })
+    /// The header of `last.safetensors`, unchecked.
+    pub fn peek_last(&self) -> Option<Header> {
+        Container::peek(&self.folder.join(LAST))?.body().ok()
     }
 
-    pub(super) fn read_weights(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
-        if checkpoint == Checkpoint::Last {
-            return self.read_weights_from(LAST);
-        }
+    /// The step and the weights of the best evaluation.
+    pub fn read_best(&self) -> Result<(u64, Tensors)> {
         // A save may be under way, or have been killed, between its two checkpoints.
-        let saved = self.read_weights_from(BEST);
-        let is_behind =
-            container::peek::<Header>(&self.path.join(LAST)).is_some_and(|last| match &saved {
-                Ok((step, _)) => *step < last.best_step,
-                Err(_) => last.step == 0 && !self.path.join(BEST).exists(),
-            });
+        let saved = self.read_weights(BEST);
+        let is_behind = self.peek_last().is_some_and(|last| match &saved {
+            Ok((step, _)) => *step < last.best_step,
+            Err(_) => last.step == 0 && !self.folder.join(BEST).exists(),
+        });
         if !is_behind {
             return saved;
         }
@@ -113,90 +138,88 @@ impl Run {
         Ok((state.history.best().step, state.best_weights))
     }
 
-    fn read_weights_from(&self, file: &str) -> Result<(u64, Tensors)> {
-        let (step, mut contents) = self.read_checkpoint(file)?;
-        Ok((step, self.take_tensors(&mut contents, "")?))
+    pub fn read_weights(&self, file: &str) -> Result<(u64, Tensors)> {
+        self.read(file, |step, container| Ok((step, get_tensors(container, "", self.setup)?)))
     }
 
-    pub(super) fn read_state(&self) -> Result<State> {
-        let (step, mut contents) = self.read_checkpoint(LAST)?;
-        let rows = contents
-            .take(HISTORY, DType::F64, |shape| matches!(shape, [(1..), 3]))?
-            .to_vec2::<f64>()?;
-        let metrics = |row: &Vec<f64>| Metrics {
-            step: row[0] as u64,
-            train_loss: row[1],
-            validation_loss: row[2],
-        };
-        let mut history = History::new(metrics(&rows[0]));
-        for row in &rows[1..] {
-            history.record(metrics(row));
-        }
-
-        let weights = self.take_tensors(&mut contents, "")?;
-        let optimizer = match step {
-            0 => Tensors::new(),
-            _ => self.take_tensors(&mut contents, OPTIMIZER_PREFIX)?,
-        };
-        let best_weights = if history.best().step == step {
-            weights.clone()
-        } else {
-            self.take_tensors(&mut contents, BEST_PREFIX)?
-        };
-        Ok(State { step, weights, optimizer, history, best_weights })
+    pub fn read_state(&self) -> Result<State> {
+        self.read(LAST, |step, last| {
+            let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
+                step: step as u64,
+                train_loss,
+                validation_loss,
+            };
+            let history = History::new(last.get(HISTORY, &[3])?.as_chunks().0.iter().map(metrics));
+            let history = history.ok_or_else(|| last.misfit(HISTORY))?;
+            let weights = get_tensors(last, "", self.setup)?;
+            let optimizer = if step == 0 {
+                Tensors::new()
+            } else {
+                get_tensors(last, OPTIMIZER_PREFIX, self.setup)?
+            };
+            let is_best = history.best().step == step;
+            let best_weights =
+                if is_best { weights.clone() } else { get_tensors(last, BEST_PREFIX, self.setup)? };
+            Ok(State { step, weights, optimizer, history, best_weights })
+        })
     }
 
-    fn write_checkpoint(
-        &self,
-        file: &str,
-        step: u64,
-        history: &History,
-        tensors: BTreeMap<String, Tensor>,
-    ) -> Result<()> {
-        container::write(
-            &self.path.join(file),
-            &Header {
-                file: file.to_owned(),
-                run: self.record.identity().to_owned(),
-                step,
-                best_step: history.best().step,
-            },
-            &tensors,
-        )
-    }
-
-    fn read_checkpoint(&self, file: &str) -> Result<(u64, Contents)> {
-        let path = self.path.join(file);
+    /// Checks that `file` is this run's, and gives its step and its tensors to `take`.
+    fn read<T>(&self, file: &str, take: impl FnOnce(u64, &Container) -> Result<T>) -> Result<T> {
+        let path = self.folder.join(file);
         if !path.exists() {
-            return Err(Error::damaged(&path, "is missing"));
+            let effect = if file == LAST {
+                ", and only the best checkpoint can be used without it"
+            } else {
+                ""
+            };
+            return Err(Error::damaged(&path, format!("is missing{effect}")));
         }
-        match container::read::<Header>(&path)? {
-            (header, ..) if header.run != self.record.identity() => {
+        let bytes = read_bytes(&path)?;
+        let container = Container::parse(&path, &bytes)?;
+        match container.body()? {
+            Header { run, .. } if run != self.identity => {
                 Err(Error::damaged(&path, "belongs to another run than counts.safetensors does"))
             }
-            (header, ..) if header.file != file => {
-                Err(Error::damaged(&path, format!("is a renamed {}", header.file)))
+            Header { file: own, .. } if own != file => {
+                Err(Error::damaged(&path, format!("is a renamed {own}")))
             }
-            (header, _, contents) => Ok((header.step, contents)),
+            Header { step, .. } => take(step, &container),
         }
-    }
-
-    /// One tensor for each of the model's, under its name with `prefix`.
-    fn take_tensors(&self, contents: &mut Contents, prefix: &str) -> Result<Tensors> {
-        let mut tensors = Tensors::new();
-        for Parameter { name, mut shape, .. } in self.model().parameters().iter().cloned() {
-            if prefix == OPTIMIZER_PREFIX {
-                shape = Optimizer::state_shape(self.config().train.optimizer, &shape);
-            }
-            tensors.insert(
-                name,
-                contents.take(&format!("{prefix}{name}"), DType::F32, |found| found == shape)?,
-            );
-        }
-        Ok(tensors)
     }
 }
 
-fn prefixed(prefix: &str, tensors: &Tensors) -> impl Iterator<Item = (String, Tensor)> {
-    tensors.iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor.clone()))
+/// `tensors`, each under its name with `prefix`.
+pub(super) fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
+    tensors
+        .iter()
+        .map(|(name, tensor)| Ok((format!("{prefix}{name}"), tensor.to_device(&Device::Cpu)?)))
+        .collect()
+}
+
+pub(super) fn put_tensors<'t>(
+    container: &mut Container<'t>,
+    tensors: &'t [(String, Tensor)],
+) -> Result<()> {
+    for (name, tensor) in tensors {
+        container.put(name, &tensor.dims()[1..], values::<f32>(tensor)?);
+    }
+    Ok(())
+}
+
+/// One tensor for each of the model's, from under its name with `prefix`.
+pub(super) fn get_tensors(container: &Container, prefix: &str, setup: &Setup) -> Result<Tensors> {
+    let get = |parameter: Parameter| {
+        let name = format!("{prefix}{}", parameter.name);
+        let shape = match prefix {
+            OPTIMIZER_PREFIX => Optimizer::state_shape(setup.config.train.optimizer, &parameter),
+            _ => parameter.shape,
+        };
+        let values = container.get::<f32>(&name, &shape[1..])?;
+        if values.len() != shape.iter().product::<usize>() {
+            return Err(container.misfit(&name));
+        }
+        Ok((parameter.name, Tensor::from_vec(values.into_owned(), shape, &Device::Cpu)?))
+    };
+    setup.model().parameters().into_iter().map(get).collect()
 }

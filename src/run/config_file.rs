@@ -1,31 +1,100 @@
-//! A run's `config.toml`, which must agree with its record but for a higher `train.steps`.
+//! A run's `config.toml`, which repeats its record but for a higher `train.steps`.
 
+use std::fmt::Write;
 use std::path::Path;
 
-use super::record::Record;
-use crate::config::{Config, Settings, read_text};
-use crate::error::{Error, Result};
-use crate::write;
+use xxhash_rust::xxh3::xxh3_128;
 
-pub(super) fn write(path: &Path, config: &Config, asked: &Settings) -> Result<()> {
-    write::replace(path, |file| file.write_all(config.to_saved(asked).as_bytes()))
+use super::migrate;
+use crate::config::values::{Values, in_words};
+use crate::config::{Config, ConfigFile, Settings, TUNED_KEYS, keys};
+use crate::error::{Error, Result};
+use crate::support::display::hex;
+use crate::support::run_files::{CONFIG, FORMAT};
+use crate::support::write;
+
+const HEADING: &str = "# bigram run format ";
+
+impl Settings {
+    /// Reads the config at `path`, else the one under `configs/`, else the preset of that name.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let mut file = ConfigFile::find(path.as_ref())?;
+        if let Some(format) = format_of(&file)? {
+            file.written = migrate::config_lines(file.written, format);
+            // Every run's config has one name, so it is the folder that tells them apart.
+            let folder =
+                file.folder.as_ref().and_then(|folder| folder.join(".").canonicalize().ok());
+            if let Some(name) = folder
+                .as_ref()
+                .and_then(|folder| folder.file_name())
+                .filter(|_| path.as_ref().ends_with(CONFIG))
+            {
+                file.name = name.display().to_string();
+            }
+        }
+        Self::from_file(file)
+    }
 }
 
-pub(super) fn read(path: &Path, record: &Record) -> Result<Config> {
-    let ((config, is_intact), original) =
-        (Config::from_saved(&read_text(path)?, path)?, record.config()?);
-    if let Some(key) =
-        original.differing_keys(&config).into_iter().find(|&key| key != "train.steps")
+/// Writes the settings that apply to the run. A tuned value that was not `asked` for is a comment,
+/// so that a run made from this file gets the value that suits it.
+pub(super) fn write(path: &Path, config: &Config, asked: &Values) -> Result<()> {
+    let values = config.values();
+    let mut lines = Values::new();
+    let mut text = String::new();
+    for key in keys().filter(|key| values.contains_key(key) && config.why_unused(key).is_none()) {
+        let (table, name) = key.split_once('.').unwrap_or_default();
+        if !text.contains(&format!("\n[{table}]\n")) {
+            _ = write!(text, "\n[{table}]\n");
+        }
+        if TUNED_KEYS.contains(&&*key) && !asked.contains_key(&key) {
+            text += "# tuned: ";
+        } else {
+            lines.insert(key.clone(), values[&key].clone());
+        }
+        _ = writeln!(text, "{name} = {}", values[&key]);
+    }
+    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not the original.";
+    write::replace(path, |file| write!(file, "{}\n{advice}\n{text}", heading(FORMAT, &lines)))
+}
+
+/// The lines of the file at `path`, once it is sure that nobody has edited them.
+pub(super) fn read(path: &Path, recorded: Option<&Config>) -> Result<Values> {
+    let file = ConfigFile::read(path)?;
+    let format = format_of(&file)?.ok_or_else(|| Error::damaged(path, "has no heading"))?;
+    let is_intact = file.first_line.starts_with(&heading(format, &file.written));
+    let lines = migrate::config_lines(file.written, format);
+    for (key, own) in recorded.map(Config::values).unwrap_or_default() {
+        if let Some(line) = lines.get(&key).filter(|&line| *line != own && key != "train.steps") {
+            let was = in_words(Some(&own));
+            return Err(Error::damaged(
+                path,
+                format!("has {key} = {line}, but counts.safetensors says that the run has {was}"),
+            ));
+        }
+    }
+    let problem = "does not match its checksum, so it was edited or damaged (to make a run longer, resume it with a higher train.steps)";
+    is_intact.then_some(lines).ok_or_else(|| Error::damaged(path, problem))
+}
+
+/// The checksum is of the values, so an editor that changes line ends or spacing does no harm.
+fn heading(format: u64, values: &Values) -> String {
+    format!(
+        "{HEADING}{format}, checksum {}",
+        hex(xxh3_128(serde_json::json!(values).to_string().as_bytes()))
+    )
+}
+
+/// The version in its heading, if a run wrote it.
+fn format_of(file: &ConfigFile) -> Result<Option<u64>> {
+    match file
+        .first_line
+        .strip_prefix(HEADING)
+        .and_then(|rest| rest.split_once(',')?.0.parse().ok())
     {
-        let (is, was) = (config.spelled(key), original.spelled(key));
-        let problem =
-            format!("has {key} = {is}, but counts.safetensors says that the run has {was}");
-        return Err(Error::damaged(path, problem));
+        Some(format) if format > FORMAT => {
+            Err(Error::NewerFormat { path: file.origin.clone().into(), format })
+        }
+        format => Ok(format),
     }
-    if !is_intact {
-        let problem = "does not match its checksum, so it was edited or damaged (to make a run \
-                       longer, resume it with a higher train.steps)";
-        return Err(Error::damaged(path, problem));
-    }
-    Ok(config)
 }

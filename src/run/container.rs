@@ -1,74 +1,184 @@
 //! A standard safetensors file, with a format version, a checksum and a JSON body in its metadata.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read, Write};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use candle_core::safetensors::Load;
-use candle_core::{DType, Device, Tensor};
+use bytemuck::Pod;
+use candle_core::WithDType;
 use safetensors::tensor::{Metadata, TensorInfo};
-use safetensors::{Dtype, SafeTensors, View};
+use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::display::hex;
 use crate::error::{Error, Result};
-use crate::model::kernels::storage::values;
-use crate::run_files::FORMAT;
-use crate::write;
+use crate::support::display::hex;
+use crate::support::run_files::FORMAT;
+use crate::support::write;
 
 /// One key, because safetensors orders several by hash and the bytes would differ from run to run.
 const KEY: &str = "bigram";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Envelope {
     format: u64,
-    #[serde(default)]
     checksum: String,
-    #[serde(default)]
-    body: serde_json::Value,
+    body: Value,
 }
 
-pub(super) fn write(
-    path: &Path,
-    body: &impl Serialize,
-    tensors: &BTreeMap<String, Tensor>,
-) -> Result<()> {
-    write::replace(path, |file| write_to(file, body, tensors))
+/// One file, on its way to or from the disk.
+pub(super) struct Container<'a> {
+    /// What messages call it.
+    path: PathBuf,
+    pub format: u64,
+    /// Readers refuse a header past 100 MB, so nothing that grows with a corpus may be in here.
+    pub body: Value,
+    arrays: BTreeMap<String, Array<'a>>,
 }
 
-pub(super) fn write_to(
-    file: &mut dyn Write,
-    body: &impl Serialize,
-    tensors: &BTreeMap<String, Tensor>,
-) -> io::Result<()> {
-    let body = serde_json::to_value(body)?;
-    let mut checksum = Checksum::of_body(&body);
-    for (name, tensor) in tensors {
-        with_bytes(tensor, |bytes| checksum.add(name, View::dtype(tensor), tensor.dims(), bytes))?;
+struct Array<'a> {
+    dtype: Dtype,
+    shape: Vec<usize>,
+    values: Box<dyn Bytes + 'a>,
+}
+
+/// Numbers that are owned, borrowed or in a tensor, as their bytes.
+trait Bytes {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Pod, Values: Deref<Target = [T]>> Bytes for Values {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
     }
-    let checksum = checksum.finish();
-    let envelope = serde_json::to_string(&Envelope { format: FORMAT, checksum, body })?;
-    // Wider types first, so that every tensor is aligned for a reader that maps the file.
-    let mut tensors: Vec<_> = tensors.iter().collect();
-    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(Tensor::dtype(tensor).size_in_bytes()));
-    let shapes =
-        tensors.iter().map(|(name, tensor)| (name.as_str(), View::dtype(tensor), tensor.dims()));
-    write_header(file, Some(HashMap::from([(KEY.to_owned(), envelope)])), shapes)?;
-    tensors.iter().try_for_each(|(_, tensor)| with_bytes(tensor, |bytes| file.write_all(bytes))?)
 }
 
-/// Lends out a tensor's bytes. candle's own way copies them twice.
-fn with_bytes<R>(tensor: &Tensor, read: impl FnOnce(&[u8]) -> R) -> io::Result<R> {
-    let tensor = &tensor.to_device(&Device::Cpu).map_err(io::Error::other)?;
-    let result = match Tensor::dtype(tensor) {
-        DType::F32 => values::<f32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
-        DType::U32 => values::<u32>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
-        DType::I64 => values::<i64>(tensor).map(|values| read(bytemuck::cast_slice(&values))),
-        _ => Ok(read(&View::data(tensor))),
-    };
-    result.map_err(io::Error::other)
+impl<'a> Container<'a> {
+    pub fn new(path: &Path, body: impl Serialize) -> Self {
+        Self {
+            path: path.into(),
+            format: FORMAT,
+            body: serde_json::json!(body),
+            arrays: BTreeMap::new(),
+        }
+    }
+
+    /// Checks the `bytes` of a file, and borrows its tensors from them.
+    pub fn parse(path: &Path, bytes: &'a [u8]) -> Result<Self> {
+        let damaged = |reason: &dyn std::fmt::Display| {
+            Error::damaged(path, format!("is cut off or damaged ({reason})"))
+        };
+        let tensors = SafeTensors::deserialize(bytes).map_err(|reason| damaged(&reason))?;
+        let envelope = envelope_of(bytes).ok_or_else(|| {
+            Error::damaged(path, "has no format version, so it is damaged or not from bigram")
+        })?;
+        if !(1..=FORMAT).contains(&envelope.format) {
+            return Err(Error::NewerFormat { path: path.into(), format: envelope.format });
+        }
+        let mut container = Self { format: envelope.format, ..Self::new(path, envelope.body) };
+        for (name, view) in tensors.iter() {
+            let array = Array {
+                dtype: view.dtype(),
+                shape: view.shape().into(),
+                values: Box::new(view.data()),
+            };
+            container.arrays.insert(name.into(), array);
+        }
+        if container.checksum() != envelope.checksum {
+            return Err(damaged(&"its checksum does not match"));
+        }
+        Ok(container)
+    }
+
+    /// A file without its tensors, and so without any check. Only for hints.
+    pub fn peek(path: &Path) -> Option<Self> {
+        let envelope = envelope_of(io::BufReader::new(std::fs::File::open(path).ok()?))?;
+        Some(Self { format: envelope.format, ..Self::new(path, envelope.body) })
+    }
+
+    pub fn body<Body: DeserializeOwned>(&self) -> Result<Body> {
+        Body::deserialize(&self.body).map_err(|_| {
+            Error::damaged(&self.path, "holds another kind of file than its name says")
+        })
+    }
+
+    /// Adds a tensor whose rows have `row_shape`, and as many of them as `values` fill.
+    pub fn put<T: Pod + WithDType>(
+        &mut self,
+        name: &str,
+        row_shape: &[usize],
+        values: impl Deref<Target = [T]> + 'a,
+    ) {
+        let rows = values.len() / row_shape.iter().product::<usize>();
+        let shape = [&[rows], row_shape].concat();
+        self.arrays
+            .insert(name.into(), Array { dtype: T::DTYPE.into(), shape, values: Box::new(values) });
+    }
+
+    /// The values of a tensor, which must have this type and `row_shape`.
+    pub fn get<T: Pod + WithDType>(&self, name: &str, row_shape: &[usize]) -> Result<Cow<'_, [T]>> {
+        let fits = |array: &&Array| {
+            array.dtype == T::DTYPE.into() && array.shape.get(1..) == Some(row_shape)
+        };
+        let bytes =
+            self.arrays.get(name).filter(fits).ok_or_else(|| self.misfit(name))?.values.bytes();
+        Ok(bytemuck::try_cast_slice(bytes).map_or_else(
+            |_| bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect(),
+            Cow::Borrowed,
+        ))
+    }
+
+    pub fn misfit(&self, name: &str) -> Error {
+        Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
+    }
+
+    /// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
+    fn checksum(&self) -> String {
+        let mut body = self.body.clone();
+        body.sort_all_objects();
+        let mut hasher = Xxh3::new();
+        hasher.update(body.to_string().as_bytes());
+        for (name, Array { dtype, shape, values }) in &self.arrays {
+            hasher.update(serde_json::json!([name, dtype, shape]).to_string().as_bytes());
+            hasher.update((**values).bytes());
+        }
+        hex(hasher.digest128())
+    }
+
+    pub fn save(&self) -> Result<()> {
+        write::replace(&self.path, |file| self.write(file))
+    }
+
+    pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
+        let envelope =
+            Envelope { format: FORMAT, checksum: self.checksum(), body: self.body.clone() };
+        let metadata = HashMap::from([(KEY.into(), serde_json::to_string(&envelope)?)]);
+        // Wider types first, so that every tensor is aligned for a reader that maps the file.
+        let mut arrays = Vec::from_iter(&self.arrays);
+        arrays.sort_by_key(|(_, array)| std::cmp::Reverse(array.dtype.bitsize()));
+        write_header(
+            file,
+            Some(metadata),
+            arrays.iter().map(|(name, array)| (name.as_str(), array.dtype, &*array.shape)),
+        )?;
+        arrays.iter().try_for_each(|(_, array)| file.write_all((*array.values).bytes()))
+    }
+}
+
+fn envelope_of(mut file: impl Read) -> Option<Envelope> {
+    let mut length = [0; 8];
+    file.read_exact(&mut length).ok()?;
+    let header: Value = serde_json::from_reader(file.take(u64::from_le_bytes(length))).ok()?;
+    serde_json::from_str(header["__metadata__"][KEY].as_str()?).ok()
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(Error::io("read", path))
 }
 
 /// Starts a safetensors file. The tensors' bytes must follow, in this order.
@@ -89,102 +199,4 @@ pub(crate) fn write_header<'a>(
     header.resize(header.len().next_multiple_of(8), b' ');
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)
-}
-
-/// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
-struct Checksum(Xxh3);
-
-impl Checksum {
-    fn of_body(body: &serde_json::Value) -> Self {
-        let (mut body, mut hasher) = (body.clone(), Xxh3::new());
-        body.sort_all_objects();
-        hasher.update(body.to_string().as_bytes());
-        Self(hasher)
-    }
-
-    fn add(&mut self, name: &str, dtype: Dtype, shape: &[usize], bytes: &[u8]) {
-        self.0.update(serde_json::json!([name, dtype, shape]).to_string().as_bytes());
-        self.0.update(bytes);
-    }
-
-    fn finish(&self) -> String {
-        hex(self.0.digest128())
-    }
-}
-
-/// The body of a file, without reading its tensors, and so without any check. Only for hints.
-pub(super) fn peek<Body: DeserializeOwned>(path: &Path) -> Option<Body> {
-    let (mut file, mut length) = (io::BufReader::new(std::fs::File::open(path).ok()?), [0; 8]);
-    file.read_exact(&mut length).ok()?;
-    let header: serde_json::Value =
-        serde_json::from_reader(file.take(u64::from_le_bytes(length))).ok()?;
-    let envelope: Envelope = serde_json::from_str(header["__metadata__"][KEY].as_str()?).ok()?;
-    serde_json::from_value(envelope.body).ok()
-}
-
-/// The tensors of a file that passed its checks.
-pub(super) struct Contents {
-    path: PathBuf,
-    tensors: HashMap<String, Tensor>,
-}
-
-/// A file's body, its format version and its tensors.
-pub(super) fn read<Body: DeserializeOwned>(path: &Path) -> Result<(Body, u64, Contents)> {
-    parse(path, &std::fs::read(path).map_err(Error::io("read", path))?)
-}
-
-/// The same, from the bytes of the file that messages call `path`.
-pub(super) fn parse<Body: DeserializeOwned>(
-    path: &Path,
-    bytes: &[u8],
-) -> Result<(Body, u64, Contents)> {
-    let damaged = |reason: &dyn std::fmt::Display| {
-        Error::damaged(path, format!("is cut off or damaged ({reason})"))
-    };
-    let (_, header) = SafeTensors::read_metadata(bytes).map_err(|reason| damaged(&reason))?;
-    let envelope = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
-    let envelope = envelope.ok_or_else(|| {
-        Error::damaged(path, "has no format version, so it is damaged or not from bigram")
-    })?;
-    let envelope: Envelope = serde_json::from_str(envelope).map_err(|reason| damaged(&reason))?;
-    if !(1..=FORMAT).contains(&envelope.format) {
-        return Err(Error::NewerFormat { path: path.to_owned(), format: envelope.format });
-    }
-
-    let file = SafeTensors::deserialize(bytes).map_err(|reason| damaged(&reason))?;
-    let views: BTreeMap<_, _> = file.iter().collect();
-    let mut checksum = Checksum::of_body(&envelope.body);
-    views
-        .iter()
-        .for_each(|(name, view)| checksum.add(name, view.dtype(), view.shape(), view.data()));
-    if checksum.finish() != envelope.checksum {
-        return Err(damaged(&"its checksum does not match"));
-    }
-    let body = serde_json::from_value(envelope.body)
-        .map_err(|_| Error::damaged(path, "holds another kind of file than its name says"))?;
-    let tensors = views
-        .into_iter()
-        .map(|(name, view)| Ok((name.to_owned(), view.load(&Device::Cpu)?)))
-        .collect::<Result<_>>()?;
-    Ok((body, envelope.format, Contents { path: path.to_owned(), tensors }))
-}
-
-impl Contents {
-    /// Takes out a tensor, which must have this type and a shape that `fits`.
-    pub fn take(
-        &mut self,
-        name: &str,
-        dtype: DType,
-        fits: impl Fn(&[usize]) -> bool,
-    ) -> Result<Tensor> {
-        let tensor = self
-            .tensors
-            .remove(name)
-            .filter(|tensor| Tensor::dtype(tensor) == dtype && fits(tensor.dims()));
-        tensor.ok_or_else(|| self.misfit(name))
-    }
-
-    pub fn misfit(&self, name: &str) -> Error {
-        Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
-    }
 }

@@ -1,118 +1,90 @@
-//! A dataset as the tensors of `counts.safetensors`.
+//! One split of a dataset, as tensors of `counts.safetensors`.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use candle_core::{Device, Tensor, WithDType};
-
-use super::container::Contents;
+use super::container::Container;
 use crate::corpus::Split;
-use crate::dataset::{CountedText, Dataset, Extras, FIRST_TOKEN, Group, PairCounts, TextSummary};
+use crate::dataset::{CountedText, Extras, FIRST_TOKEN, Group, PairCounts, TextSummary};
 use crate::error::Result;
-use crate::model::kernels::storage::values;
-use crate::tokenizer::Omission;
 use crate::tokenizer::spelling::SYMBOLS;
 
-pub(super) fn to_tensors(dataset: &Dataset) -> Result<BTreeMap<String, Tensor>> {
-    let mut tensors = BTreeMap::new();
-    for split in Split::ALL {
-        let CountedText { pairs, extras, groups, grouped_share, .. } = &dataset[split];
-        let sizes = |group: &Group| {
-            [group.pairs.len() as f64, group.extras.len() as f64, group.bytes as f64, group.weight]
-        };
-        let named = [
-            ("inputs", Tensor::from_iter(pairs.iter().map(|(input, ..)| input), &Device::Cpu)?),
-            ("targets", Tensor::new(pairs.targets(), &Device::Cpu)?),
-            ("counts", Tensor::new(bytemuck::cast_slice::<_, i64>(pairs.counts()), &Device::Cpu)?),
-            ("extras", table(rows(extras))?),
-            ("groups", table(groups.iter().map(sizes))?),
-            ("group_pairs", table(groups.iter().flat_map(|group| group.pairs.iter().copied()))?),
-            ("group_extras", table(groups.iter().flat_map(|group| rows(&group.extras)))?),
-            ("grouped_share", Tensor::new(&[*grouped_share], &Device::Cpu)?),
-        ];
-        tensors.extend(named.map(|(name, tensor)| (format!("{split}.{name}"), tensor)));
-    }
-    Ok(tensors)
+pub(super) fn put_split<'a>(file: &mut Container<'a>, split: Split, counted: &'a CountedText) {
+    let CountedText { pairs, extras, groups, .. } = counted;
+    let name = |part: &str| format!("{split}.{part}");
+    let sizes = |group: &Group| {
+        [group.pairs.len() as f64, group.extras.len() as f64, group.bytes as f64, group.weight]
+    };
+    file.put(&name("inputs"), &[], Vec::from_iter(pairs.inputs_in_rows(0..pairs.vocab_size())));
+    file.put(&name("targets"), &[], pairs.targets());
+    file.put(&name("counts"), &[], bytemuck::cast_slice::<_, i64>(pairs.counts()));
+    file.put(&name("extras"), &[3], Vec::from_iter(flattened(extras)));
+    file.put(&name("groups"), &[4], Vec::from_iter(groups.iter().flat_map(sizes)));
+    file.put(
+        &name("group_pairs"),
+        &[3],
+        Vec::from_iter(groups.iter().flat_map(|group| group.pairs.concat())),
+    );
+    file.put(
+        &name("group_extras"),
+        &[3],
+        Vec::from_iter(groups.iter().flat_map(|group| flattened(&group.extras))),
+    );
+    file.put(&name("group_shares"), &[], Vec::from_iter(groups.iter().map(|group| group.share)));
 }
 
-/// Takes one split out of a file of this `format`.
-pub(super) fn take_split(
-    contents: &mut Contents,
-    format: u64,
+/// The file's checksum holds, so what is checked here is only that no ID can index past V.
+pub(super) fn get_split(
+    file: &Container,
     split: Split,
     text: TextSummary,
     vocab_size: usize,
 ) -> Result<CountedText> {
     let name = |part: &str| format!("{split}.{part}");
-    let inputs = take::<u32, 1>(contents, &name("inputs"))?;
-    let (targets, counts) =
-        (take::<u32, 1>(contents, &name("targets"))?, take::<i64, 1>(contents, &name("counts"))?);
+    let misfit = || file.misfit(&name("targets"));
+    let inputs = file.get::<u32>(&name("inputs"), &[])?;
+    let targets = file.get::<u32>(&name("targets"), &[])?;
+    let counts = file.get::<i64>(&name("counts"), &[])?;
     let entries = inputs
         .iter()
-        .zip(&targets)
-        .zip(&counts)
-        .map(|((&[input], &[target]), &[count])| (input, target, count as u64));
-    let pairs = PairCounts::from_sorted(vocab_size, entries)
-        .filter(|pairs| [inputs.len(), targets.len(), counts.len()] == [pairs.distinct(); 3]);
-    let pairs = Arc::new(pairs.ok_or_else(|| contents.misfit(&name("targets")))?);
-    if format == 1 {
-        let text = TextSummary { omission: Some(Omission::OlderFormat), ..text };
-        return Ok(CountedText {
-            pairs,
-            text,
-            extras: Extras::new(),
-            groups: Vec::new(),
-            grouped_share: 0.0,
-        });
-    }
+        .zip(&*targets)
+        .zip(&*counts)
+        .map(|((&input, &target), &count)| (input, target, count as u64));
+    let pairs = PairCounts::from_sorted(vocab_size, entries).ok_or_else(misfit)?;
+    let extras =
+        to_extras(file.get(&name("extras"), &[3])?.as_chunks().0, vocab_size).ok_or_else(misfit)?;
 
-    let extras = to_extras(take(contents, &name("extras"))?, vocab_size);
-    let mut group_pairs = take::<u32, 3>(contents, &name("group_pairs"))?.into_iter();
-    let mut group_extras = take::<i64, 3>(contents, &name("group_extras"))?.into_iter();
-    let group = |[pairs, extras, bytes, weight]: [f64; 4]| {
-        let pairs = Vec::from_iter(group_pairs.by_ref().take(pairs as usize));
-        let extras = to_extras(group_extras.by_ref().take(extras as usize), vocab_size)?;
+    let all_pairs = file.get::<u32>(&name("group_pairs"), &[3])?;
+    let all_extras = file.get::<i64>(&name("group_extras"), &[3])?;
+    let mut pairs_left = all_pairs.as_chunks::<3>().0;
+    let mut extras_left = all_extras.as_chunks().0;
+    let group = |(&[pairs, extras, bytes, weight], &share): (&[f64; 4], &f64)| {
+        let pairs = pairs_left.split_off(..pairs as usize)?.to_vec();
+        let extras = to_extras(extras_left.split_off(..extras as usize)?, vocab_size)?;
         let fits =
             pairs.iter().all(|&[input, target, _]| (input.max(target) as usize) < vocab_size);
-        fits.then_some(Group { pairs, extras, bytes: bytes as u64, weight })
+        fits.then_some(Group { pairs, extras, bytes: bytes as u64, weight, share })
     };
-    let groups = take(contents, &name("groups"))?.into_iter().map(group).collect();
-    match (extras, groups, take(contents, &name("grouped_share"))?.as_slice()) {
-        (Some(extras), Some(groups), &[[grouped_share]]) => {
-            Ok(CountedText { pairs, text, extras, groups, grouped_share })
-        }
-        _ => Err(contents.misfit(&name("extras"))),
-    }
+    let shares = file.get(&name("group_shares"), &[])?;
+    let groups = file
+        .get(&name("groups"), &[4])?
+        .as_chunks()
+        .0
+        .iter()
+        .zip(&*shares)
+        .map(group)
+        .collect::<Option<_>>();
+    Ok(CountedText { pairs: pairs.into(), text, extras, groups: groups.ok_or_else(misfit)? })
 }
 
-fn rows(extras: &Extras) -> impl Iterator<Item = [i64; 3]> {
-    extras.iter().map(|(&(context, symbol), &count)| [context.into(), symbol.into(), count as i64])
+fn flattened(extras: &Extras) -> impl Iterator<Item = i64> {
+    extras
+        .iter()
+        .flat_map(|(&(context, symbol), &count)| [context.into(), symbol.into(), count as i64])
 }
 
-fn to_extras(rows: impl IntoIterator<Item = [i64; 3]>, vocab_size: usize) -> Option<Extras> {
-    let entry = |[context, symbol, count]: [i64; 3]| {
-        let (context, symbol) = (u32::try_from(context).ok()?, u32::try_from(symbol).ok()?);
-        let symbols = if context == FIRST_TOKEN { vocab_size } else { SYMBOLS };
-        (context <= FIRST_TOKEN && (symbol as usize) < symbols)
-            .then_some(((context, symbol), count as u64))
+fn to_extras(rows: &[[i64; 3]], vocab_size: usize) -> Option<Extras> {
+    let entry = |&[context, symbol, count]: &[i64; 3]| {
+        let key = (context as u32, symbol as u32);
+        let symbols = if key.0 == FIRST_TOKEN { vocab_size } else { SYMBOLS };
+        (key.0 <= FIRST_TOKEN && (key.1 as usize) < symbols).then_some((key, count as u64))
     };
-    rows.into_iter().map(entry).collect()
-}
-
-fn table<T: WithDType, const WIDTH: usize>(
-    rows: impl Iterator<Item = [T; WIDTH]>,
-) -> Result<Tensor> {
-    let rows = Vec::from_iter(rows);
-    let shape = (rows.len(), WIDTH);
-    Ok(Tensor::from_vec(rows.into_flattened(), shape, &Device::Cpu)?)
-}
-
-/// The rows of a table, or with a width of 1 the values of a vector.
-fn take<T: WithDType, const WIDTH: usize>(
-    contents: &mut Contents,
-    name: &str,
-) -> Result<Vec<[T; WIDTH]>> {
-    let tensor =
-        contents.take(name, T::DTYPE, |shape| shape.iter().skip(1).product::<usize>() == WIDTH)?;
-    Ok(values::<T>(&tensor)?.as_chunks().0.to_vec())
+    rows.iter().map(entry).collect()
 }

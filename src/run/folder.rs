@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::config_file;
 use super::record::Record;
 use crate::error::{Error, Result};
-use crate::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
-use crate::write::{TEMPORARY, temporary_in, unless_unsupported};
+use crate::support::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
+use crate::support::write::{TEMPORARY, temporary_in, unless_unsupported};
 
 /// Where runs go when no folder is named.
 const CHECKPOINTS: &str = "checkpoints";
@@ -40,7 +40,8 @@ impl Folder {
         if holds_run(path) {
             return Err(taken());
         }
-        (folder.is_new, folder.made_folder) = (true, made_folder);
+        folder.is_new = true;
+        folder.made_folder = made_folder;
         refuse_foreign_files(path)?;
         Ok(folder)
     }
@@ -137,12 +138,15 @@ impl Drop for Folder {
 
 /// A file with one of a run's names may be replaced only if the counts beside it vouch for it.
 fn refuse_foreign_files(folder: &Path) -> Result<()> {
-    let record = Record::read(&folder.join(COUNTS)).ok().map(|(record, _)| record);
-    let is_left_over = |file: &str| match (&record, file) {
-        (None, _) => false,
-        (Some(record), CONFIG) => config_file::read(&folder.join(CONFIG), record).is_ok(),
-        (Some(record), TOKENIZER) => record.read_tokenizer(&folder.join(TOKENIZER)).is_ok(),
-        _ => true,
+    let record = Record::peek(&folder.join(COUNTS));
+    let is_left_over = |file: &str| {
+        record.as_ref().is_some_and(|record| match file {
+            CONFIG => config_file::read(&folder.join(CONFIG), None).is_ok(),
+            TOKENIZER => {
+                fs::read(folder.join(TOKENIZER)).is_ok_and(|json| record.is_tokenizer(&json))
+            }
+            _ => true,
+        })
     };
     match FILES.iter().find(|file| folder.join(file).exists() && !is_left_over(file)) {
         Some(file) => Err(Error::ForeignFile(folder.join(file))),
@@ -189,7 +193,7 @@ fn numbered(name: &str) -> Vec<(u32, PathBuf)> {
         .filter_map(|entry| Some((number(entry.file_name().to_str()?)?, entry.path())))
         .collect();
     // `small-2` may be the second run of small.toml, or the first of small-2.toml.
-    let own_name = |path: &Path| Record::peek_name(&path.join(COUNTS));
+    let own_name = |path: &Path| Record::peek(&path.join(COUNTS))?.name;
     folders.retain(|(_, path)| own_name(path).is_none_or(|own| own == name));
     folders.sort_by(|a, b| b.cmp(a));
     folders

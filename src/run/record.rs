@@ -5,51 +5,41 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::container::{self, Contents};
-use super::counts;
-use crate::config::{Config, Origin, Values, Written};
+use super::container::Container;
+use super::{counts, migrate};
+use crate::config::values::Values;
+use crate::config::{Config, Settings};
 use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
-use crate::display::hex;
 use crate::error::{Error, Result};
-use crate::run_files::FORMAT;
+use crate::model::RowMap;
+use crate::support::display::hex;
+use crate::support::run_files::TOKENIZER;
 use crate::tokenizer::{Tokenizer, Vocabulary};
-use crate::train::Setup;
+use crate::training::Setup;
 
 /// What never changes about a run. The other files are checked against it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
-    format: u64,
-    body: Body,
-}
-
-/// The record as every format stores it. A field that came later has a default.
-#[derive(Serialize, Deserialize)]
-struct Body {
     /// A hash of all that decides the weights, and of no path or time. Checkpoints repeat it.
-    identity: String,
-    /// As they were spelled at the start.
-    settings: StoredSettings,
-    /// As they were resolved at the start, in `written`.
-    resolved: StoredSettings,
-    #[serde(flatten)]
-    provenance: Provenance,
+    pub identity: String,
+    /// What the run was called, after its config or its corpus.
+    pub name: Option<String>,
     texts: [TextSummary; 3],
     vocabulary: Vocabulary,
     tokenizer_checksum: String,
+    /// The config's lines at the start. A resume looks here to tell an edited line from an old one.
+    #[serde(skip)]
+    pub config_lines: Values,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct StoredSettings {
-    source: Option<StoredOrigin>,
-    written: Values,
-    overrides: Values,
-}
-
+/// The part of the record that grows with the number of files, as JSON in the tensor `origins`.
 #[derive(Serialize, Deserialize)]
-enum StoredOrigin {
-    File(String),
-    Preset(String),
+struct Origins {
+    provenance: Provenance,
+    config_lines: Values,
+    /// Every setting at the start.
+    settings: Values,
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -57,99 +47,99 @@ fn checksum(bytes: &[u8]) -> String {
 }
 
 impl Record {
-    pub fn new(written: &Written, setup: &Setup) -> Self {
-        let Setup { config, tokenizer, dataset, provenance } = setup;
-        let tokenizer_checksum = checksum(tokenizer.json().as_bytes());
+    /// `json` is the text of the tokenizer.json of `setup`.
+    pub fn new(settings: &Settings, setup: &Setup, json: &str) -> Self {
+        let tokenizer_checksum = checksum(json.as_bytes());
         let mut identity = Xxh3::new();
-        let settings = serde_json::json!([tokenizer_checksum, config.model, config.train]);
-        identity.update(settings.to_string().as_bytes());
-        for pairs in [Split::Train, Split::Validation].map(|split| &dataset[split].pairs) {
+        identity.update(
+            serde_json::json!([tokenizer_checksum, setup.config.model, setup.config.train])
+                .to_string()
+                .as_bytes(),
+        );
+        for pairs in [Split::Train, Split::Validation].map(|split| setup.pairs(split)) {
             identity.update(bytemuck::cast_slice(&pairs.input_totals()));
             identity.update(bytemuck::cast_slice(pairs.targets()));
             identity.update(bytemuck::cast_slice(pairs.counts()));
         }
-        let Written { origin, lines, overrides } = written.clone();
-        let source = origin.map(|origin| match origin {
-            Origin::File(path) => StoredOrigin::File(path),
-            Origin::Preset(name) => StoredOrigin::Preset(name),
-        });
-        let body = Body {
+        Self {
             identity: hex(identity.digest128()),
-            settings: StoredSettings { source, written: lines, overrides },
-            resolved: StoredSettings { written: config.to_values(), ..StoredSettings::default() },
-            provenance: provenance.clone(),
-            texts: Split::ALL.map(|split| dataset[split].text.clone()),
-            vocabulary: tokenizer.vocabulary(),
+            name: settings.run_name(),
+            texts: Split::ALL.map(|split| setup.dataset[split].text.clone()),
+            vocabulary: setup.tokenizer.vocabulary(),
             tokenizer_checksum,
+            config_lines: settings
+                .file
+                .as_ref()
+                .map(|file| file.written.clone())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// The file that holds this record and all of `setup` but its tokenizer.
+    pub fn pack<'a>(&self, path: &Path, setup: &'a Setup) -> Container<'a> {
+        let mut file = Container::new(path, self);
+        let origins = Origins {
+            provenance: setup.provenance.clone(),
+            config_lines: self.config_lines.clone(),
+            settings: setup.config.values(),
         };
-        Self { format: FORMAT, body }
+        file.put("origins", &[], serde_json::json!(origins).to_string().into_bytes());
+        file.put("row_of", &[], &*setup.rows.row_of);
+        file.put("row_embeddings", &[5], setup.rows.embeddings_of.as_flattened());
+        Split::ALL
+            .into_iter()
+            .for_each(|split| counts::put_split(&mut file, split, &setup.dataset[split]));
+        file
     }
 
-    pub fn identity(&self) -> &str {
-        &self.body.identity
-    }
-
-    /// The settings that the run began with.
-    pub fn config(&self) -> Result<Config> {
-        Config::from_values(&self.body.resolved.written, self.format)
-    }
-
-    /// How they were spelled.
-    pub fn written(&self) -> Written {
-        let StoredSettings { source, written, overrides } = &self.body.settings;
-        let origin = source.as_ref().map(|source| match source {
-            StoredOrigin::File(path) => Origin::File(path.clone()),
-            StoredOrigin::Preset(name) => Origin::Preset(name.clone()),
-        });
-        Written { origin, lines: written.clone(), overrides: overrides.clone() }
-    }
-
-    pub fn provenance(&self) -> Provenance {
-        self.body.provenance.clone()
-    }
-
-    /// The name that the run was given, without reading or checking its counts.
-    pub fn peek_name(path: &Path) -> Option<String> {
-        let record = Self { format: FORMAT, body: container::peek(path)? };
-        let files: Vec<_> =
-            record.body.resolved.written.get("data.files")?.clone().try_into().ok()?;
-        record.written().name(&files)
-    }
-
-    pub fn write(&self, path: &Path, dataset: &Dataset) -> Result<()> {
-        container::write(path, &self.body, &counts::to_tensors(dataset)?)
-    }
-
-    pub fn read(path: &Path) -> Result<(Self, Dataset)> {
-        let (body, format, mut contents) = container::read::<Body>(path)?;
-        let record = Self { format, body };
-        let dataset = record.take_dataset(&mut contents)?;
-        Ok((record, dataset))
-    }
-
-    pub fn take_dataset(&self, contents: &mut Contents) -> Result<Dataset> {
-        let [train, validation, test] = Split::ALL.map(|split| {
-            let text = self.body.texts[split as usize].clone();
-            counts::take_split(contents, self.format, split, text, self.vocabulary().size)
-        });
-        Ok(Dataset([train?, validation?, test?]))
-    }
-
-    pub fn vocabulary(&self) -> Vocabulary {
-        self.body.vocabulary
-    }
-
-    pub fn read_tokenizer(&self, path: &Path) -> Result<Tokenizer> {
-        let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
-        let json = String::from_utf8(bytes)
-            .ok()
-            .filter(|json| checksum(json.as_bytes()) == self.body.tokenizer_checksum);
-        let json = json.ok_or_else(|| {
-            Error::damaged(
-                path,
-                "is damaged, or is not the tokenizer that counts.safetensors was made with",
-            )
+    /// The record in `file`, and the setup that the run began with. `json` is its tokenizer.json.
+    pub fn unpack(file: &mut Container, json: Vec<u8>, folder: &Path) -> Result<(Self, Setup)> {
+        migrate::counts(file)?;
+        let record: Self = file.body()?;
+        let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
+            .map_err(|_| file.misfit("origins"))?;
+        let config = Config::from_values(origins.settings).ok_or_else(|| file.misfit("origins"))?;
+        let size = record.vocabulary.size;
+        let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
+        let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";
+        let json = json.ok_or_else(|| Error::damaged(&folder.join(TOKENIZER), problem))?;
+        let (dataset, tokenizer) = std::thread::scope(|scope| {
+            let parsing = scope.spawn(|| Tokenizer::from_json(json, record.vocabulary));
+            let [train, validation, test] = Split::ALL.map(|split| {
+                counts::get_split(file, split, record.texts[split as usize].clone(), size)
+            });
+            Ok::<_, Error>((
+                Dataset([train?, validation?, test?]),
+                parsing.join().expect("parsing does not panic")?,
+            ))
         })?;
-        Tokenizer::from_json(json, self.vocabulary())
+        let rows = migrate::rows(file, &config, &dataset, &tokenizer)
+            .map_or_else(|| stored_rows(file, size), Ok)?;
+        let setup = Setup {
+            config,
+            tokenizer: tokenizer.into(),
+            dataset,
+            provenance: origins.provenance,
+            rows: rows.into(),
+        };
+        Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
+
+    /// The record at `path`, without reading or checking its counts.
+    pub fn peek(path: &Path) -> Option<Self> {
+        let mut file = Container::peek(path)?;
+        migrate::record(&mut file).and(file.body()).ok()
+    }
+
+    pub fn is_tokenizer(&self, json: &[u8]) -> bool {
+        checksum(json) == self.tokenizer_checksum
+    }
+}
+
+fn stored_rows(file: &Container, vocab_size: usize) -> Result<RowMap> {
+    let row_of = file.get::<u32>("row_of", &[])?.into_owned();
+    let embeddings_of = file.get("row_embeddings", &[5])?.as_chunks().0.to_vec();
+    let fits = row_of.len() == vocab_size
+        && row_of.iter().all(|&row| (row as usize) < embeddings_of.len());
+    fits.then_some(RowMap { row_of, embeddings_of }).ok_or_else(|| file.misfit("row_of"))
 }

@@ -1,160 +1,156 @@
-//! Picks a run up where it stopped, once it is sure that nothing has changed under it.
+//! What a request to resume must agree with. The run's record is the truth.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use super::folder::{is_run, newest_run};
-use super::training::Training;
-use super::{Folder, Run, config_file};
-use crate::config::{Config, DataConfig, Settings, names_corpus};
-use crate::corpus::{self, CorpusFile, Listener, Listing, Reading, Split};
+use super::saved::Run;
+use crate::config::values::{Values, in_words};
+use crate::config::{STANDARD_INPUT, Settings, names_corpus};
+use crate::corpus::{self, CorpusFile, Listener, Split};
 use crate::error::{Error, Result};
-use crate::run_files::CONFIG;
-use crate::train::{Options, Trainer};
-
-pub(super) fn resume(
-    settings: &Settings,
-    options: &Options,
-    listener: Listener,
-) -> Result<Training> {
-    let mut settings = settings.clone();
-    let path = chosen_run(&mut settings, options)?;
-    let (folder, run) = (Folder::for_resuming(&path)?, Run::open(&path)?);
-    let asked = settings
-        .applied_to(run.config(), &run.record.written())
-        .resolve_for(Some(run.dataset()[Split::Train].pairs.size()))?;
-    refuse_changed_settings(&run, &asked)?;
-    // A config's paths may have moved with it. Paths that were typed just now have not.
-    let may_have_moved =
-        settings.keys().all(|key| !names_corpus(key) || settings.is_from_config(key));
-    refuse_changed_corpus(&run, &asked.data, may_have_moved, listener)?;
-
-    let (state, best_step) = (run.read_state()?, run.saved_best_step());
-    // When a run of format 1 diverged, it saved a best checkpoint that its last had not reached.
-    let best_ahead = best_step.filter(|&best| best > state.step);
-    if best_ahead.is_none() {
-        for file in run.restore_copies(&state, best_step)? {
-            listener(Reading::Notice(&format!(
-                "{} was missing, damaged or behind, and is restored from last.safetensors",
-                path.join(file).display()
-            )))?;
-        }
-    }
-    let trainer = Trainer::resume(run.setup.clone(), state)?;
-    let mut training = Training::resumed(folder, run, trainer);
-    training.replay_to(best_ahead.unwrap_or(0))?;
-
-    let is_out_of_patience = training.trainer.history().is_out_of_patience(asked.train.patience);
-    if asked.train.steps > training.run.config().train.steps && !is_out_of_patience {
-        raise_steps(&mut training.run, asked.train.steps)?;
-        training.trainer =
-            Trainer::resume(training.run.setup.clone(), training.trainer.shared_state())?;
-    }
-    Ok(training)
-}
 
 /// The folder to resume. A run that stands in the place of the corpus is that folder, and is taken
 /// out of `settings`.
-fn chosen_run(settings: &mut Settings, options: &Options) -> Result<PathBuf> {
-    let files = settings.data.files.clone().unwrap_or_default();
-    match (&options.out, files.as_slice()) {
-        (Some(path), _) => Ok(path.clone()),
-        (None, [path]) if is_run(path) && !settings.is_from_config("data.files") => {
+pub(super) fn chosen_run(settings: &mut Settings, out: Option<&Path>) -> Result<PathBuf> {
+    match (out, settings.data.files.clone().as_deref()) {
+        (Some(path), _) => Ok(path.into()),
+        (None, Some([path])) if is_run(path) && settings.line_of("data.files").is_none() => {
             settings.data.files = None;
             let here = std::env::current_dir().unwrap_or_default();
-            let is_within = path.starts_with(&here) && *path != here;
-            Ok(path.strip_prefix(here).ok().filter(|_| is_within).unwrap_or(path).to_owned())
+            Ok(path.strip_prefix(&here).ok().filter(|_| *path != here).unwrap_or(path).into())
         }
-        (None, _) => {
-            newest_run(&settings.written.name(&files).ok_or(Error::NothingToResume(None))?)
-        }
+        (None, _) => newest_run(&settings.run_name().ok_or(Error::NothingToResume(None))?),
     }
 }
 
-fn raise_steps(run: &mut Run, steps: u64) -> Result<()> {
-    let (path, mut asked) = (run.path.join(CONFIG), run.chosen_settings()?);
-    let config = &mut Arc::make_mut(&mut run.setup).config;
-    config.train.steps = steps;
-    // Neither is a default any longer.
-    (asked.train.steps, asked.train.eval_every) = (Some(steps), Some(config.train.eval_every));
-    config_file::write(&path, config, &asked)
+/// Refuses any change but a higher `train.steps`, and gives the steps that are asked for.
+pub(super) fn asked_steps(run: &Run, settings: &Settings, listener: Listener) -> Result<u64> {
+    let own = run.config().values();
+    let mut asked = asked_values(run, settings)?;
+    let steps = asked
+        .get("train.steps")
+        .and_then(toml::Value::as_integer)
+        .map_or(run.config().train.steps, |steps| steps as u64);
+    if steps > run.config().train.steps {
+        asked.remove("train.steps");
+    }
+    // The run has its own copy of the tokenizer, wherever the same name leads now.
+    let is_own_tokenizer = |value: &toml::Value| {
+        value
+            .as_str()
+            .zip(run.config().tokenizer.source.as_ref())
+            .is_some_and(|(asked, own)| Path::new(asked).ends_with(own))
+    };
+    let is_changed = |(key, value): &(&String, &toml::Value)| {
+        own.get(*key) != Some(value) && !names_corpus(key) && !is_own_tokenizer(value)
+    };
+    let change = |(key, value): (&String, _)| {
+        format!("{key} was {} and is now {}", in_words(own.get(key)), in_words(Some(value)))
+    };
+    let changes = Vec::from_iter(asked.iter().filter(is_changed).map(change));
+    if !changes.is_empty() {
+        return Err(Error::Changed(format!(
+            "cannot resume {}: {}. A run keeps its settings, but for a higher train.steps: change \
+             them back, or start a new run",
+            run.path().display(),
+            changes.join("; ")
+        )));
+    }
+    refuse_changed_corpus(run, settings, listener)?;
+    Ok(steps)
 }
 
-fn refuse_changed_settings(run: &Run, asked: &Config) -> Result<()> {
-    let (own, is_raised) = (run.config(), asked.train.steps > run.config().train.steps);
-    let changes: Vec<_> = (own.differing_keys(asked).into_iter())
-        .filter(|&key| !(names_corpus(key) || is_raised && key == "train.steps"))
-        .map(|key| format!("{key} was {} and is now {}", own.spelled(key), asked.spelled(key)))
-        .collect();
-    if changes.is_empty() {
-        return Ok(());
+/// What `settings` ask of `run`. A config's old line asks for nothing, because the run may have
+/// overridden it. A line that has been deleted asks for the default.
+fn asked_values(run: &Run, settings: &Settings) -> Result<Values> {
+    let mut asked = settings.values();
+    let Some(file) = &settings.file else { return Ok(asked) };
+    let old_lines = &run.record.config_lines;
+    let own = run.config().values();
+    for (key, old_line) in old_lines {
+        if settings.line_of(key).is_some() && file.written.get(key) == Some(old_line) {
+            asked.remove(key);
+        } else if !asked.contains_key(key) && own.get(key) == Some(old_line) {
+            let mut defaults =
+                settings.resolve_for(Some(run.dataset()[Split::Train].pairs.size()))?.values();
+            asked.extend(defaults.remove_entry(key));
+        }
     }
-    Err(Error::Changed(format!(
-        "cannot resume {}: {}. A run keeps its settings, but for a higher train.steps: change \
-         them back, or start a new run",
-        run.path().display(),
-        changes.join("; ")
-    )))
+    Ok(asked)
 }
 
 /// Files are known by their bytes, so a corpus that has only moved is the same corpus.
-fn refuse_changed_corpus(
-    run: &Run,
-    asked: &DataConfig,
-    may_have_moved: bool,
-    listener: Listener,
-) -> Result<()> {
-    // The run's own files may be gone. Any other that is named must be there, to be compared.
-    let is_gone = |path: &PathBuf| {
-        let is_own =
-            |own: &PathBuf| own == path || may_have_moved && own.file_name() == path.file_name();
-        let is_empty_folder = || {
-            path.is_dir() && Listing::default().files_at(std::slice::from_ref(path), asked).is_err()
-        };
-        (!corpus::exists(path) || is_empty_folder())
-            && run.config().data.paths().into_iter().flatten().any(is_own)
+fn refuse_changed_corpus(run: &Run, settings: &Settings, listener: Listener) -> Result<()> {
+    let provenance = &run.setup().provenance;
+    let recorded = || provenance.files.iter().flatten();
+    let changed = |file: &Path, how: &str| {
+        Error::Changed(format!(
+            "cannot resume: {} {how}. Restore it, move the corpus away to go on with the run's stored \
+             counts, or start a new run",
+            file.display()
+        ))
     };
-    let mut present = asked.clone();
-    for paths in [&mut present.files, &mut present.validation_files, &mut present.test_files] {
-        paths.retain(|path| !is_gone(path));
-    }
-    let listing = Listing::for_training(&present.files, &present, listener)?;
-    for (split, recorded) in run.setup.provenance.files.iter().enumerate() {
-        let is_whole = present.paths()[split] == asked.paths()[split]
-            && (split == 0 || present.files == asked.files);
-        let found = corpus::fingerprinted(&listing.by_split[split], listener)?;
-        refuse_changed_files(&found, recorded, is_whole && !present.files.is_empty())?;
-    }
-    Ok(())
-}
+    let left_out =
+        HashSet::<_>::from_iter(provenance.left_out.iter().map(|path| Path::new(path).file_name()));
+    let data = &settings.data;
+    let asked = [
+        ("data.files", &data.files),
+        ("data.validation_files", &data.validation_files),
+        ("data.test_files", &data.test_files),
+    ];
 
-/// `found` must be among `recorded`, and all of it if `is_whole`.
-fn refuse_changed_files(
-    found: &[CorpusFile],
-    recorded: &[CorpusFile],
-    is_whole: bool,
-) -> Result<()> {
-    let remedy = "Restore it, move the corpus away to go on with the run's stored counts, or \
-                  start a new run";
-    let changed = |file: &CorpusFile, how: &str| {
-        Err(Error::Changed(format!("cannot resume: {} {how}. {remedy}", file.path.display())))
-    };
-    let known: HashSet<_> = recorded.iter().map(|file| &file.fingerprint).collect();
-    if let Some(file) = found.iter().find(|file| !known.contains(&file.fingerprint)) {
-        let was_there = recorded.iter().any(|old| old.path == file.path);
-        return changed(
-            file,
-            if was_there {
-                "has changed since the run began"
+    let mut found = HashSet::new();
+    let mut is_whole = !run.config().data.files.is_empty();
+    for (role, (key, paths)) in asked.into_iter().enumerate() {
+        // Paths that were typed just now must be there. The run's own, and a config's, may be gone.
+        let is_old_line = settings.line_of(key).is_some()
+            && settings
+                .file
+                .as_ref()
+                .is_some_and(|file| file.written.get(key) == run.record.config_lines.get(key));
+        let own = run.config().data.paths()[role];
+        let is_overridden = |paths: &[PathBuf]| {
+            !paths.iter().map(|path| path.file_name()).eq(own.iter().map(|path| path.file_name()))
+        };
+        let paths = paths.as_deref().filter(|paths| !(is_old_line && is_overridden(paths)));
+        let is_typed = paths.is_some() && !is_old_line;
+        // A dataset's folder has files of every role.
+        let candidates =
+            if role == 0 { &provenance.files[..] } else { &provenance.files[role..=role] };
+        let known =
+            HashSet::<_>::from_iter(candidates.iter().flatten().map(|file| &file.fingerprint));
+        for path in paths.unwrap_or(own) {
+            let may_be_gone = !is_typed || own.contains(path) && path != STANDARD_INPUT;
+            let files = if may_be_gone && !corpus::exists(path) {
+                Vec::new()
             } else {
-                "is not a file that the run was trained on"
-            },
-        );
+                corpus::files_under(path)?
+            };
+            is_whole &= !files.is_empty();
+            for file in
+                files.iter().filter(|file| *file == path || !left_out.contains(&file.file_name()))
+            {
+                let fingerprint = corpus::fingerprint_at(file, listener)?;
+                if !known.contains(&fingerprint) {
+                    let was_there = recorded().any(|old| old.path == *file);
+                    return Err(changed(
+                        file,
+                        if was_there {
+                            "has changed since the run began"
+                        } else {
+                            "is not text that the run was trained on"
+                        },
+                    ));
+                }
+                found.insert(fingerprint);
+            }
+        }
     }
-    let still_there: HashSet<_> = found.iter().map(|file| &file.fingerprint).collect();
-    match recorded.iter().find(|file| is_whole && !still_there.contains(&file.fingerprint)) {
-        Some(file) => changed(file, "has changed, or is no longer in the corpus"),
-        None => Ok(()),
-    }
+    let is_missing = |file: &&CorpusFile| {
+        is_whole && !found.contains(&file.fingerprint) && !left_out.contains(&file.path.file_name())
+    };
+    recorded().find(is_missing).map_or(Ok(()), |file| {
+        Err(changed(&file.path, "has changed, or is no longer in the corpus"))
+    })
 }

@@ -3,18 +3,19 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::Error;
 use crate::corpus::Reading;
+use crate::support::write::faults;
 use crate::testing::{damage, damaged, seeded, settings};
-use crate::train::{Ending, Event, Options};
-use crate::write::faults;
+use crate::training::Ending;
+use crate::{Checkpoint, Error, Result, Settings, Split};
 
-const KINDS: [&str; 4] = ["model.kind=table", "model.classes=0", "model.rank=3", "model.classes=4"];
+const KINDS: [&str; 3] = ["model.kind=table", "model.classes=0", "model.classes=4"];
 
 fn short(kind: &str) -> Settings {
     settings(
@@ -200,9 +201,9 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     }
     refusal("best.safetensors", &own_files["last.safetensors"]);
     let mut newer = own_files["best.safetensors"].clone();
-    let version = memchr::memmem::find(&newer, br#"format\":2"#).unwrap() + 9;
-    newer[version] = b'3';
-    assert!(refusal("best.safetensors", &newer).contains("format version 3"));
+    let version = memchr::memmem::find(&newer, br#"format\":3"#).unwrap() + 9;
+    newer[version] = b'4';
+    assert!(refusal("best.safetensors", &newer).contains("format version 4"));
 }
 
 #[test]
@@ -257,12 +258,7 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
 #[test]
 fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let wild = [
-        "model.rank=8",
-        "train.optimizer=sgd",
-        "train.factor_learning_rate=20",
-        "train.eval_every=1",
-    ];
+    let wild = ["train.optimizer=sgd", "train.factor_learning_rate=100", "train.eval_every=1"];
     let (settings, out) = (settings("preset:prose.txt", &wild), folder.path().join("run"));
     let Err(Error::Diverged { step, .. }) = run(&settings, &out, false, None) else {
         panic!("it converged")
@@ -316,4 +312,24 @@ fn an_interrupt_does_not_wait_for_the_merges() {
     let trained =
         train(&settings("preset:prose.txt", &["tokenizer.kind=bpe"]), &options, &interrupt);
     assert!(matches!(trained, Err(Error::Interrupted)) && !folder.path().join("run").exists());
+}
+
+#[test]
+fn a_saved_config_repeats_its_run_and_its_tuned_values_follow_any_change() {
+    let folder = tempfile::tempdir().unwrap();
+    let asked = ["tokenizer.kind=bpe", "train.steps=7"];
+    let first =
+        run(&settings("preset:prose.txt", &asked), &folder.path().join("first"), false, None)
+            .unwrap();
+    let saved = || Settings::load(folder.path().join("first/config.toml")).unwrap();
+    assert_eq!(
+        (&saved().resolve().unwrap(), saved().run_name()),
+        (first.run.config(), Some("first".into()))
+    );
+    let as_a_table = crate::testing::config(&[&asked[..], &["model.kind=table"]].concat());
+    assert_eq!(saved().set("model.kind", "table").unwrap().resolve().unwrap(), as_a_table);
+    assert_eq!(
+        saved().set("tokenizer.kind", "word").unwrap().resolve().unwrap().tokenizer.vocab_size,
+        None
+    );
 }

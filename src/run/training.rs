@@ -1,15 +1,19 @@
 //! Drives a [`Trainer`], and saves it in a folder as it goes.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::resume::resume;
-use super::{Folder, Run};
-use crate::baseline::Baselines;
+use super::events::{Event, Observer, Options};
+use super::folder::Folder;
+use super::saved::Run;
+use super::{migrate, resume};
 use crate::config::Settings;
 use crate::corpus::{Listener, Reading, Source, Split};
-use crate::error::{Error, Result};
-use crate::train::{Ending, Event, History, Metrics, Observer, Options, Setup, Trainer};
+use crate::dataset::baseline::Baselines;
+use crate::error::{Error, Result, Warning};
+use crate::support::run_files::BEST;
+use crate::training::{Ending, History, Metrics, Setup, Trainer};
 
 /// A run as training left it.
 #[non_exhaustive]
@@ -31,8 +35,10 @@ pub struct Outcome {
 impl Outcome {
     /// The counted models' losses on the validation split.
     pub fn baselines(&self) -> Baselines {
-        let dataset = self.run.dataset();
-        Baselines::new(&dataset[Split::Train].pairs, &dataset[Split::Validation].pairs)
+        Baselines::new(
+            self.run.setup().pairs(Split::Train),
+            self.run.setup().pairs(Split::Validation),
+        )
     }
 }
 
@@ -48,74 +54,112 @@ pub fn train_on(
     options: &Options,
     observe: Observer,
 ) -> Result<Outcome> {
-    let listener = |reading: Reading| {
-        observe(Event::Reading(reading));
-        if options.interrupt.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
-    };
-    let mut training = if options.resume {
-        resume(settings, options, &listener)?
-    } else {
-        start(source, settings, options, &listener)?
-    };
-
-    let first_step = training.trainer.steps_taken();
     // On one of rayon's own threads, a kernel starts its tasks without a hand-over.
-    match rayon::scope(|_| training.drive(options, observe)) {
-        Ok(ending) => {
-            let Training { run, trainer, .. } = training;
-            let (step, history) = (trainer.steps_taken(), trainer.history().clone());
-            Ok(Outcome { run, first_step, step, history, best: trainer.best()?, ending })
-        }
-        Err(divergence @ Error::Diverged { .. }) => {
+    rayon::scope(|_| {
+        let listener = |reading: Reading| {
+            observe(Event::Reading(reading));
+            if options.interrupt.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        };
+        let mut training = match options.resume {
+            true => Training::resume(settings.clone(), options, &listener)?,
+            false => Training::start(source, settings, options, &listener)?,
+        };
+        let first_step = training.trainer.steps_taken();
+        let ending = training.drive(options, observe);
+        if let Err(Error::Diverged { .. }) = ending {
             training.replay_to(training.trainer.history().latest().step)?;
-            Err(divergence)
         }
-        Err(error) => Err(error),
-    }
-}
-
-fn start(
-    source: Source,
-    settings: &Settings,
-    options: &Options,
-    listener: Listener,
-) -> Result<Training> {
-    settings.resolve()?;
-    let mut folder = match &options.out {
-        Some(path) => Folder::for_new_run(path)?,
-        None => Folder::next_named(&settings.written.name(source.paths()).unwrap_or("run".into()))?,
-    };
-    let run = Run::create(&mut folder, settings, Setup::new(settings, source, listener)?)?;
-    let trainer = Trainer::start(run.setup.clone())?;
-    let mut training =
-        Training { _folder: folder, run, trainer, saved: None, next_save: Instant::now() };
-    // The folder is a whole run before the first step.
-    training.commit()?;
-    Ok(training)
+        let Training { run, trainer, .. } = training;
+        trainer
+            .warning()
+            .iter()
+            .for_each(|warning| observe(Event::Reading(Reading::Notice(warning))));
+        Ok(Outcome {
+            ending: ending?,
+            run,
+            first_step,
+            step: trainer.steps_taken(),
+            history: trainer.history().clone(),
+            best: trainer.best()?,
+        })
+    })
 }
 
 /// A trainer with the sole right to a folder.
-pub(super) struct Training {
+struct Training {
     /// Held for its lock.
     _folder: Folder,
-    pub run: Run,
-    pub trainer: Trainer,
+    run: Run,
+    trainer: Trainer,
     /// The steps of the last and the best checkpoint on disk.
-    saved: Option<(u64, u64)>,
+    saved_step: Option<u64>,
+    saved_best_step: Option<u64>,
     next_save: Instant,
 }
 
 impl Training {
-    /// `trainer` must be as the folder has it.
-    pub fn resumed(folder: Folder, run: Run, trainer: Trainer) -> Self {
-        let saved = Some((trainer.steps_taken(), trainer.history().best().step));
-        Self {
+    fn start(
+        source: Source,
+        settings: &Settings,
+        options: &Options,
+        listener: Listener,
+    ) -> Result<Self> {
+        let mut settings = settings.clone();
+        settings.set_files(source.paths())?.resolve()?;
+        let mut folder = match &options.out {
+            Some(path) => Folder::for_new_run(path)?,
+            None => Folder::next_named(&settings.run_name().unwrap_or("run".into()))?,
+        };
+        let setup = Arc::new(Setup::new(&settings, source, listener)?);
+        folder.clear()?;
+        let (run, trainer) = rayon::join(
+            || Run::create(folder.path(), &settings, &setup),
+            || Trainer::start(setup.clone()),
+        );
+        let mut training = Self {
             _folder: folder,
-            run,
-            trainer,
-            saved,
-            next_save: Instant::now() + save_interval(Duration::ZERO),
+            run: run?,
+            trainer: trainer?,
+            saved_step: None,
+            saved_best_step: None,
+            next_save: Instant::now(),
+        };
+        // The folder is a whole run before the first step.
+        training.commit()?;
+        Ok(training)
+    }
+
+    fn resume(mut settings: Settings, options: &Options, listener: Listener) -> Result<Self> {
+        let path = resume::chosen_run(&mut settings, options.out.as_deref())?;
+        let folder = Folder::for_resuming(&path)?;
+        let run = Run::open(&path)?;
+        let state = run.checkpoints().read_state()?;
+        let steps = resume::asked_steps(&run, &settings, listener)?;
+
+        let best_step = run.checkpoints().read_weights(BEST).ok().map(|(step, _)| step);
+        let step_ahead = migrate::step_ahead_of_last(best_step, state.step);
+        if step_ahead.is_none() {
+            for path in run.checkpoints().restore_copies(&state, best_step)? {
+                listener(Reading::Notice(&Warning::Restored(path)))?;
+            }
         }
+        let mut training = Self {
+            _folder: folder,
+            saved_step: Some(state.step),
+            saved_best_step: Some(state.history.best().step),
+            next_save: Instant::now() + save_interval(Duration::ZERO),
+            trainer: Trainer::resume(run.setup().clone(), state)?,
+            run,
+        };
+        training.replay_to(step_ahead.unwrap_or(0))?;
+
+        let config = &training.run.config().train;
+        if steps > config.steps && !training.trainer.history().is_out_of_patience(config.patience) {
+            training.run.raise_steps(steps)?;
+            training.trainer =
+                Trainer::resume(training.run.setup().clone(), training.trainer.shared_state())?;
+        }
+        Ok(training)
     }
 
     fn drive(&mut self, options: &Options, observe: Observer) -> Result<Ending> {
@@ -124,13 +168,13 @@ impl Training {
             observe(Event::Evaluated { metrics: self.trainer.history().latest(), is_best: true });
         }
         loop {
-            let is_interrupted = options.interrupt.load(Ordering::Relaxed);
             let is_paused =
                 options.stop_after.is_some_and(|last| self.trainer.steps_taken() >= last);
-            let stop = is_interrupted
-                .then_some(Ending::Interrupted)
-                .or(is_paused.then_some(Ending::Paused));
-            if let Some(ending) = self.trainer.ending().or(stop) {
+            let interruption =
+                options.interrupt.load(Ordering::Relaxed).then_some(Ending::Interrupted);
+            if let Some(ending) =
+                self.trainer.ending().or(interruption).or(is_paused.then_some(Ending::Paused))
+            {
                 return self.commit().map(|()| ending);
             }
 
@@ -149,28 +193,31 @@ impl Training {
 
     /// The one way that a run's progress reaches the disk.
     fn commit(&mut self) -> Result<()> {
-        let (began, state) = (Instant::now(), self.trainer.shared_state());
-        let best_step = state.history.best().step;
-        if self.saved.is_some_and(|(last, _)| last == state.step) {
+        let began = Instant::now();
+        let state = self.trainer.shared_state();
+        if self.saved_step == Some(state.step) {
             return Ok(());
         }
         if state.history.latest().step != state.step {
             // Weights that have diverged must never become the last checkpoint.
             self.trainer.evaluate()?;
         }
-        self.run.save(&state, self.saved.is_some_and(|(_, best)| best == best_step))?;
-        self.saved = Some((state.step, best_step));
+        let best_step = Some(state.history.best().step);
+        self.run.checkpoints().save(&state, self.saved_best_step == best_step)?;
+        self.saved_step = Some(state.step);
+        self.saved_best_step = best_step;
         self.next_save = began + save_interval(began.elapsed());
         Ok(())
     }
 
     /// Saves the run as it was at `step`, if that is after the last save. Steps repeat exactly, so
     /// they are taken again from there, and no copy need be kept against a divergence.
-    pub fn replay_to(&mut self, step: u64) -> Result<()> {
-        if self.saved.is_some_and(|(last, _)| last >= step) {
+    fn replay_to(&mut self, step: u64) -> Result<()> {
+        if self.saved_step >= Some(step) {
             return Ok(());
         }
-        self.trainer = Trainer::resume(self.run.setup.clone(), self.run.read_state()?)?;
+        self.trainer =
+            Trainer::resume(self.run.setup().clone(), self.run.checkpoints().read_state()?)?;
         while self.trainer.steps_taken() < step {
             self.trainer.step()?;
         }

@@ -1,6 +1,6 @@
 //! Where a text can be cut, for another thread to take the rest, without changing a token.
 
-use super::Tokenizer;
+use super::codec::Tokenizer;
 use crate::config::TokenizerKind;
 use crate::corpus::CHUNK_BYTES;
 
@@ -20,21 +20,22 @@ pub(super) fn before_white_space(text: &str) -> Option<usize> {
 impl Tokenizer {
     /// A safe cut near the end of `text`, whatever text may follow.
     pub(crate) fn safe_cut(&self, text: &str) -> Option<usize> {
-        match self.vocabulary.kind {
+        match self.vocabulary().kind {
             TokenizerKind::Char | TokenizerKind::Byte => anywhere(text),
             TokenizerKind::Word => before_white_space(text),
             TokenizerKind::Bpe | TokenizerKind::Pretrained => self.tried_cut(text),
         }
     }
 
-    /// `text` in pieces of a few chunks each, as far as there are safe cuts.
-    pub(crate) fn safe_pieces<'t>(&self, mut text: &'t str) -> impl Iterator<Item = &'t str> {
+    /// `text` in one or more pieces of a few chunks each, as far as there are safe cuts.
+    pub(super) fn safe_pieces<'t>(&self, text: &'t str) -> impl Iterator<Item = &'t str> {
+        let mut rest = Some(text);
         std::iter::from_fn(move || {
+            let text = rest.take()?;
             let mut ends = (2 * CHUNK_BYTES..text.len()).step_by(CHUNK_BYTES);
             let cut = ends.find_map(|end| self.safe_cut(&text[..text.floor_char_boundary(end)]));
-            let piece;
-            (piece, text) = text.split_at(cut.unwrap_or(text.len()));
-            (!piece.is_empty()).then_some(piece)
+            rest = cut.map(|cut| &text[cut..]);
+            Some(&text[..cut.unwrap_or(text.len())])
         })
     }
 

@@ -2,7 +2,8 @@
 
 use tokenizers::DecodeOptions;
 
-use super::{Fidelity, Omission, Tokenizer};
+use super::codec::Tokenizer;
+use super::spelling::{Fidelity, Omission};
 use crate::error::{Error, Result};
 
 impl Tokenizer {
@@ -11,17 +12,17 @@ impl Tokenizer {
     pub(crate) fn measure_ids(&self, ids: &[u32], opens: bool) -> Result<(Fidelity, usize)> {
         let lengths = self.lengths.get_or_init(|| {
             let length = |id| if self.is_special(id) { 0 } else { self.token(id).len() };
-            (0..self.vocabulary.size as u32).map(|id| length(id) as u32).collect()
+            (0..self.vocabulary().size as u32).map(|id| length(id) as u32).collect()
         });
         let lengths = ids.iter().map(|&id| lengths[id as usize] as usize);
-        if self.vocabulary.always_lossless {
+        if self.vocabulary().always_lossless {
             return Ok((Fidelity::Lossless, lengths.map(|length| length.max(1)).sum()));
         }
 
         // A decoder may put a space between two tokens, and none before the first.
         let before = &ids[..ids.len().min(usize::from(!opens))];
         let plain = self.plain_length(&[before, ids].concat())? - self.plain_length(before)?;
-        let has_unknown = self.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
+        let has_unknown = self.vocabulary().unknown.is_some_and(|unknown| ids.contains(&unknown));
         let fidelity =
             if has_unknown { Fidelity::Lacking(Omission::UnknownIds) } else { Fidelity::Lossless };
         Ok((fidelity, plain + lengths.filter(|&length| length == 0).count()))

@@ -1,8 +1,10 @@
 //! The fast path for `char`, `byte` and `word`: one lookup a token, in the vocabulary of
 //! tokenizer.json.
 
-use super::words::WordMap;
-use super::{Vocabulary, json};
+use std::sync::OnceLock;
+
+use super::vocabulary::{TokenList, Vocabulary};
+use super::words::WordIds;
 use crate::config::TokenizerKind;
 
 pub(super) enum Direct {
@@ -12,20 +14,21 @@ pub(super) enum Direct {
         ids: Vec<u32>,
         unknown: u32,
     },
+    /// Only encoding needs the map, which is slow to build.
     Word {
-        ids: WordMap,
-        spellings: Vec<String>,
+        words: TokenList,
+        ids: OnceLock<WordIds>,
         unknown: u32,
     },
 }
 
 impl Direct {
-    pub fn new(file: &str, vocabulary: &Vocabulary) -> serde_json::Result<Option<Self>> {
-        Ok(match (vocabulary.kind, vocabulary.unknown) {
+    pub fn new(tokens: TokenList, vocabulary: &Vocabulary) -> Option<Self> {
+        match (vocabulary.kind, vocabulary.unknown) {
             (TokenizerKind::Byte, _) => Some(Self::Byte),
             (TokenizerKind::Char, Some(unknown)) => {
                 let mut ids = vec![unknown; 256];
-                for (id, token) in (0..).zip(json::tokens(file)?) {
+                for (id, token) in (0..).zip(tokens.iter()) {
                     let Ok(c) = token.parse::<char>() else { continue };
                     ids.resize(ids.len().max(c as usize + 1), unknown);
                     ids[c as usize] = id;
@@ -33,28 +36,30 @@ impl Direct {
                 Some(Self::Char { ids, unknown })
             }
             (TokenizerKind::Word, Some(unknown)) => {
-                let (mut ids, spellings) = (WordMap::default(), json::tokens(file)?);
-                (1..).zip(&spellings).for_each(|(number, word)| ids.add(word, number));
-                Some(Self::Word { ids, spellings, unknown })
+                Some(Self::Word { words: tokens, ids: OnceLock::new(), unknown })
             }
             _ => None,
-        })
+        }
+    }
+
+    /// For `word`, its map and its unknown token.
+    pub fn word_ids(&self) -> Option<(&WordIds, u32)> {
+        let Self::Word { words, ids, unknown } = self else { return None };
+        Some((ids.get_or_init(|| WordIds::new(words)), *unknown))
     }
 
     pub fn encode_into(&self, text: &str, out: &mut Vec<u32>) {
-        match self {
-            Self::Byte => out.extend(text.bytes().map(u32::from)),
-            Self::Char { ids, unknown } => {
-                let by_byte: &[u32; 256] = ids.first_chunk().expect("it starts at 256");
-                for_each_stretch(text, |ascii, beyond| {
-                    out.extend(ascii.iter().map(|&byte| by_byte[usize::from(byte)]));
-                    out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
-                });
-            }
-            Self::Word { ids, unknown, .. } => ids.look_up(text, |_, number| {
-                out.push((number as u32).checked_sub(1).unwrap_or(*unknown))
-            }),
+        if let Some((ids, unknown)) = self.word_ids() {
+            return ids.look_up(text, |_, id| out.push(id.unwrap_or(unknown)));
         }
+        let Self::Char { ids, unknown } = self else {
+            return out.extend(text.bytes().map(u32::from));
+        };
+        let by_byte: &[u32; 256] = ids.first_chunk().expect("it starts at 256");
+        for_each_stretch(text, |ascii, beyond| {
+            out.extend(ascii.iter().map(|&byte| by_byte[usize::from(byte)]));
+            out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
+        });
     }
 }
 

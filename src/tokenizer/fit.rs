@@ -1,19 +1,18 @@
 //! Makes a tokenizer from the training split, and from nothing else.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-
-use rayon::slice::ParallelSliceMut;
 use tokenizers_trainer::models::bpe::{BPE, BpeTrainer};
 use tokenizers_trainer::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers_trainer::{
     OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, Trainer,
 };
 
-use super::words::WordMap;
-use super::{Tokenizer, Vocabulary, cuts, json, pretrained};
+use super::codec::Tokenizer;
+use super::direct::for_each_stretch;
+use super::vocabulary::{TokenList, Vocabulary};
+use super::words::WordCounts;
+use super::{cuts, json, pretrained};
 use crate::config::{TokenizerConfig, TokenizerKind};
-use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Split};
+use crate::corpus::{CHUNK_BYTES, Chunk, Corpus, Emit, Listener, Packer, Split, stoppable};
 use crate::error::{Error, Result};
 
 /// The BPE trainer sees an even sample of the training text: at most this much for each token that
@@ -26,38 +25,41 @@ const BPE_STRETCH_BYTES: usize = 1024;
 const PURPOSE: &str = "fitting the tokenizer";
 
 impl Tokenizer {
-    /// Fits a tokenizer on the training split of `corpus`, or loads a pretrained one.
+    /// The pretrained tokenizer that `config` names, if it names one.
+    pub(crate) fn pretrained(
+        config: &TokenizerConfig,
+        needs_boundary: bool,
+        listener: Listener,
+    ) -> Result<Option<Self>> {
+        let load = |source: String| {
+            stoppable(listener, "loading the tokenizer", move || {
+                pretrained::load(&source, needs_boundary)
+            })
+        };
+        config.source.clone().map(load).transpose()
+    }
+
+    /// Fits a built-in kind on the training split of `corpus`.
     pub(crate) fn fit(config: &TokenizerConfig, corpus: &Corpus) -> Result<Self> {
-        warn_of_unused_settings(config, corpus)?;
-        let (kind, has_boundary) = (config.kind, corpus.has_documents());
-        let room =
-            config.vocab_size.map_or(usize::MAX, |size| size as usize) - usize::from(has_boundary);
+        let TokenizerConfig { kind, min_count, .. } = *config;
+        let room = config.vocab_size.map_or(usize::MAX, |size| size as usize)
+            - usize::from(corpus.has_documents());
         let (mut tokens, merges) = match kind {
-            TokenizerKind::Pretrained => {
-                let source = config.source.clone().unwrap_or_default();
-                let load = move || pretrained::load(&source, has_boundary);
-                return stoppable(corpus, "loading the tokenizer", load)?;
-            }
             TokenizerKind::Char => (characters(corpus)?, Vec::new()),
-            TokenizerKind::Byte => (json::byte_tokens(), Vec::new()),
-            TokenizerKind::Word => {
-                (frequent_words(corpus, config.min_count, room - 1)?, Vec::new())
-            }
+            TokenizerKind::Word => (frequent_words(corpus, min_count, room - 1)?, Vec::new()),
             TokenizerKind::Bpe => {
-                let (sample, min_count) = (even_sample(corpus, room)?, config.min_count);
-                let trained = stoppable(corpus, "learning merges", move || {
+                let sample = even_sample(corpus, room)?;
+                let learn = move || {
                     train_bpe(&sample, min_count, room)
-                })?;
-                trained.map_err(Error::tokenizer("learn its merges"))?
+                        .map_err(Error::tokenizer("learn its merges"))
+                };
+                stoppable(corpus.listener, "learning merges", learn)?
             }
+            _ => (json::byte_tokens().collect(), Vec::new()),
         };
         let has_unknown = matches!(kind, TokenizerKind::Char | TokenizerKind::Word);
-        let mut add = |token: &str| {
-            tokens.push(token.to_owned());
-            tokens.len() as u32 - 1
-        };
-        let unknown = has_unknown.then(|| add(json::UNKNOWN));
-        let boundary = has_boundary.then(|| add(json::BOUNDARY));
+        let unknown = has_unknown.then(|| tokens.push(json::UNKNOWN));
+        let boundary = corpus.has_documents().then(|| tokens.push(json::BOUNDARY));
         let vocabulary = Vocabulary {
             kind,
             size: tokens.len(),
@@ -65,70 +67,52 @@ impl Tokenizer {
             boundary,
             always_lossless: !has_unknown,
         };
-        Self::from_json(json::write(kind, &tokens, &merges), vocabulary)
+        let json = if kind == TokenizerKind::Word {
+            String::new()
+        } else {
+            json::write(kind, &tokens, &merges)
+        };
+        Self::new(json, tokens, vocabulary)
     }
 }
 
-fn warn_of_unused_settings(config: &TokenizerConfig, corpus: &Corpus) -> Result<()> {
-    let unused = match config.kind {
-        TokenizerKind::Word | TokenizerKind::Bpe => config.source.as_ref().map(|_| "source"),
-        TokenizerKind::Pretrained => config.vocab_size.map(|_| "vocab_size"),
-        _ => config.source.as_ref().map(|_| "source").or(config.vocab_size.map(|_| "vocab_size")),
-    };
-    unused.map_or(Ok(()), |key| {
-        corpus.notify(&format!("tokenizer.{key} has no effect on a {} tokenizer", config.kind))
-    })
+/// Runs `work` on the training text, on all cores, and gives each thread's state.
+fn in_parallel<State: Default + Send>(
+    corpus: &Corpus,
+    safe_cut: fn(&str) -> Option<usize>,
+    work: impl Fn(&mut State, &str) + Sync,
+) -> Result<Vec<State>> {
+    let read = |emit: Emit| corpus.read(PURPOSE, &[Split::Train], emit);
+    let (states, _) =
+        Packer::new(CHUNK_BYTES, &safe_cut).in_parallel(read, State::default, |state, chunk| {
+            chunk.spans().for_each(|(_, content)| work(state, content.text()));
+            Ok(())
+        })?;
+    Ok(states)
 }
 
 /// Every character of the training text, in Unicode order.
-fn characters(corpus: &Corpus) -> Result<Vec<String>> {
-    let packer = Packer::new(CHUNK_BYTES, &cuts::anywhere);
-    let nothing_seen = || vec![false; 256];
-    let seen = corpus.in_parallel(
-        PURPOSE,
-        &[Split::Train],
-        packer,
-        |_| (),
-        nothing_seen,
-        |seen, chunk| {
-            super::direct::for_each_stretch(&chunk.text, |ascii, beyond| {
-                let seen_bytes: &mut [bool; 256] =
-                    seen.first_chunk_mut().expect("it starts at 256");
-                ascii.iter().for_each(|&byte| seen_bytes[usize::from(byte)] = true);
-                for c in beyond.chars() {
-                    seen.resize(seen.len().max(c as usize + 1), false);
-                    seen[c as usize] = true;
-                }
-            });
-            Ok(())
-        },
-    )?;
+fn characters(corpus: &Corpus) -> Result<TokenList> {
+    let seen = in_parallel(corpus, cuts::anywhere, |seen: &mut Vec<bool>, text| {
+        for_each_stretch(text, |ascii, beyond| {
+            seen.resize(seen.len().max(256), false);
+            let seen_bytes: &mut [bool; 256] = seen.first_chunk_mut().expect("it has 256");
+            ascii.iter().for_each(|&byte| seen_bytes[usize::from(byte)] = true);
+            for c in beyond.chars() {
+                seen.resize(seen.len().max(c as usize + 1), false);
+                seen[c as usize] = true;
+            }
+        })
+    })?;
     let end = seen.iter().map(Vec::len).max().unwrap_or(0);
     let codes = (0..end).filter(|&code| seen.iter().any(|seen| seen.get(code) == Some(&true)));
     Ok(codes.filter_map(|code| char::from_u32(code as u32)).map(String::from).collect())
 }
 
-/// The commonest words, commonest first, and in byte order among equals.
-fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<Vec<String>> {
-    let packer = Packer::new(CHUNK_BYTES, &cuts::before_white_space);
-    let counts = corpus.in_parallel(
-        PURPOSE,
-        &[Split::Train],
-        packer,
-        |_| (),
-        WordMap::default,
-        |counts, chunk| {
-            chunk.texts().for_each(|(_, text)| counts.count(text));
-            Ok(())
-        },
-    )?;
-    let counts = counts.into_iter().reduce(WordMap::merged).unwrap_or_default();
-    // Most words of a large corpus are far too rare for a capped vocabulary, and need no sorting.
-    let least = min_count.max(counts.number_at(most));
-    let mut words: Vec<(String, u64)> =
-        counts.into_entries(least).filter(|(word, _)| word != json::UNKNOWN).collect();
-    words.par_sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-    Ok(words.into_iter().take(most).map(|(word, _)| word).collect())
+fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<TokenList> {
+    let counts = in_parallel(corpus, cuts::before_white_space, WordCounts::count)?;
+    let counts = counts.into_iter().reduce(WordCounts::merged).unwrap_or_default();
+    Ok(counts.commonest(min_count, most, |word| word != json::UNKNOWN))
 }
 
 /// All of a small training split. Of a large one, every second, fourth or eighth stretch, and so
@@ -139,44 +123,26 @@ fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
     let cut = |text: &str| cuts::before_white_space(text).or(cuts::anywhere(text));
     let mut packer = Packer::new(BPE_STRETCH_BYTES, &cut);
     let (mut kept, mut bytes, mut stride) = (Vec::new(), 0, 1);
-    let mut keep = |chunk: crate::corpus::Chunk| {
-        if chunk.number.is_multiple_of(stride) {
+    let mut keep = |chunk: Chunk| {
+        if chunk.position.is_multiple_of(stride) {
             bytes += chunk.text.len();
             kept.push(chunk);
         }
         if bytes > most_bytes {
             stride *= 2;
-            kept.retain(|chunk| chunk.number.is_multiple_of(stride));
+            kept.retain(|chunk| chunk.position.is_multiple_of(stride));
             bytes = kept.iter().map(|chunk| chunk.text.len()).sum();
         }
         Ok(())
     };
-    corpus.read(PURPOSE, &[Split::Train], &mut |piece| packer.push(piece, &mut keep))?;
-    keep(packer.take())?;
-    Ok(kept.iter().flat_map(|chunk| chunk.texts().map(|(_, text)| text.to_owned())).collect())
-}
-
-/// Runs `work`, which has no way to be stopped, on a thread that is left behind if need be.
-fn stoppable<T: Send + 'static>(
-    corpus: &Corpus,
-    purpose: &'static str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    let (sender, receiver) = mpsc::channel();
-    // In a pool of its own, so that work which was left behind holds up no other.
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
-    let pool = pool.map_err(Error::tokenizer("start its threads"))?;
-    let worker = std::thread::spawn(move || _ = sender.send(pool.install(work)));
-    loop {
-        corpus.pulse(purpose)?;
-        match receiver.recv_timeout(Duration::from_millis(50)) {
-            Ok(result) => return Ok(result),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => {
-                std::panic::resume_unwind(worker.join().expect_err("it ended with no result"))
-            }
-        }
-    }
+    corpus.read(PURPOSE, &[Split::Train], &mut |span, content| {
+        packer.push(span, content, &mut keep)
+    })?;
+    keep(packer.replace(Chunk::default()))?;
+    Ok(kept
+        .iter()
+        .flat_map(|chunk| chunk.spans().map(|(_, content)| content.text().to_owned()))
+        .collect())
 }
 
 type Merges = Vec<(String, String)>;
@@ -186,7 +152,7 @@ fn train_bpe(
     texts: &[String],
     min_count: u64,
     size: usize,
-) -> tokenizers_trainer::Result<(Vec<String>, Merges)> {
+) -> tokenizers_trainer::Result<(TokenList, Merges)> {
     // The trainer allocates for the size that it is given, and each merge uses up a byte of text.
     let size = size.min(256 + texts.iter().map(String::len).sum::<usize>());
     let mut trainer = BpeTrainer::builder()
@@ -211,10 +177,7 @@ fn train_bpe(
     let merges: Merges = serde_json::from_value(serde_json::to_value(&model)?["merges"].take())?;
     let mut known = std::collections::HashSet::new();
     let merged = merges.iter().map(|(left, right)| format!("{left}{right}"));
-    let tokens = json::byte_tokens()
-        .into_iter()
-        .chain(merged)
-        .filter(|token| known.insert(token.clone()))
-        .collect();
+    let tokens =
+        json::byte_tokens().chain(merged).filter(|token| known.insert(token.clone())).collect();
     Ok((tokens, merges))
 }

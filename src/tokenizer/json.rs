@@ -4,10 +4,12 @@
 //! Special tokens stand in the model's vocabulary and not among `added_tokens`, which are matched
 //! in text. So any program that loads the file gets our IDs with its default options.
 
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::ser::Serializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::vocabulary::TokenList;
 use crate::config::TokenizerKind;
 
 pub(super) const UNKNOWN: &str = "<unk>";
@@ -15,7 +17,11 @@ pub(super) const UNKNOWN: &str = "<unk>";
 pub(super) const BOUNDARY: &str = "<document boundary>";
 
 /// The file for `tokens`, in the order of their IDs.
-pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, String)]) -> String {
+pub(super) fn write(
+    kind: TokenizerKind,
+    tokens: &TokenList,
+    merges: &[(String, String)],
+) -> String {
     #[derive(Serialize)]
     struct File<'a> {
         version: &'a str,
@@ -29,11 +35,11 @@ pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, S
         r#type: &'a str,
         unk_token: Option<&'a str>,
         #[serde(serialize_with = "numbered")]
-        vocab: &'a [String],
+        vocab: &'a TokenList,
         #[serde(skip_serializing_if = "Option::is_none")]
         merges: Option<&'a [(String, String)]>,
     }
-    fn numbered<S: Serializer>(tokens: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    fn numbered<S: Serializer>(tokens: &TokenList, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(tokens.iter().zip(0_u32..))
     }
 
@@ -53,22 +59,43 @@ pub(super) fn write(kind: TokenizerKind, tokens: &[String], merges: &[(String, S
         _ => (byte_level.clone(), byte_level, bpe),
     };
     let file = File { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
-    serde_json::to_string_pretty(&file).expect("strings and numbers serialize")
+    serde_json::to_string(&file).expect("strings and numbers serialize")
 }
 
-/// The tokens of a file that [`write()`] made, in the order of their IDs.
-pub(super) fn tokens(file: &str) -> serde_json::Result<Vec<String>> {
+/// The tokens of a file that [`write()`] made, which lists them in the order of their IDs.
+pub(super) fn tokens(file: &str) -> serde_json::Result<TokenList> {
     #[derive(Deserialize)]
     struct File {
         model: Model,
     }
     #[derive(Deserialize)]
     struct Model {
-        vocab: foldhash::HashMap<String, u32>,
+        #[serde(deserialize_with = "in_order")]
+        vocab: TokenList,
     }
-    let mut numbered = Vec::from_iter(serde_json::from_str::<File>(file)?.model.vocab);
-    numbered.sort_unstable_by_key(|&(_, id)| id);
-    Ok(numbered.into_iter().map(|(token, _)| token).collect())
+    fn in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TokenList, D::Error> {
+        deserializer.deserialize_map(TokenList::default())
+    }
+    Ok(serde_json::from_str::<File>(file)?.model.vocab)
+}
+
+/// An object's key, which is borrowed unless it has an escape.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
+
+impl<'de> Visitor<'de> for TokenList {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a vocabulary")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((Key(token), IgnoredAny)) = entries.next_entry()? {
+            self.push(&token);
+        }
+        Ok(self)
+    }
 }
 
 /// Byte-level vocabularies spell a byte as its Latin-1 character or, for the 68 bytes where that
@@ -91,16 +118,12 @@ const SYMBOLS: [char; 256] = {
     symbols
 };
 
-pub(super) fn symbol_of_byte(byte: u8) -> char {
-    SYMBOLS[usize::from(byte)]
-}
-
 pub(super) fn byte_of_symbol(symbol: char) -> Option<u8> {
     let visible = u8::try_from(symbol).ok().filter(|&byte| is_visible(byte));
     visible.or_else(|| SYMBOLS.iter().position(|&known| known == symbol).map(|byte| byte as u8))
 }
 
 /// One token for each byte, so that a byte's ID is its value.
-pub(super) fn byte_tokens() -> Vec<String> {
-    (0..=u8::MAX).map(|byte| symbol_of_byte(byte).to_string()).collect()
+pub(super) fn byte_tokens() -> impl Iterator<Item = String> {
+    SYMBOLS.into_iter().map(String::from)
 }

@@ -4,16 +4,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Tokenizer, Vocabulary};
+use super::codec::Tokenizer;
+use super::specials::UNSPELLABLE;
+use super::vocabulary::Vocabulary;
 use crate::config::{TokenizerKind, read_text};
 use crate::error::{Error, Result};
 
 /// How well-known tokenizers spell their end-of-text token. The file does not say which it is.
 const END_OF_TEXT: [&str; 6] =
     ["<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>"];
-
-/// Two noncharacters, which Unicode keeps out of text for uses like this.
-pub(super) const UNSPELLABLE: &str = "\u{FDD0}\u{FDD1}";
 
 /// Ten times the largest vocabulary in use. Each ID below the highest costs memory, token or not.
 const HIGHEST_ID: u64 = 10_000_000;
@@ -122,46 +121,6 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     Ok(tokenizer)
 }
 
-/// Unigram and word-level models would find a special token in text even when the tokenizer is told
-/// not to. This renames those tokens, in memory, so that text that looks like one is plain text.
-pub(super) fn with_unspellable_specials(text: &str) -> Result<String> {
-    let mut file = parse(text)?;
-    if file["model"].get("merges").is_some() {
-        return Ok(text.to_owned());
-    }
-    let unknown = file["model"]["unk_token"].clone();
-    let mut specials = std::collections::HashSet::new();
-    let renamed = |token: &str| format!("{UNSPELLABLE}{token}");
-    for added in file.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(token) = added["content"]
-            .as_str()
-            .filter(|_| added["special"] == true && added["content"] != unknown)
-        {
-            specials.insert(token.to_owned());
-            added["content"] = renamed(token).into();
-        }
-    }
-    match &mut file["model"]["vocab"] {
-        Value::Array(pieces) => {
-            for piece in pieces.iter_mut().filter_map(|piece| piece.get_mut(0)) {
-                if let Some(token) = piece.as_str().filter(|token| specials.contains(*token)) {
-                    *piece = renamed(token).into();
-                }
-            }
-        }
-        Value::Object(ids) => {
-            for token in &specials {
-                let moved = ids.remove(token).map(|id| (renamed(token), id));
-                ids.extend(moved);
-            }
-        }
-        _ => {}
-    }
-    // It names the special tokens, and is never applied.
-    file["post_processor"] = Value::Null;
-    Ok(file.to_string())
-}
-
 fn parse(text: &str) -> Result<Value> {
     match serde_json::from_str::<Value>(text) {
         Ok(file) if file["model"].is_object() => Ok(file),
@@ -185,5 +144,5 @@ fn is_plain_byte_level(file: &Value) -> bool {
         && splitter["type"] == "ByteLevel"
         && splitter["add_prefix_space"] == false
         && added_tokens(file).all(|token| token["special"] == true)
-        && super::json::byte_tokens().iter().all(|byte| file["model"]["vocab"].get(byte).is_some())
+        && super::json::byte_tokens().all(|byte| file["model"]["vocab"].get(byte).is_some())
 }

@@ -3,8 +3,11 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::spelling::{Position, Speller, TOSS};
+use tokenizers::EncodeOptions;
+
+use super::spelling::{LEADING_SPACE, Speller};
 use super::*;
+use crate::corpus::{Content, Span};
 use crate::testing::{config, corpus, seeded, settings};
 
 /// Letters, digits, marks, several kinds of white space, and text that looks like special tokens.
@@ -12,7 +15,7 @@ pub const TEXT: &str = "(the|and| a|'s|<unk>|</s>|<document boundary>|extraordin
 
 fn fitted(overrides: &[&str]) -> Tokenizer {
     let config = config(&[overrides, &["data.document=line"]].concat());
-    Tokenizer::fit(&config.tokenizer, &corpus(&config.data)).unwrap()
+    Tokenizer::fit(&config.tokenizer, &corpus(&config).unwrap()).unwrap()
 }
 
 /// `char`, `byte`, `word` and `bpe`, fitted on the built-in prose, with a boundary.
@@ -87,15 +90,17 @@ impl Speller for Vec<(u32, u32)> {
 
 /// The fidelity of `text`, its IDs, and the bytes that were spelled beside them.
 fn spelled(tokenizer: &Tokenizer, text: &str, is_document: bool) -> (Fidelity, Vec<u32>, Vec<u8>) {
-    let (position, mut ids, mut pairs) =
-        (Position { is_document, opens: true, closes: true }, Vec::new(), Vec::new());
-    let fidelity =
-        tokenizer.encode_and_spell(text, position, Fidelity::Lossless, &mut ids, &mut pairs);
+    let mut ids = Vec::new();
+    let mut pairs = Vec::new();
+    let mut measured = Measured::default();
+    let span = if is_document { Span::record(1) } else { Span::default() };
+    tokenizer.encode_span(span, Content::Text(text), &mut ids, &mut pairs, &mut measured).unwrap();
+    ids.retain(|&id| Some(id) != tokenizer.vocabulary().boundary);
     let bytes = pairs
         .into_iter()
-        .filter(|&(context, _)| context != TOSS)
+        .filter(|&(context, _)| context < LEADING_SPACE)
         .filter_map(|(_, symbol)| u8::try_from(symbol).ok());
-    (fidelity.unwrap(), ids, bytes.collect())
+    (measured.fidelity, ids, bytes.collect())
 }
 
 fn fidelity(tokenizer: &Tokenizer, text: &str) -> Fidelity {
@@ -110,7 +115,7 @@ proptest! {
         for tokenizer in BUILT_IN.iter() {
             let (fidelity, ids, mut bytes) = spelled(tokenizer, &text, is_document);
             prop_assert_eq!((fidelity.omission(), &ids), (None, &tokenizer.encode(&text).unwrap()));
-            let known = ids.into_iter().filter(|&id| Some(id) != tokenizer.vocabulary.unknown);
+            let known = ids.into_iter().filter(|&id| Some(id) != tokenizer.vocabulary().unknown);
             bytes.extend(known.flat_map(|id| tokenizer.token(id)));
             let mut expected = text.clone().into_bytes();
             [&mut bytes, &mut expected].into_iter().for_each(|bytes| bytes.sort_unstable());
@@ -130,7 +135,7 @@ proptest! {
             prop_assert_eq!(&ids, newer[0].ids());
             let older = older.encode(text.as_str(), true).unwrap();
             prop_assert_eq!(&ids, older.get_ids());
-            prop_assert!(!ids.contains(&tokenizer.vocabulary.boundary.unwrap()));
+            prop_assert!(!ids.contains(&tokenizer.vocabulary().boundary.unwrap()));
         }
     }
 
@@ -139,7 +144,7 @@ proptest! {
         for tokenizer in BUILT_IN.iter() {
             let ids = tokenizer.encode(&text).unwrap();
             let has_unknown =
-                tokenizer.vocabulary.unknown.is_some_and(|unknown| ids.contains(&unknown));
+                tokenizer.vocabulary().unknown.is_some_and(|unknown| ids.contains(&unknown));
             prop_assert_eq!(
                 fidelity(tokenizer, &text) == Fidelity::Lossless,
                 !has_unknown && tokenizer.decode(&ids).unwrap() == text
@@ -149,11 +154,14 @@ proptest! {
 
     #[test]
     fn words_are_what_split_whitespace_finds(text in "(\\PC{1,20}|\\s{1,3}|\0){0,40}") {
-        let (mut fast, mut plain) = (words::WordMap::default(), std::collections::BTreeMap::new());
+                let mut fast = words::WordCounts::default();
         fast.count(&text);
-        text.split_whitespace().for_each(|word| *plain.entry(word.to_owned()).or_insert(0) += 1);
-        prop_assert_eq!(fast.into_entries(1).collect::<std::collections::BTreeMap<_, _>>(), plain);
-    }
+        let mut plain = std::collections::BTreeMap::new();
+        text.split_whitespace().for_each(|word| *plain.entry(word).or_insert(0) -= 1);
+        let mut plain = Vec::from_iter(plain.into_iter().map(|(word, count)| (count, word)));
+        plain.sort();
+        prop_assert!(fast.commonest(1, usize::MAX, |_| true).iter().eq(plain.into_iter().map(|(_, word)| word)));
+}
 }
 
 #[test]
@@ -165,7 +173,7 @@ fn vocabularies_have_the_stated_sizes_and_special_tokens() {
         (Some(char.size as u32 - 2), Some(word.size as u32 - 2))
     );
     assert_eq!(BUILT_IN[1].token(0xC3), [0xC3]);
-    assert_eq!(fitted(&["tokenizer.kind=word", "tokenizer.vocab_size=50"]).vocabulary.size, 50);
+    assert_eq!(fitted(&["tokenizer.kind=word", "tokenizer.vocab_size=50"]).vocabulary().size, 50);
 }
 
 #[test]
@@ -177,9 +185,9 @@ fn words_are_fitted_on_training_text_alone_and_rare_ones_are_unknown() {
         settings(&path, &["tokenizer.kind=word", "data.validation_files=preset:prose.txt"])
             .resolve()
             .unwrap();
-    let tokenizer = Tokenizer::fit(&config.tokenizer, &corpus(&config.data)).unwrap();
+    let tokenizer = Tokenizer::fit(&config.tokenizer, &corpus(&config).unwrap()).unwrap();
     assert_eq!(tokenizer.encode("a b once the <unk>").unwrap(), [0, 1, 2, 2, 2]);
-    assert_eq!((tokenizer.vocabulary.size, tokenizer.vocabulary.boundary), (3, None));
+    assert_eq!((tokenizer.vocabulary().size, tokenizer.vocabulary().boundary), (3, None));
 }
 
 #[test]
@@ -187,7 +195,7 @@ fn a_pretrained_tokenizer_adds_pads_and_cuts_nothing() {
     let bert = adopted(&bert_style(), false);
     assert_eq!(bert.encode("The").unwrap(), [4]);
     assert_eq!(bert.encode("the and the and the aing").unwrap(), [4, 5, 4, 5, 4, 9, 70]);
-    assert_eq!((bert.vocabulary.size, bert.vocabulary.unknown), (71, Some(1)));
+    assert_eq!((bert.vocabulary().size, bert.vocabulary().unknown), (71, Some(1)));
     let omissions =
         [Omission::Case, Omission::WhiteSpace, Omission::CaseAndWhiteSpace, Omission::Characters];
     assert_eq!(
@@ -204,7 +212,7 @@ fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_spells_it() {
     {
         let tokenizer = adopted(&file, true);
         assert_eq!(
-            (tokenizer.vocabulary.boundary, tokenizer.vocabulary.size),
+            (tokenizer.vocabulary().boundary, tokenizer.vocabulary().size),
             (Some(boundary), size)
         );
         let spelling = tokenizer.decode(&[boundary]).unwrap();
@@ -245,7 +253,7 @@ fn a_metaspace_tokenizer_is_lossless_on_a_block_that_starts_with_a_space_and_spe
     let metaspace = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
     (file["normalizer"], file["pre_tokenizer"], file["decoder"]) =
         (Value::Null, metaspace.clone(), metaspace);
-    let tokenizer = adopted(&file, false);
+    let tokenizer = adopted(&file, true);
     assert_eq!(spelled(&tokenizer, " the end", false).0, Fidelity::Lossless);
     assert_eq!(fidelity(&tokenizer, " the end"), Fidelity::Lacking(Omission::WhiteSpace));
     let (fidelity, _, bytes) = spelled(&tokenizer, " the 語 end!", false);
@@ -265,7 +273,7 @@ fn a_boundary_moves_no_added_token_and_an_id_that_would_move_is_refused() {
     for needs_boundary in [false, true] {
         let tokenizer = adopted(&with_added(62), needs_boundary);
         assert_eq!(tokenizer.encode("the covid").unwrap(), [4, 62]);
-        assert_eq!(tokenizer.vocabulary.boundary, needs_boundary.then_some(63));
+        assert_eq!(tokenizer.vocabulary().boundary, needs_boundary.then_some(63));
     }
     let message = pretrained::adopt(&with_added(64).to_string(), false).err().unwrap().to_string();
     assert!(message.contains("\"covid\" has the ID 64, but loads as 62"), "{message}");

@@ -1,35 +1,28 @@
 //! Finding words and looking them up, at the speed that a large corpus needs.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128;
 
-use crate::count_map::{CountMap, GROUP};
+use super::vocabulary::TokenList;
+use crate::support::count_map::{CountMap, GROUP};
 
-/// One word of a text. Most are short enough to be their own key.
-#[derive(Clone, Copy)]
-enum Word<'a> {
-    /// Up to 15 bytes, then zeros, then the length.
-    Short([u64; 2]),
-    Long(&'a str),
-}
-
-const LONGEST_SHORT: usize = 15;
-
-impl<'a> Word<'a> {
-    /// The word `text[start..end]`. One wide load and a mask take the place of a copy.
-    #[inline(always)]
-    fn within(text: &'a str, start: usize, end: usize) -> Self {
-        let length = end - start;
-        if length > LONGEST_SHORT {
-            return Self::Long(&text[start..end]);
-        }
-        let rest = &text.as_bytes()[start..];
+/// A word of up to 15 bytes is its own key: those bytes, then zeros, then its length. A longer one
+/// is known by 124 bits of its hash, which no two words of any corpus will share by chance.
+#[inline(always)]
+fn key_of(text: &str, word: Range<usize>) -> [u64; 2] {
+    let length = word.len();
+    let rest = &text.as_bytes()[word.start..];
+    let key = if length > 15 {
+        xxh3_128(&rest[..length]) | 0xF << 124
+    } else {
+        // One wide load and a mask take the place of a copy.
         let wide = rest.first_chunk().copied().unwrap_or_else(|| padded(rest, 0));
-        let key = u128::from_le_bytes(wide) & ((1 << (8 * length)) - 1) | (length as u128) << 120;
-        Self::Short([key as u64, (key >> 64) as u64])
-    }
+        u128::from_le_bytes(wide) & ((1 << (8 * length)) - 1) | (length as u128) << 120
+    };
+    [key as u64, (key >> 64) as u64]
 }
 
 #[cold]
@@ -39,13 +32,27 @@ fn padded<const N: usize>(bytes: &[u8], padding: u8) -> [u8; N] {
     array
 }
 
-/// Calls `found` with the place of each word that `text.split_whitespace()` gives, looking at 64 bytes at a time.
+/// The words that `text.split_whitespace()` gives, a group at a time: their keys and their places.
+/// It looks at 64 bytes at once.
 #[inline(always)]
-fn for_each_word(text: &str, mut found: impl FnMut(Range<usize>)) {
-    let (mut start, mut in_word, mut spill) = (0, false, 0);
-    for (index, block) in text.as_bytes().chunks(64).enumerate() {
-        let offset = 64 * index;
-        let block: [u8; 64] = block.try_into().unwrap_or_else(|_| padded(block, b' '));
+fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], &[[usize; 2]])) {
+    // Where words start and end, in turn.
+    let mut edges = [0; 2 * GROUP + 64];
+    let mut count = 0;
+    let mut keys = [[0; 2]; GROUP];
+    let mut pass_on = |edges: &[usize]| {
+        let (places, _) = edges.as_chunks();
+        keys.iter_mut()
+            .zip(places)
+            .for_each(|(key, &[start, end])| *key = key_of(text, start..end));
+        each(&keys[..places.len()], places);
+    };
+    let mut ends_in_word = 0;
+    let mut spill = 0;
+    // One more block, of spaces alone, if the last word could end with the text.
+    for offset in (0..=text.len()).step_by(64) {
+        let rest = &text.as_bytes()[offset..];
+        let block = rest.first_chunk().copied().unwrap_or_else(|| padded(rest, b' '));
         let mut spaces =
             u128::from(bits(&block, |byte| byte == b' ' || (b'\t'..=b'\r').contains(&byte)))
                 | spill;
@@ -65,23 +72,20 @@ fn for_each_word(text: &str, mut found: impl FnMut(Range<usize>)) {
         spill = spaces >> 64;
 
         let letters = !(spaces as u64);
-        let after_letter = letters << 1 | u64::from(in_word);
-        let (mut starts, mut ends) = (letters & !after_letter, !letters & after_letter);
-        while ends != 0 {
-            if !in_word {
-                start = offset + starts.trailing_zeros() as usize;
-                starts &= starts - 1;
-            }
-            found(start..offset + ends.trailing_zeros() as usize);
-            (ends, in_word) = (ends & (ends - 1), false);
+        let mut changes = letters ^ (letters << 1 | ends_in_word);
+        ends_in_word = letters >> 63;
+        while changes != 0 {
+            edges[count] = offset + changes.trailing_zeros() as usize;
+            count += 1;
+            changes &= changes - 1;
         }
-        if starts != 0 {
-            (start, in_word) = (offset + starts.trailing_zeros() as usize, true);
+        if count >= 2 * GROUP {
+            pass_on(&edges[..2 * GROUP]);
+            edges.copy_within(2 * GROUP.., 0);
+            count -= 2 * GROUP;
         }
     }
-    if in_word {
-        found(start..text.len());
-    }
+    pass_on(&edges[..count]);
 }
 
 /// Bit i says whether byte i passes `test`.
@@ -99,110 +103,82 @@ fn bits(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
         .fold(0, |bits, (index, eight)| bits | gather(eight) << (8 * index))
 }
 
-/// A number above zero for each word: its count, or its ID plus one.
-#[derive(Default)]
-pub(super) struct WordMap {
-    short: CountMap<2>,
-    long: HashMap<Box<str>, u64, RandomState>,
+/// Each word of a vocabulary, with its ID plus one.
+pub(super) struct WordIds(CountMap<2>);
+
+impl WordIds {
+    pub fn new(words: &TokenList) -> Self {
+        let mut ids = CountMap::with_capacity(words.len());
+        for first in (0..words.len()).step_by(GROUP) {
+            let group = (first..words.len().min(first + GROUP)).map(|id| words.get(id));
+            let keys = Vec::from_iter(group.map(|word| key_of(word, 0..word.len())));
+            ids.add_each(&keys, |at| (first + at + 1) as u64, |_| ());
+        }
+        Self(ids)
+    }
+
+    /// Passes the place of each word of `text` to `found`, with its ID if it has one.
+    #[inline(always)]
+    pub fn look_up(&self, text: &str, mut found: impl FnMut(Range<usize>, Option<u32>)) {
+        in_groups(text, |keys, places| {
+            for (&[start, end], number) in places.iter().zip(self.0.get_each(keys)) {
+                found(start..end, (number as u32).checked_sub(1));
+            }
+        });
+    }
 }
 
-impl WordMap {
-    pub fn add(&mut self, word: &str, number: u64) {
-        match Word::within(word, 0, word.len()) {
-            Word::Short(key) => self.short.add(key, number),
-            Word::Long(word) => *self.long.entry(word.into()).or_default() += number,
-        }
-    }
+/// How often each word of some text occurs.
+#[derive(Default)]
+pub(super) struct WordCounts {
+    counts: CountMap<2>,
+    /// Each word once, with a space after it.
+    distinct: String,
+}
 
-    /// Adds one for each word of `text`.
+impl WordCounts {
     pub fn count(&mut self, text: &str) {
-        in_groups(text, |short, _, long| {
-            self.short.add_each(short);
-            long.into_iter().for_each(|word| self.add(word, 1));
-        });
+        in_groups(text, |keys, places| self.add(text, keys, places, |_| 1));
     }
 
-    /// Passes the place and the number, or zero, of each word of `text` to `found`.
     #[inline(always)]
-    pub fn look_up(&self, text: &str, mut found: impl FnMut(Range<usize>, u64)) {
-        in_groups(text, |short, places, long| {
-            let mut numbers = [0; GROUP];
-            self.short.get_each(short, &mut numbers);
-            numbers[short.len()..].iter_mut().zip(long).for_each(|(number, word)| {
-                *number = self.long.get(word).copied().unwrap_or(0);
-            });
-            places
-                .iter()
-                .zip(numbers)
-                .for_each(|(&(start, end), number)| found(start..end, number));
+    fn add(
+        &mut self,
+        text: &str,
+        keys: &[[u64; 2]],
+        places: &[[usize; 2]],
+        count: impl Fn(usize) -> u64,
+    ) {
+        self.counts.add_each(keys, count, |at| {
+            self.distinct.extend([&text[places[at][0]..places[at][1]], " "])
         });
     }
 
-    /// The sum of two sets of counts.
     pub fn merged(mut self, other: Self) -> Self {
-        other.short.into_entries().for_each(|(key, count)| self.short.add(key, count));
-        other
-            .long
-            .into_iter()
-            .for_each(|(word, count)| *self.long.entry(word).or_default() += count);
+        in_groups(&other.distinct, |keys, places| {
+            let counts = other.counts.get_each(keys);
+            self.add(&other.distinct, keys, places, |at| counts[at]);
+        });
         self
     }
 
-    /// The number that `rank` other words equal or pass, or zero if there are not that many.
-    pub fn number_at(&self, rank: usize) -> u64 {
-        let mut numbers: Vec<u64> =
-            self.short.counts().chain(self.long.values().copied()).collect();
-        if rank < numbers.len() {
-            *numbers.select_nth_unstable_by(rank, |a, b| b.cmp(a)).1
-        } else {
-            0
-        }
-    }
-
-    /// The words whose numbers are at least `least`.
-    pub fn into_entries(self, least: u64) -> impl Iterator<Item = (String, u64)> {
-        let spelled = |([low, high], number): ([u64; 2], u64)| {
-            let bytes = (u128::from(low) | u128::from(high) << 64).to_le_bytes();
-            (
-                String::from_utf8_lossy(&bytes[..usize::from(bytes[LONGEST_SHORT])]).into_owned(),
-                number,
-            )
-        };
-        let short =
-            self.short.into_entries().filter(move |&(_, number)| number >= least).map(spelled);
-        short.chain(
-            self.long
-                .into_iter()
-                .filter(move |&(_, number)| number >= least)
-                .map(|(word, number)| (word.into(), number)),
-        )
-    }
-}
-
-/// The words of `text` in order: a group of short ones, then perhaps a long one, and so on. With
-/// them come the start and the end of each.
-#[inline(always)]
-fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], &[(usize, usize)], Option<&str>)) {
-    let (mut keys, mut places, mut length) = ([[0; 2]; GROUP], [(0, 0); GROUP], 0);
-    for_each_word(
-        text,
-        #[inline(always)]
-        |Range { start, end }| {
-            places[length] = (start, end);
-            match Word::within(text, start, end) {
-                Word::Short(key) => {
-                    (keys[length], length) = (key, length + 1);
-                    if length == GROUP {
-                        each(&keys, &places, None);
-                        length = 0;
-                    }
-                }
-                Word::Long(word) => {
-                    each(&keys[..length], &places[..=length], Some(word));
-                    length = 0;
+    /// The `most` commonest words that occur `least` times or more, in byte order among equals.
+    pub fn commonest(self, least: u64, most: usize, is_wanted: impl Fn(&str) -> bool) -> TokenList {
+        let Self { counts, distinct } = self;
+        let mut words = Vec::with_capacity(counts.len());
+        in_groups(&distinct, |keys, places| {
+            for (&[start, end], count) in places.iter().zip(counts.get_each(keys)) {
+                let word = &distinct[start..end];
+                // The first bytes settle most comparisons, with no read from elsewhere in memory.
+                let opening =
+                    u128::from_be_bytes(padded(&word.as_bytes()[..word.len().min(16)], 0));
+                if count >= least && is_wanted(word) {
+                    words.push((Reverse(count), [(opening >> 64) as u64, opening as u64], word));
                 }
             }
-        },
-    );
-    each(&keys[..length], &places[..length], None);
+        });
+        drop(counts);
+        words.par_sort_unstable();
+        words.into_iter().take(most).map(|(_, _, word)| word).collect()
+    }
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::TrainConfig;
+
 /// One evaluation: a line of `metrics.jsonl`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -14,6 +16,26 @@ pub struct Metrics {
     pub validation_loss: f64,
 }
 
+/// Whether later weights take the best checkpoint's place, by the two validation losses. A tie goes
+/// to the earlier ones.
+pub(crate) fn is_better(later_loss: f64, best_loss: f64) -> bool {
+    later_loss < best_loss
+}
+
+/// Why the loop ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It took `train.steps` steps.
+    Finished,
+    /// `train.patience` evaluations passed without a new best.
+    OutOfPatience,
+    /// It reached `stop_after`, and can be resumed.
+    Paused,
+    /// It was told to stop, and can be resumed.
+    Interrupted,
+}
+
 /// Every evaluation of a run, from step 0 on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct History {
@@ -22,14 +44,17 @@ pub struct History {
 }
 
 impl History {
-    /// A history that starts with the evaluation of step 0.
-    pub(crate) fn new(first: Metrics) -> Self {
-        Self { evaluations: vec![first], best: 0 }
+    /// The history of these `evaluations`, if there are any.
+    pub(crate) fn new(evaluations: impl IntoIterator<Item = Metrics>) -> Option<Self> {
+        let mut evaluations = evaluations.into_iter();
+        let mut history = Self { evaluations: vec![evaluations.next()?], best: 0 };
+        evaluations.for_each(|metrics| _ = history.record(metrics));
+        Some(history)
     }
 
-    /// Adds an evaluation, and says whether it is the new best. A tie goes to the earlier one.
+    /// Adds an evaluation, and says whether it is the new best.
     pub(crate) fn record(&mut self, metrics: Metrics) -> bool {
-        let is_best = metrics.validation_loss < self.best().validation_loss;
+        let is_best = is_better(metrics.validation_loss, self.best().validation_loss);
         if is_best {
             self.best = self.evaluations.len();
         }
@@ -50,6 +75,14 @@ impl History {
     /// The most recent one.
     pub fn latest(&self) -> Metrics {
         self.evaluations[self.evaluations.len() - 1]
+    }
+
+    /// Why training is over, if it is. Its last step is always evaluated.
+    pub(crate) fn ending(&self, config: &TrainConfig) -> Option<Ending> {
+        if self.latest().step >= config.steps {
+            return Some(Ending::Finished);
+        }
+        self.is_out_of_patience(config.patience).then_some(Ending::OutOfPatience)
     }
 
     /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs
@@ -77,7 +110,7 @@ mod tests {
             train_loss: 1.0 / (step + 1) as f64,
             validation_loss,
         };
-        let mut history = History::new(at(0, 4.0));
+        let mut history = History::new([at(0, 4.0)]).unwrap();
         let marks =
             [at(1, 4.5), at(2, 3.0), at(3, 3.0), at(4, 3.5)].map(|metrics| history.record(metrics));
         assert_eq!(marks, [false, true, false, false]);

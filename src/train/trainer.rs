@@ -3,12 +3,14 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{Ending, History, Metrics, Setup, Step};
-use crate::config::Settings;
+use super::history::{Ending, History, Metrics, is_better};
+use super::setup::Setup;
+use crate::config::{BatchSize, Settings};
 use crate::corpus::{Source, Split};
-use crate::dataset::Batches;
-use crate::error::{Error, Result};
-use crate::model::{self, Model, Tensors, Variables};
+use crate::dataset::{Batch, Batches};
+use crate::error::{Error, Result, Warning};
+use crate::model::weights::{self, Parameter, Tensors, Variables, copied};
+use crate::model::{self, Gradients, Model};
 use crate::optimizer::Optimizer;
 
 /// Which of a run's two sets of weights.
@@ -21,6 +23,20 @@ pub enum Checkpoint {
     Last,
 }
 
+/// What one step came to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// How many steps have been taken, with this one.
+    pub number: u64,
+    /// The loss on its batch, before the weights moved.
+    pub batch_loss: f64,
+    /// Both splits' losses, if an evaluation was due.
+    pub metrics: Option<Metrics>,
+    /// Whether that evaluation is the best so far.
+    pub is_best: bool,
+}
+
 /// A model in training, to be driven a step at a time or [to its end](Self::run).
 pub struct Trainer {
     setup: Arc<Setup>,
@@ -29,6 +45,9 @@ pub struct Trainer {
     weights: Variables,
     optimizer: Optimizer,
     step: u64,
+    /// The next step's batch, and what it says of the present weights.
+    batch: Arc<Batch>,
+    gradients: Gradients,
     history: History,
     best_weights: Tensors,
 }
@@ -45,14 +64,8 @@ pub struct State {
 impl Trainer {
     /// Takes steps until training ends, or until `after_step` breaks.
     pub fn run(&mut self, mut after_step: impl FnMut(Step) -> ControlFlow<()>) -> Result<Ending> {
-        loop {
-            if let Some(ending) = self.ending() {
-                return Ok(ending);
-            }
-            if after_step(self.step()?).is_break() {
-                return Ok(self.ending().unwrap_or(Ending::Interrupted));
-            }
-        }
+        while self.ending().is_none() && after_step(self.step()?).is_continue() {}
+        Ok(self.ending().unwrap_or(Ending::Interrupted))
     }
 
     /// Takes one step of gradient descent, and evaluates if that is due.
@@ -62,35 +75,38 @@ impl Trainer {
             return Err(Error::setting("train.steps", "have all been taken"));
         }
 
-        // Forward, to the logits and the loss, and backward, to each weight's gradient.
-        let gradients = self.model.gradients(&self.weights, &self.batches.at(self.step))?;
-        if self.has_blown_up(gradients.loss) {
+        // Each weight moves against its gradient.
+        let Gradients { loss: batch_loss, tensors } = std::mem::take(&mut self.gradients);
+        self.optimizer.step(self.step, &self.weights, &tensors, &self.batch)?;
+        self.step += 1;
+        drop(tensors);
+
+        // Forward, to the logits and the loss, and backward, to the next gradients.
+        self.batch = self.batches.at(self.step);
+        self.gradients = self.model.gradients(&self.weights, &self.batch)?;
+        if self.has_blown_up(self.gradients.loss) {
             // A small batch can be unlucky. The whole training split decides.
             self.evaluate()?;
         }
-        self.optimizer.step(
-            self.step,
-            self.model.parameters(),
-            &self.weights,
-            &gradients.tensors,
-        )?;
-        self.step += 1;
 
         // Validation chooses the weights that are kept.
         let is_due = self.step.is_multiple_of(config.eval_every) || self.step == config.steps;
         let metrics = is_due.then(|| self.evaluate()).transpose()?;
         let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
         if is_best {
-            self.best_weights = copied(&model::tensors(&self.weights))?;
+            self.best_weights = copied(&weights::tensors(&self.weights))?;
         }
-        Ok(Step { number: self.step, batch_loss: gradients.loss, metrics, is_best })
+        Ok(Step { number: self.step, batch_loss, metrics, is_best })
     }
 
-    /// Both splits' exact losses now. It changes nothing, and fails if training has diverged.
+    /// Both splits' losses now. It changes nothing, and fails if training has diverged.
     pub fn evaluate(&self) -> Result<Metrics> {
-        let predictor = self.model.freeze(&model::tensors(&self.weights))?;
-        let [train_loss, validation_loss] = [Split::Train, Split::Validation]
-            .map(|split| predictor.loss(&self.setup.dataset[split].pairs));
+        let predictor = self.model.freeze(&weights::tensors(&self.weights))?;
+        let train_loss = match self.setup.config.train.batch_size {
+            BatchSize::Full => self.gradients.loss,
+            BatchSize::Pairs(_) => predictor.loss(self.setup.pairs(Split::Train)),
+        };
+        let validation_loss = predictor.loss(self.setup.pairs(Split::Validation));
         if self.has_blown_up(train_loss) || !validation_loss.is_finite() {
             return Err(self.divergence(train_loss));
         }
@@ -99,24 +115,28 @@ impl Trainer {
 
     /// Why training is over, if it is.
     pub fn ending(&self) -> Option<Ending> {
-        let config = &self.setup.config.train;
-        if self.step >= config.steps {
-            return Some(Ending::Finished);
-        }
-        self.history.is_out_of_patience(config.patience).then_some(Ending::OutOfPatience)
+        self.history.ending(&self.setup.config.train)
+    }
+
+    /// A warning, if training has ended and has been of no use.
+    pub fn warning(&self) -> Option<Warning> {
+        (self.ending().is_some() && self.step > 0 && self.history.best().step == 0)
+            .then_some(Warning::NothingLearned)
     }
 
     /// Knowing nothing costs ln V. A healthy run can overshoot that, but not by this much.
     fn has_blown_up(&self, training_loss: f64) -> bool {
-        training_loss.is_nan() || training_loss > 3.0 * self.setup.uniform_loss() + 3.0
+        training_loss.is_nan() || training_loss.abs() > 3.0 * self.setup.uniform_loss() + 3.0
     }
 
     fn divergence(&self, loss: f64) -> Error {
         let config = &self.setup.config;
         let mut rates = format!("train.learning_rate well below {:?}", config.train.learning_rate);
-        if config.model.rank + config.model.classes > 0 {
-            let rate = config.train.factor_learning_rate;
-            rates += &format!(", or train.factor_learning_rate well below {rate:?}");
+        if config.why_unused("train.factor_learning_rate").is_none() {
+            rates += &format!(
+                ", or train.factor_learning_rate well below {:?}",
+                config.train.factor_learning_rate
+            );
         }
         Error::Diverged { step: self.step, loss, start: self.setup.uniform_loss(), rates }
     }
@@ -130,37 +150,51 @@ impl Trainer {
 
     /// Starts from ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
-        let model = setup.model();
-        let weights = model.starting_weights(setup.config.train.seed)?;
-        let unmeasured = Metrics { step: 0, train_loss: f64::NAN, validation_loss: f64::NAN };
-        let (best_weights, optimizer) = (weights.clone(), Tensors::new());
-        let state =
-            State { step: 0, weights, optimizer, history: History::new(unmeasured), best_weights };
-        let mut trainer = Self::assemble(setup, model, state)?;
-        trainer.history = History::new(trainer.evaluate()?);
+        let weights =
+            weights::starting_weights(&setup.model().parameters(), setup.config.train.seed)?;
+        let history_of = |first| History::new([first]).expect("it has one");
+        let unmeasured =
+            history_of(Metrics { step: 0, train_loss: f64::NAN, validation_loss: f64::NAN });
+        let state = State {
+            step: 0,
+            best_weights: weights.clone(),
+            weights,
+            optimizer: Tensors::new(),
+            history: unmeasured,
+        };
+        let mut trainer = Self::resume(setup, state)?;
+        trainer.history = history_of(trainer.evaluate()?);
         Ok(trainer)
     }
 
     /// Goes on from the [state](Self::state) of a trainer that had the same setup.
     pub fn resume(setup: Arc<Setup>, state: State) -> Result<Self> {
-        let model = setup.model();
-        Self::assemble(setup, model, state)
-    }
-
-    fn assemble(setup: Arc<Setup>, model: Box<dyn Model>, state: State) -> Result<Self> {
         let State { step, weights, optimizer, history, best_weights } = state;
         let config = &setup.config.train;
-        let fits = |parameter: &model::Parameter| {
+        let mut model = setup.model();
+        let fits = |parameter: &Parameter| {
             weights.get(parameter.name).is_some_and(|tensor| tensor.dims() == parameter.shape)
         };
         if !model.parameters().iter().all(fits) {
             return Err(Error::Changed("this state is of another model or corpus".into()));
         }
-        let weights = model::variables(&weights, &model::device(config.device)?)?;
-        let optimizer = Optimizer::new(config, &weights, optimizer)?;
-        let batches =
-            Batches::new(&setup.dataset[Split::Train].pairs, config.batch_size, config.seed);
-        Ok(Self { setup, model, batches, weights, optimizer, step, history, best_weights })
+        let weights = weights::variables(&weights, &model::device(config.device)?)?;
+        let optimizer = Optimizer::new(config, model.parameters(), &weights, optimizer)?;
+        let batches = Batches::new(setup.pairs(Split::Train), config.batch_size, config.seed);
+        let batch = batches.at(step);
+        let gradients = model.gradients(&weights, &batch)?;
+        Ok(Self {
+            setup,
+            model,
+            batches,
+            weights,
+            optimizer,
+            step,
+            batch,
+            gradients,
+            history,
+            best_weights,
+        })
     }
 
     /// A copy of its state, which later steps leave alone.
@@ -177,7 +211,7 @@ impl Trainer {
     pub(crate) fn shared_state(&self) -> State {
         State {
             step: self.step,
-            weights: model::tensors(&self.weights),
+            weights: weights::tensors(&self.weights),
             optimizer: self.optimizer.state().clone(),
             history: self.history.clone(),
             best_weights: self.best_weights.clone(),
@@ -190,14 +224,14 @@ impl Trainer {
         if step == self.history.best().step {
             return Ok((step, self.best_weights.clone()));
         }
-        Ok((step, copied(&model::tensors(&self.weights))?))
+        Ok((step, copied(&weights::tensors(&self.weights))?))
     }
 
     /// The losses of the best checkpoint. Between evaluations, the present weights compete too.
     pub fn best(&self) -> Result<Metrics> {
         let best = self.history.best();
         match (self.history.latest().step != self.step).then(|| self.evaluate()) {
-            Some(Ok(now)) if now.validation_loss < best.validation_loss => Ok(now),
+            Some(Ok(now)) if is_better(now.validation_loss, best.validation_loss) => Ok(now),
             None | Some(Ok(_) | Err(Error::Diverged { .. })) => Ok(best),
             Some(Err(error)) => Err(error),
         }
@@ -206,10 +240,6 @@ impl Trainer {
     /// What it trains on.
     pub fn setup(&self) -> &Arc<Setup> {
         &self.setup
-    }
-
-    pub(crate) fn model(&self) -> &dyn Model {
-        &*self.model
     }
 
     /// How many steps it has taken.
@@ -224,10 +254,6 @@ impl Trainer {
 
     /// How many weights the model has.
     pub fn weight_count(&self) -> usize {
-        self.model.parameters().iter().map(model::Parameter::size).sum()
+        self.model.parameters().iter().map(Parameter::size).sum()
     }
-}
-
-fn copied(tensors: &Tensors) -> Result<Tensors> {
-    tensors.iter().map(|(&name, tensor)| Ok((name, tensor.copy()?))).collect()
 }

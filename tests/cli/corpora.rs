@@ -139,8 +139,9 @@ fn records_train_as_lines_do_and_empty_ones_are_counted() {
         files
             .into_iter()
             .for_each(|(name, bytes)| _ = sandbox.write(&format!("shards{index}/{name}"), bytes));
-        let text = sandbox
-            .ok(&format!("train shards{index} --out run{index} --set data.field=body {QUICKLY}"));
+        let text = sandbox.warnings(&format!(
+            "train shards{index} --out run{index} --set data.field=body {QUICKLY} --json"
+        ));
         assert_has(&text, &["1,528 documents", "3 null or empty records"]);
         assert_eq!(sandbox.metrics(&format!("run{index}")), sandbox.metrics("lines"));
     }

@@ -158,7 +158,10 @@ fn resume_names_a_changed_setting_or_corpus_file() {
         .write("texts/b.txt", PLACES)
         .ok("train --config my.toml --stop-after 3");
     let resume = "train --config my.toml --resume";
-    sandbox.refused(&format!("{resume} --set model.rank=2"), &["model.rank was 0 and is now 2"]);
+    sandbox.refused(
+        &format!("{resume} --set model.classes=2"),
+        &["model.classes was 32 and is now 2"],
+    );
     sandbox
         .write("my.toml", config.replace("= 1", "= 2"))
         .refused(resume, &["train.seed was 1 and is now 2"]);
@@ -198,7 +201,7 @@ fn a_closed_pipe_ends_each_command_quietly() {
         let output = child.wait_with_output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
     }
-    sandbox.ok("eval piped");
+    assert_eq!(sandbox.json("eval piped")["finished"], true);
 }
 
 #[cfg(not(feature = "cuda"))]

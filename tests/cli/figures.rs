@@ -11,7 +11,7 @@ use super::*;
 
 fn trained(source: Source, overrides: &[(&str, &str)]) -> LanguageModel {
     let mut settings = Settings::default();
-    for (key, value) in [("model.classes", "0"), ("train.steps", "60")].iter().chain(overrides) {
+    for (key, value) in overrides {
         settings.set(key, value).unwrap();
     }
     let mut trainer = Trainer::new(&settings, source).unwrap();
@@ -218,7 +218,7 @@ fn the_written_splits_are_the_runs_own_and_hold_no_copy_twice() {
     assert!(test.len() > 10 && test.iter().all(|record| !training.contains(record)));
 
     sandbox.refused("split line --out splits", &["train.jsonl", "--force"]);
-    assert_has(&sandbox.warnings("eval line text.txt"), &["was trained on text.txt"]);
+    assert_has(&sandbox.warnings("eval line text.txt"), &["text.txt is also a training file"]);
     let each = sandbox.json("eval line splits/test.jsonl splits/validation.jsonl --each");
     assert!(
         each[1]["file"] == "splits/validation.jsonl"

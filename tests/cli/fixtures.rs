@@ -36,10 +36,16 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
             3
         );
         sandbox.ok("report run");
-        let again = sandbox.json("train --config run/config.toml --out again");
-        for run in [again, sandbox.json("train --resume run")] {
+        let mut runs = vec![sandbox.json("train --resume run")];
+        if name.ends_with("low-rank") {
+            sandbox.refused("train --config run/config.toml", &["model.rank", "model.classes"]);
+        } else {
+            runs.push(sandbox.json("train --config run/config.toml --out again"));
+        }
+        // A new run pools its rare tokens, so it is only near the old one.
+        for (run, tolerance) in runs.iter().zip([1e-4, 0.03]) {
             assert_eq!(run["step"], 20);
-            assert_near(&run["best_validation_loss"], final_loss, 1e-4);
+            assert_near(&run["best_validation_loss"], final_loss, tolerance);
         }
 
         for steps in [30, 40] {

@@ -37,12 +37,13 @@ fn a_dataset_folder_keeps_its_splits_and_says_so() {
          --set data.test_files=set/data/test.jsonl"
     ));
     let said = sandbox.ok(&format!("train set --out folder {QUICKLY} --stop-after 1"));
-    assert_has(&said, &["left out", "README.md", "validation set", "dev.jsonl", "ready-made"]);
+    assert_has(&said, &["validation set", "dev.jsonl", "ready-made"]);
+    assert_has(&sandbox.warnings("eval named set"), &["left out", "README.md"]);
     sandbox.ok("train --resume folder");
     assert!(sandbox.outcome("folder") == sandbox.outcome("named"));
     sandbox.refused("train set --set data.split=contiguous", &["data.split", "no file"]);
     let replaced = format!("train set {QUICKLY} --set data.validation_files=set/README.md");
-    assert_has(&sandbox.ok(&replaced), &["README.md, set/data/dev.jsonl"]);
+    assert_has(&sandbox.warnings(&replaced), &["left out", "dev.jsonl"]);
 
     fs::remove_file(sandbox.path("set/data/dev.jsonl")).unwrap();
     sandbox.refused("train --resume folder", &["dev.jsonl"]);
@@ -55,10 +56,7 @@ fn a_dataset_folder_keeps_its_splits_and_says_so() {
 #[test]
 fn a_text_beside_token_ids_is_refused_because_they_may_be_the_same() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("nano/input.txt", PROSE)
-        .write("nano/train.bin", [1, 0])
-        .write("nano/val.bin", [2, 0]);
+    sandbox.write("nano/input.txt", PROSE).write("nano/train.bin", [1, 0]);
     sandbox.refused("train nano", &["input.txt", "train.bin", "held-out text"]);
     sandbox.write("data.arrow", "ARROW1").refused("train data.arrow", &["Parquet"]);
 }

@@ -5,9 +5,7 @@ use super::*;
 #[test]
 fn scores_add_up_to_the_evaluation() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("places.txt", format!("\n{PLACES}"))
-        .ok("train --config places.toml --out run --set model.rank=3");
+    sandbox.write("places.txt", format!("\n{PLACES}")).ok("train --config places.toml --out run");
     let score = sandbox.json("score run Oslo");
     let tokens = score["tokens"].as_array().unwrap();
     assert_eq!(
@@ -136,9 +134,7 @@ fn arpa(sandbox: &Sandbox, run: &str) -> (String, impl Fn(&[&str]) -> f64 + use<
 fn an_arpa_file_gives_the_runs_loss_or_the_one_that_export_prints() {
     let sandbox = Sandbox::new();
     sandbox.write("places.txt", PLACES).write("new.txt", "Qzx Wé\nA\n");
-    for (run, is_exact) in
-        [("kind=table", true), ("classes=0", true), ("classes=8", false), ("rank=3", false)]
-    {
+    for (run, is_exact) in [("kind=table", true), ("classes=0", true), ("classes=8", false)] {
         sandbox.ok(&format!(
             "train places.txt --out {run} --set data.document=line --set model.{run} \
              --set data.validation_files=new.txt --set train.steps=5"
@@ -162,7 +158,7 @@ fn an_arpa_file_of_running_subwords_gives_a_sentence_its_whole_probability() {
     let sandbox = Sandbox::new();
     sandbox
         .write("text.txt", PROSE)
-        .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0 --set train.eval_every=60");
+        .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0 ");
     let scored =
         succeeded(sandbox.command("score run --json").arg(" the of and").output().unwrap());
     let bits = arpa(&sandbox, "run").1(&["Ġthe", "Ġof", "Ġand"]) / -2_f64.ln();
@@ -176,7 +172,7 @@ fn an_arpa_file_of_running_subwords_gives_a_sentence_its_whole_probability() {
 #[test]
 fn a_dense_export_has_the_runs_probabilities_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.ok("train --config places.toml --out run --set model.rank=3");
+    sandbox.ok("train --config places.toml --out run");
     sandbox
         .write("dense", "precious")
         .refused("export run --format safetensors --out dense", &["dense", "--force"]);
@@ -213,7 +209,8 @@ fn a_dense_export_past_the_limit_is_refused() {
 #[test]
 fn help_has_examples_completions_print_and_no_color_is_heeded() {
     let sandbox = Sandbox::new();
-    for command in ["", "train", "eval", "sample", "score", "compare", "report", "export", "split"]
+    for command in
+        ["", "train", "eval", "sample", "score", "inspect", "compare", "report", "export", "split"]
     {
         assert_has(
             &sandbox.ok(&format!("{command} --help")),

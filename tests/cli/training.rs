@@ -80,7 +80,7 @@ fn the_default_model_is_level_with_kneser_ney_or_better_for_every_tokenizer() {
     let sandbox = Sandbox::new();
     sandbox.write("text.txt", PROSE);
     for kind in ["char", "byte", "word", "bpe"] {
-        for (model, margin) in [("classes=32", 0.0), ("classes=0", 0.01), ("rank=16", 0.01)] {
+        for (model, margin) in [("classes=32", 0.0), ("classes=0", 0.01)] {
             let result = sandbox
                 .json(&format!("train text.txt --set tokenizer.kind={kind} --set model.{model}"));
             assert!(
@@ -117,9 +117,9 @@ fn resuming_and_thread_counts_change_no_byte() {
         "model.kind=table",
         "model.classes=0",
         "model.classes=40",
-        "model.rank=6",
+        "train.batch_size=full",
         "train.optimizer=sgd",
-        "train.kernels=false --set model.rank=2",
+        "train.kernels=false --set train.batch_size=full",
     ];
     for (index, model) in models.iter().enumerate() {
         let train = format!(
@@ -171,7 +171,7 @@ fn resume_finds_the_newest_run_of_a_config_and_keeps_that_runs_settings() {
 #[test]
 fn a_runs_own_config_trains_the_same_run() {
     let sandbox = Sandbox::new();
-    sandbox.ok("train --config places.toml --out first --set model.rank=2");
+    sandbox.ok("train --config places.toml --out first --set model.classes=2");
     sandbox.ok("train --config first/config.toml --out second");
     assert!(sandbox.outcome("first") == sandbox.outcome("second"));
 }
@@ -282,8 +282,8 @@ fn a_slow_model_is_announced_before_its_first_step() {
     let train =
         "train words.txt --set tokenizer.kind=word --set tokenizer.min_count=1 --stop-after 0";
     assert!(!sandbox.warnings(train).contains("roughly"));
-    let slow = format!("{train} --set model.rank=1 --set train.kernels=false");
-    assert_has(&sandbox.warnings(&slow), &["roughly 1", "model.rank unset"]);
+    let slow = format!("{train} --set train.batch_size=9 --set train.kernels=false");
+    assert_has(&sandbox.warnings(&slow), &["roughly ", "train.kernels unset"]);
 }
 
 #[test]
@@ -304,4 +304,38 @@ fn an_id_without_a_token_is_never_drawn() {
             300
         );
     }
+}
+
+#[test]
+fn a_model_is_shipped_without_its_last_checkpoint() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config places.toml --out run");
+    let figures = sandbox.json("eval run");
+    fs::remove_file(sandbox.path("run/last.safetensors")).unwrap();
+    assert_eq!(sandbox.json("eval run"), figures);
+    for line in [
+        "sample run",
+        "report run",
+        "inspect run Os",
+        "export run --format arpa --out -",
+        "train run",
+    ] {
+        assert_eq!(sandbox.warnings(line).matches("warning").count(), 0, "{line}");
+    }
+    sandbox.refused("train --resume run", &["last.safetensors"]);
+}
+
+#[test]
+fn a_setting_without_effect_is_named_and_kept_out_of_the_runs_config() {
+    let sandbox = Sandbox::new();
+    let said = sandbox.warnings(
+        "train --config small.toml --out run --set model.classes=9 --set tokenizer.min_count=9",
+    );
+    assert_has(&said, &["model.classes has no effect", "tokenizer.min_count has no effect"]);
+    let config = sandbox.read("run/config.toml");
+    assert!(
+        config.contains("# tuned: beta2")
+            && !["classes", "min_count", "discount"].iter().any(|key| config.contains(key)),
+        "{config}"
+    );
 }

@@ -1,209 +1,199 @@
 //! A table with a header row, and a document in each row after it.
+//!
+//! CSV libraries forgive stray quotes: they drop them, or run rows together. This does not.
 
+use std::borrow::Cow;
 use std::io::Read;
-
-use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::decode::decode;
 use super::lines::record_too_long;
 use super::normalize::with_line_feeds;
-use super::sink::choose_among;
-use super::{Field, Sink};
-use crate::corpus::LONGEST_RECORD;
-use crate::display::counted;
+use super::sink::{Field, Sink, choose_among};
+use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
+use crate::support::display::counted;
 
-/// Stands for the separator of a table that has one column, whose text may hold any of the three.
+/// Stands for the separator of a table that has one column, whose text may hold any of the others.
 const NO_SEPARATOR: u8 = 0x1F;
+const SEPARATORS: [u8; 4] = [b'\t', b';', b',', NO_SEPARATOR];
 
 pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let (mut start, mut table) = (String::new(), None);
-    let mut push = |text: &str, is_end: bool, sink: &mut Sink| {
-        let text = match &table {
-            Some(_) => text,
-            // The separator is not known until the header is whole.
-            None => {
-                start += text;
-                let is_blank = |c: char| c.is_whitespace() || ",;".contains(c);
-                let has_line = start.trim_start_matches(is_blank).contains(['\n', '\r']);
-                if !has_line && !is_end && start.len() < LONGEST_RECORD {
-                    return Ok(());
-                }
-                &start
+    let mut table = Table::default();
+    decode(stream, sink, &mut |text, sink| table.push(text, false, sink))?;
+    table.push("", true, sink)
+}
+
+enum Parsed<'t> {
+    /// Its cells, and its length with its line end.
+    Row(Vec<Cow<'t, str>>, usize),
+    /// The text ends before the row does.
+    Unfinished,
+    /// A cell opens with a quote, and is not closed by one.
+    Malformed,
+}
+
+/// The first row of `text`. `is_all` says that nothing more will come.
+fn first_row(text: &str, separator: u8, is_all: bool) -> Parsed<'_> {
+    let mut cells = Vec::new();
+    let mut rest = text;
+    loop {
+        let length = if let Some(quoted) = rest.strip_prefix('"') {
+            // A quote that is not doubled closes the cell.
+            let mut quotes = memchr::memchr_iter(b'"', quoted.as_bytes());
+            let closing = std::iter::from_fn(|| {
+                quotes
+                    .next()
+                    .map(|at| (at, quoted[at + 1..].starts_with('"') && quotes.next().is_some()))
+            });
+            let Some((end, _)) = { closing }.find(|&(_, is_doubled)| !is_doubled) else {
+                return if is_all { Parsed::Malformed } else { Parsed::Unfinished };
+            };
+            let cell = &quoted[..end];
+            cells.push(if cell.contains('"') {
+                cell.replace("\"\"", "\"").into()
+            } else {
+                cell.into()
+            });
+            end + 2
+        } else {
+            let end =
+                memchr::memchr3(separator, b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
+            cells.push(rest[..end].into());
+            end
+        };
+        rest = &rest[length..];
+        let line_end = match rest.as_bytes() {
+            [] | [b'\r'] if !is_all => return Parsed::Unfinished,
+            [] => 0,
+            [b'\r', b'\n', ..] => 2,
+            [b'\r' | b'\n', ..] => 1,
+            [next, ..] if *next != separator => return Parsed::Malformed,
+            _ => {
+                rest = &rest[1..];
+                continue;
             }
         };
-        let table =
-            table.get_or_insert_with(|| Table::new(separator(text, &sink.reader.data.field)));
-        // The parser takes no input for the end of it.
-        let mut inputs =
-            [(text, !text.is_empty()), ("", is_end)].into_iter().filter(|&(_, is_due)| is_due);
-        inputs.try_for_each(|(text, _)| table.push(text.as_bytes(), sink))
-    };
-    decode(stream, sink, &mut |text, sink| push(text, false, sink))?;
-    push("", true, sink)
+        return Parsed::Row(cells, text.len() - rest.len() + line_end);
+    }
 }
 
-/// The one that gives the header a column `field`, or else the one that gives it the most columns.
-fn separator(start: &str, field: &str) -> u8 {
-    let header = start
-        .split(['\n', '\r'])
-        .find(|line| line.contains(|c: char| !c.is_whitespace() && !",;".contains(c)));
-    let fit = |&separator: &u8| {
-        let names = header.unwrap_or_default().split(char::from(separator));
-        (names.clone().any(|name| name.trim().trim_matches('"').trim() == field), names.count())
-    };
-    // Of equals, the last is taken.
-    [b'\t', b';', b',', NO_SEPARATOR].into_iter().max_by_key(fit).unwrap_or(b',')
-}
-
+#[derive(Default)]
 struct Table {
-    parser: csv_core::Reader,
-    /// The cell so far, as the file has it and as it is meant.
-    raw: Vec<u8>,
-    cell: Vec<u8>,
-    row: Vec<String>,
-    row_bytes: usize,
-    /// The line that the row starts on, and the line ends since then.
-    line: u64,
-    line_ends: u64,
-    after_return: bool,
-    /// The columns' names, and which is the text.
-    header: Option<(Vec<String>, usize)>,
+    /// The text of the row that has not ended yet.
+    pending: String,
+    /// A long row is parsed again only once it has grown to this length.
+    next_attempt: usize,
+    /// The lines before `pending`.
+    lines: u64,
+    header: Option<Header>,
+}
+
+struct Header {
+    separator: u8,
+    names: Vec<String>,
+    /// The column of `data.field`.
+    column: usize,
 }
 
 impl Table {
-    fn new(separator: u8) -> Self {
-        let parser = ReaderBuilder::new().delimiter(separator).build();
-        let (raw, cell, row) = Default::default();
-        Self {
-            parser,
-            raw,
-            cell,
-            row,
-            row_bytes: 0,
-            line: 1,
-            line_ends: 0,
-            after_return: false,
-            header: None,
-        }
-    }
-
-    fn push(&mut self, mut input: &[u8], sink: &mut Sink) -> Result<()> {
-        let (is_end, mut buffer) = (input.is_empty(), [0; 4096]);
-        while is_end || !input.is_empty() {
-            let (result, read, written) = self.parser.read_field(input, &mut buffer);
-            self.raw.extend(&input[..read]);
-            self.cell.extend(&buffer[..written]);
-            (input, self.row_bytes) = (&input[read..], self.row_bytes + read);
-            if self.row_bytes > LONGEST_RECORD {
-                return Err(record_too_long(sink.path, self.line));
-            }
-            match result {
-                ReadFieldResult::End => break,
-                ReadFieldResult::Field { record_end } => {
-                    self.finish_cell(is_end, sink)?;
-                    if record_end {
-                        self.finish_row(sink)?;
-                    }
+    fn push(&mut self, text: &str, is_all: bool, sink: &mut Sink) -> Result<()> {
+        let mut pending = std::mem::take(&mut self.pending) + text;
+        let mut rest = pending.as_str();
+        while !rest.is_empty() && (rest.len() >= self.next_attempt || is_all) {
+            let line = self.lines + 1;
+            let separator = self
+                .header
+                .as_ref()
+                .map_or_else(|| likeliest_separator(rest, is_all, sink), |header| header.separator);
+            match first_row(rest, separator, is_all) {
+                Parsed::Row(cells, length) => {
+                    self.take_row(&cells, separator, line, sink)?;
+                    self.lines += with_line_feeds(&rest[..length]).matches('\n').count() as u64;
+                    self.next_attempt = 0;
+                    rest = &rest[length..];
                 }
-                ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => {}
+                Parsed::Unfinished if rest.len() > LONGEST_RECORD => {
+                    return Err(record_too_long(sink.path, line));
+                }
+                Parsed::Unfinished => self.next_attempt = rest.len() + 1 + rest.len() / 1024 * 256,
+                Parsed::Malformed => {
+                    return Err(sink.error(format!(
+                        "line {line} has a cell that opens with a quote and is not closed by one. If the file \
+                         is whole, put such a cell in quotes and double those inside it, as spreadsheets do"
+                    )));
+                }
             }
         }
+        pending.drain(..pending.len() - rest.len());
+        self.pending = pending;
         Ok(())
     }
 
-    /// The parser forgives stray quotes, and would drop them or run rows together. This does not.
-    fn finish_cell(&mut self, is_end: bool, sink: &Sink) -> Result<()> {
-        // Before a row's first cell come blank lines, and the rest of the line end before them.
-        let skipped = self
-            .raw
-            .iter()
-            .take_while(|byte| self.row.is_empty() && b"\r\n".contains(byte))
-            .count();
-        let [before, own] = [&self.raw[..skipped], &self.raw[skipped..]].map(|bytes| {
-            let is_rest_of_end = self.after_return && bytes.starts_with(b"\n");
-            self.after_return = bytes.last().map_or(self.after_return, |&last| last == b'\r');
-            (with_line_feeds(&String::from_utf8_lossy(bytes)).matches('\n').count()
-                - usize::from(is_rest_of_end)) as u64
-        });
-        (self.line, self.line_ends) = (self.line + before, self.line_ends + own);
-
-        let raw =
-            &self.raw[skipped..self.raw.len().saturating_sub(usize::from(!is_end)).max(skipped)];
-        let quotes = || memchr::memchr_iter(b'"', &self.cell).count();
-        if raw.starts_with(b"\"")
-            && !(raw.ends_with(b"\"") && raw.len() == self.cell.len() + quotes() + 2)
-        {
+    fn take_row(
+        &mut self,
+        cells: &[Cow<str>],
+        separator: u8,
+        line: u64,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let is_blank = |cells: &[Cow<str>]| cells.iter().all(|cell| cell.trim().is_empty());
+        let Some(Header { names, column, .. }) = &self.header else {
+            self.header = (!is_blank(cells))
+                .then(|| Header::new(cells, separator, line, sink))
+                .transpose()?;
+            return Ok(());
+        };
+        // An empty line is no record, and a table that was joined from several repeats its header.
+        if cells == [""] || names.len() > 1 && cells.iter().map(|cell| cell.trim()).eq(names) {
+            return Ok(());
+        }
+        if !is_blank(cells) && !cells.get(names.len()..).is_some_and(is_blank) {
             return Err(sink.error(format!(
-                "line {} has a cell that opens with a quote and is not closed by one. If the file is \
-                 whole, put such a cell in quotes and double those inside it, as spreadsheets do",
-                self.line
+                "line {line} has {}, and the header has {}. If the file is whole, put quotes \
+                 around any cell that holds a separator or a line end",
+                counted(cells.len() as u64, "cell"),
+                names.len()
             )));
         }
-        self.row.push(String::from_utf8_lossy(&self.cell).into_owned());
-        self.raw.clear();
-        self.cell.clear();
-        Ok(())
+        let as_json = || {
+            let field =
+                |(name, cell)| format!("{}:{}", serde_json::json!(name), serde_json::json!(cell));
+            format!("{{{}}}", Vec::from_iter(names.iter().zip(cells).map(field)).join(","))
+        };
+        sink.record(&Field::of_text(cells.get(*column).map_or("", |cell| cell)), line, as_json)
     }
+}
 
-    fn finish_row(&mut self, sink: &mut Sink) -> Result<()> {
-        let (row, line, field) =
-            (std::mem::take(&mut self.row), self.line, &sink.reader.data.field);
-        (self.line, self.line_ends, self.row_bytes) = (line + self.line_ends, 0, 0);
-        let is_blank = |cells: &[String]| cells.iter().all(|cell| cell.trim().is_empty());
-        match &self.header {
-            None if is_blank(&row) => Ok(()),
-            None => {
-                let names = Vec::from_iter(row.iter().map(|name| name.trim().to_owned()));
-                let column = match Vec::from_iter(
-                    (0..names.len()).filter(|&at| names[at] == *field),
-                )[..]
-                {
-                    [column] => column,
-                    [] => {
-                        let remedy = choose_among(&names);
-                        return Err(sink.error(format!(
-                            "the header, line {line}, has no column {field:?}: {remedy}, remove any lines \
-                             above the real header, or set data.format = \"text\""
-                        )));
-                    }
-                    _ => {
-                        return Err(sink.error(format!(
-                            "the header has several columns {field:?}: rename all but one"
-                        )));
-                    }
-                };
-                self.header = Some((names, column));
-                Ok(())
-            }
-            Some(_) if is_blank(&row) => sink.record(&Field::default(), line, ""),
-            // A table that was joined from several repeats its header.
-            Some((names, _)) if names.len() > 1 && row.iter().map(|cell| cell.trim()).eq(names) => {
-                Ok(())
-            }
-            Some((names, _)) if !row.get(names.len()..).is_some_and(is_blank) => {
-                Err(sink.error(format!(
-                    "line {line} has {}, and the header has {}. If the file is whole, put quotes \
-                     around any cell that holds a separator or a line end",
-                    counted(row.len() as u64, "cell"),
-                    names.len()
-                )))
-            }
-            Some((names, column)) => {
-                let pairs = names.iter().zip(&row).filter(|_| sink.reader.keeps_records);
-                let pairs = Vec::from_iter(
-                    pairs.map(|(name, cell)| format!("{}:{}", quoted(name), quoted(cell))),
-                );
-                sink.record(
-                    &Field::of_text(&row[*column]),
-                    line,
-                    &format!("{{{}}}", pairs.join(",")),
-                )
-            }
+impl Header {
+    fn new(cells: &[Cow<str>], separator: u8, line: u64, sink: &Sink) -> Result<Self> {
+        let field = &sink.reader.data.field;
+        let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));
+        match columns_named(field, cells)[..] {
+            [column] => Ok(Self { separator, names, column }),
+            [] => Err(sink.error(format!(
+                "the header, line {line}, has no column {field:?}: {}, remove any lines above the real \
+                 header, or set data.format = \"text\"",
+                choose_among(&names)
+            ))),
+            _ => Err(sink.error(format!("the header has several columns {field:?}: rename all but one"))),
         }
     }
 }
 
-fn quoted(text: &str) -> serde_json::Value {
-    text.into()
+fn columns_named(field: &str, header: &[Cow<str>]) -> Vec<usize> {
+    (0..header.len()).filter(|&at| header[at].trim() == field).collect()
+}
+
+/// The one that gives the first row a column `data.field`, or else the most columns.
+fn likeliest_separator(text: &str, is_all: bool, sink: &Sink) -> u8 {
+    let fit = |&separator: &u8| match first_row(text, separator, is_all) {
+        Parsed::Row(cells, _) => {
+            (!columns_named(&sink.reader.data.field, &cells).is_empty(), cells.len())
+        }
+        // Until every reading of the row has ended, none can be chosen.
+        Parsed::Unfinished => (true, usize::MAX),
+        Parsed::Malformed => (false, 0),
+    };
+    // Of equals, the last is taken.
+    SEPARATORS.into_iter().max_by_key(fit).unwrap_or(b',')
 }

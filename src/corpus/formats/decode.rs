@@ -4,9 +4,9 @@ use std::io::Read;
 
 use encoding_rs::DecoderResult;
 
-use super::Sink;
-use crate::corpus::CHUNK_BYTES;
+use super::sink::Sink;
 use crate::corpus::bytes::unreadable;
+use crate::corpus::chunk::CHUNK_BYTES;
 use crate::error::{Error, Result};
 
 /// Decodes all of `source`, passing the text to `emit` piece by piece.
@@ -47,7 +47,8 @@ pub(super) fn decode(
             return Err(Error::input(path, problem));
         }
         line += line_ends(&text);
-        emit(&text, sink).and_then(|()| (sink.pause)())?;
+        emit(&text, sink)?;
+        sink.flush()?;
         if length == 0 {
             return Ok(());
         }

@@ -4,18 +4,18 @@ use std::io::Read;
 
 use npyz::{DType, Endianness, NpyHeader, TypeChar};
 
-use super::Sink;
+use super::sink::Sink;
 use crate::corpus::bytes::unreadable;
-use crate::corpus::{CHUNK_BYTES, Part};
-use crate::display::grouped;
+use crate::corpus::chunk::{CHUNK_BYTES, Content};
 use crate::error::Result;
+use crate::support::display::grouped;
 
 /// An llm.c shard starts with 256 i32s: its magic number, its version, and its count.
 const SHARD_HEADER_BYTES: usize = 1024;
 /// NumPy's header for one dimension takes 128.
 const MOST_NPY_HEADER_BYTES: usize = 4096;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Layout {
     width: usize,
     is_signed: bool,
@@ -25,20 +25,19 @@ struct Layout {
 }
 
 /// IDs that are `width` bytes each, unless a header says otherwise.
-pub(super) fn read_bin(
-    mut stream: impl Read,
-    width: usize,
-    is_guessed: bool,
-    sink: &mut Sink,
-) -> Result<()> {
-    sink.vocab_size()?;
+pub(super) fn read_bin(mut stream: impl Read, width: usize, sink: &mut Sink) -> Result<()> {
+    sink.id_limit()?;
     let start = read_up_to(&mut stream, SHARD_HEADER_BYTES, sink)?;
     let words = Vec::from_iter(start.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
-    let layout = |width, count| Layout { width, is_signed: false, is_big_endian: false, count };
+    let layout = |width, count: Option<u32>| Layout {
+        width,
+        count: count.map(u64::from),
+        ..Layout::default()
+    };
     match words[..] {
-        [20240520, 1, count, ..] => read_ids(stream, layout(2, Some(count.into())), sink),
-        [20240801, 7, count, ..] => read_ids(stream, layout(4, Some(count.into())), sink),
-        _ if is_guessed && width == 2 && words.len() >= 16 && words.iter().all(|word| word >> 16 == 0) => Err(sink.error(
+        [20240520, 1, count, ..] => read_ids(stream, layout(2, Some(count)), sink),
+        [20240801, 7, count, ..] => read_ids(stream, layout(4, Some(count)), sink),
+        _ if sink.is_guessed && width == 2 && words.len() >= 16 && words.iter().all(|word| word >> 16 == 0) => Err(sink.error(
             "every second ID is 0 when this is read as u16, so it looks like wider numbers: set \
              data.format = \"u32\" or \"u16\"",
         )),
@@ -47,12 +46,12 @@ pub(super) fn read_bin(
 }
 
 pub(super) fn read_npy(mut stream: impl Read, sink: &mut Sink) -> Result<()> {
-    sink.vocab_size()?;
+    sink.id_limit()?;
     let start = read_up_to(&mut stream, MOST_NPY_HEADER_BYTES, sink)?;
     // The header's parser takes exponential time over nested brackets, which no fit header has.
     let text = start.iter().skip(10).take_while(|&&byte| byte != b'\n');
-    let (is_flat, mut rest) =
-        (text.filter(|byte| b"([{".contains(byte)).count() <= 2, start.as_slice());
+    let is_flat = text.filter(|byte| b"([{".contains(byte)).count() <= 2;
+    let mut rest = start.as_slice();
     let header = is_flat.then(|| NpyHeader::from_reader(&mut rest)).transpose();
     let header = header.map_err(|reason| {
         sink.error(format!("this NumPy file is cut off or damaged ({:.200})", reason.to_string()))
@@ -89,37 +88,37 @@ fn read_ids(mut stream: impl Read, layout: Layout, sink: &mut Sink) -> Result<()
         if layout.is_big_endian {
             bytes.chunks_mut(layout.width).for_each(<[u8]>::reverse);
         }
-        let place = |at| format!("place {}", grouped(count + at as u64));
-        macro_rules! as_text {
-            ($number:ty) => {
-                sink.ids_as_text(
-                    &Vec::from_iter(
-                        bytes.as_chunks().0.iter().map(|&id| <$number>::from_le_bytes(id)),
-                    ),
-                    &place,
-                )
-            };
-        }
-        let text = match (layout.width, layout.is_signed) {
-            (1, false) => as_text!(u8),
-            (1, true) => as_text!(i8),
-            (2, false) => as_text!(u16),
-            (2, true) => as_text!(i16),
-            (4, false) => as_text!(u32),
-            (4, true) => as_text!(i32),
-            _ => as_text!(i64),
-        }?;
-        count += (bytes.len() / layout.width) as u64;
-        (sink.emit)(Part::Ids(&text)).and_then(|()| (sink.pause)())?;
+        let numbers = match layout.width {
+            1 => widened::<1>(&bytes, layout.is_signed),
+            2 => widened::<2>(&bytes, layout.is_signed),
+            4 => widened::<4>(&bytes, layout.is_signed),
+            _ => widened::<8>(&bytes, layout.is_signed),
+        };
+        let ids =
+            sink.checked_ids(&numbers, |at| format!("place {}", grouped(count + at as u64)))?;
+        count += ids.len() as u64;
+        sink.running(Content::Ids(&ids))?;
+        sink.flush()?;
     }
-    match layout.count {
-        Some(promised) if promised != count => Err(sink.error(format!(
+    sink.end_running();
+    match layout.count.filter(|&promised| promised != count) {
+        Some(promised) => Err(sink.error(format!(
             "its header says {} IDs, and it has {}: it is cut off or damaged",
             grouped(promised),
             grouped(count)
         ))),
-        _ => (sink.emit)(Part::End),
+        None => Ok(()),
     }
+}
+
+/// The little-endian numbers in `bytes`.
+fn widened<const WIDTH: usize>(bytes: &[u8], is_signed: bool) -> Vec<i64> {
+    let widen = |number: &[u8; WIDTH]| {
+        let mut wide = [if is_signed && number[WIDTH - 1] >= 0x80 { 0xFF } else { 0 }; 8];
+        wide[..WIDTH].copy_from_slice(number);
+        i64::from_le_bytes(wide)
+    };
+    bytes.as_chunks().0.iter().map(widen).collect()
 }
 
 fn read_up_to(stream: &mut impl Read, length: usize, sink: &Sink) -> Result<Vec<u8>> {

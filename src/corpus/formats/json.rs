@@ -1,17 +1,15 @@
 //! JSON records, one a line or in one array, as Python writes them.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use serde::de::IgnoredAny;
 
-use super::Sink;
 use super::decode::decode;
 use super::json_field::{Flaw, field_of};
 use super::lines::{Lines, record_too_long};
 use super::normalize::with_line_feeds;
-use super::sink::choose_among;
-use crate::corpus::LONGEST_RECORD;
+use super::sink::{Sink, choose_among};
+use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
 
 pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
@@ -53,6 +51,9 @@ pub(super) fn starts_as_json(text: &str) -> bool {
 }
 
 fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
+    if json.is_empty() {
+        return Ok(());
+    }
     let (name, strict) = (&sink.reader.data.field, std::cell::OnceCell::new());
     let field = field_of(json, name).or_else(|flaw| match flaw {
         Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json, true)).0, name),
@@ -72,23 +73,20 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
         })
     })?;
     if let (Some(&(_, replaced)), Some(text)) = (strict.get(), &field.text) {
-        sink.notes.replaced_surrogates +=
+        sink.mended.replaced_surrogates +=
             replaced.min(text.matches(char::REPLACEMENT_CHARACTER).count()) as u64;
     }
-    let whole = if sink.reader.keeps_records { to_give_back(json) } else { "".into() };
-    sink.record(&field, line, &whole)
+    sink.record(&field, line, || to_give_back(json))
 }
 
 /// A record as it was, but on one line and with no half of a surrogate pair, which would stop `jq`.
-fn to_give_back(json: &str) -> Cow<'_, str> {
-    let mut whole = Cow::from(json.trim_start());
-    if json.contains('\n') {
-        whole = String::from_iter(json.lines().map(str::trim)).into();
-    }
+fn to_give_back(json: &str) -> String {
+    let one_line = String::from_iter(json.lines().map(str::trim));
     if json.contains("\\ud") || json.contains("\\uD") {
-        whole = mended(&whole, false).0.into();
+        mended(&one_line, false).0
+    } else {
+        one_line
     }
-    whole
 }
 
 /// Python writes halves of surrogate pairs, NaN and Infinity, which few parsers take. Gives `json`
@@ -181,9 +179,7 @@ impl Elements {
         let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64;
         let json = self.held.trim_start();
         let line = self.line_ends + line_ends(&self.held[..self.held.len() - json.len()]) + 1;
-        if !json.is_empty() {
-            record(json.trim_end(), line, sink)?;
-        }
+        record(json.trim_end(), line, sink)?;
         self.line_ends += line_ends(&self.held);
         self.held.clear();
         Ok(())

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::Field;
+use super::sink::Field;
 
 /// A chat message's content is a string or a list of parts, which have their strings under this key.
 /// One record often has both, so a path to either reads both.

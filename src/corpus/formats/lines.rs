@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::corpus::LONGEST_RECORD;
+use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::{Error, Result};
 
 pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
@@ -13,12 +13,11 @@ pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
     Error::input(path, problem)
 }
 
-/// Cuts a stream of text into numbered lines, without trailing white space or blank lines.
+/// Cuts a stream of text into numbered lines, without trailing white space.
 #[derive(Default)]
 pub(super) struct Lines {
     unfinished: String,
     finished: u64,
-    pub blank: u64,
 }
 
 impl Lines {
@@ -36,10 +35,7 @@ impl Lines {
                 line = &self.unfinished;
             }
             self.finished += 1;
-            match line.trim_end() {
-                "" => self.blank += 1,
-                line => emit(line, self.finished)?,
-            }
+            emit(line.trim_end(), self.finished)?;
             self.unfinished.clear();
             start = end + 1;
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use unicode_normalization::char::canonical_combining_class;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use crate::corpus::LONGEST_TOKEN;
+use crate::corpus::chunk::LONGEST_TOKEN;
 use crate::error::{Error, Result};
 
 /// `text` with LF line ends and in NFC, or as it is if `verbatim`.

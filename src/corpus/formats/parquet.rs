@@ -1,151 +1,105 @@
-//! One column of a Parquet file, a few rows at a time.
+//! One field of a Parquet file, a few rows at a time.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parquet::basic::LogicalType;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
-use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
-use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::schema::types::ColumnDescriptor;
+use parquet::file::reader::{FileReader, Length, SerializedFileReader};
+use parquet::record::{self, Row};
+use parquet::schema::types::{ColumnDescriptor, Type};
 
-use super::sink::choose_among;
-use super::{Field, Sink};
-use crate::corpus::bytes::unreadable;
+use super::sink::{Field, Sink, choose_among};
+use crate::corpus::bytes::Bytes;
 use crate::error::{Error, Result};
 
 /// Few, because each row may be a book.
 const ROWS_AT_ONCE: usize = 64;
 
-/// Reads the file at the sink's path, or else `stream`. `progress` takes the share that is done.
-pub(super) fn read(
-    stream: Option<impl Read>,
-    progress: &dyn Fn(f64),
-    sink: &mut Sink,
-) -> Result<()> {
-    let (path, name) = (sink.path, &sink.reader.data.field);
-    let file = match stream {
-        None => File::open(path).map_err(Error::io("read", path))?,
-        // Parquet is read from its end, which a stream cannot do.
-        Some(mut stream) => {
-            let mut file = tempfile::tempfile().map_err(Error::io("unpack", path))?;
-            io::copy(&mut stream, &mut file).map_err(|cause| unreadable(path, cause))?;
-            file
-        }
-    };
+pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
+    let path = sink.path;
+    let name = &sink.reader.data.field;
+    // Parquet is read from its end, which a stream cannot do.
+    let file = bytes.seekable(path)?;
+    let file_bytes = file.len();
     let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata().file_metadata();
-    let (columns, all_rows) = (metadata.schema_descr().columns(), metadata.num_rows());
-    let names = Vec::from_iter(columns.iter().map(|column| dotted_path(column)));
-    let Some(index) = names.iter().position(|own| own == name) else {
-        return Err(sink.error(format!("there is no column {name:?}: {}", choose_among(names))));
+    let columns = metadata.schema_descr().columns();
+    let Some(column) = columns.iter().find(|column| dotted_path(column) == *name) else {
+        return Err(sink.error(format!(
+            "there is no column {name:?}: {}",
+            choose_among(columns.iter().map(|column| dotted_path(column)))
+        )));
     };
+    let all_rows = metadata.num_rows().max(0) as u64;
     // The type that writers give to a column with nothing but nulls.
-    if columns[index].logical_type_ref() == Some(&LogicalType::Unknown) {
-        sink.notes.skipped_records += all_rows.max(0) as u64;
+    if column.logical_type_ref() == Some(&LogicalType::Unknown) {
+        sink.mended.skipped_records += all_rows;
         return Ok(());
     }
 
-    let mut wholes =
-        guarded(path, || sink.reader.keeps_records.then(|| reader.get_row_iter(None)).transpose())?;
-    let mut row = 0;
-    let mut take = |field: Option<&Field>| {
-        row += 1;
-        let Some(field) = field else {
-            return Err(
-                sink.error(format!("row {row} is not UTF-8: set data.field to a column of text"))
-            );
-        };
-        let whole = guarded(path, || {
-            let whole = wholes.as_mut().and_then(Iterator::next).transpose()?;
-            Ok(whole.map_or(String::new(), |whole| whole.to_json_value().to_string()))
+    let mut fields = metadata.schema().get_fields().to_vec();
+    fields.retain(|field| sink.reader.keeps_records || field.name() == column.path().parts()[0]);
+    let projection = Type::group_type_builder(metadata.schema().name()).with_fields(fields);
+    let mut rows = guarded(path, || reader.get_row_iter(Some(projection.build()?)))?
+        .with_batch_size(ROWS_AT_ONCE);
+    for line in 1..=all_rows {
+        let row = guarded(path, || {
+            rows.next().unwrap_or(Err(ParquetError::EOF(format!("row {line} is missing"))))
         })?;
-        sink.record(field, row, &whole)?;
-        if row.is_multiple_of(ROWS_AT_ONCE as u64) {
-            progress((row as f64 / all_rows as f64).min(1.0));
-            (sink.pause)()?;
+        let mut field = Field::default();
+        if gather_in_row(&row, name, &mut field).is_none() {
+            return Err(sink.error(format!("row {line} of {name:?} holds neither text nor a list of token IDs: set data.field to a column that does")));
         }
-        Ok(())
-    };
-    for group in 0..reader.num_row_groups() {
-        let (column, is_list) = (&columns[index], columns[index].max_rep_level() > 0);
-        match guarded(path, || reader.get_row_group(group)?.get_column_reader(index))? {
-            ColumnReader::ByteArrayColumnReader(values) => {
-                read_rows(values, column, path, &mut take, |field, text| {
-                    field.push_text(text.as_utf8().ok()?.into());
-                    Some(())
-                })?
-            }
-            ColumnReader::Int32ColumnReader(values) if is_list => {
-                read_rows(values, column, path, &mut take, push_id)?
-            }
-            ColumnReader::Int64ColumnReader(values) if is_list => {
-                read_rows(values, column, path, &mut take, push_id)?
-            }
-            _ => {
-                let problem = format!(
-                    "the column {name:?} holds neither text nor lists of token IDs: set data.field to one that does"
-                );
-                return Err(Error::input(path, problem));
-            }
-        }
-    }
-    if i64::try_from(row) != Ok(all_rows) {
-        return Err(broken(path, &format!("it has {row} of its {all_rows} rows")));
+        sink.read_so_far.store((file_bytes as f64 * line as f64 / all_rows as f64) as u64, Relaxed);
+        sink.record(&field, line, || row.to_json_value().to_string())?;
     }
     Ok(())
 }
 
-fn push_id(field: &mut Field, &id: &(impl Copy + Into<i64>)) -> Option<()> {
-    field.ids.push(id.into());
+/// Adds what `path` leads to in `row` to `found`. Gives `None` if that is neither text nor IDs.
+fn gather_in_row<'r>(row: &'r Row, path: &str, found: &mut Field<'r>) -> Option<()> {
+    for (name, value) in row.get_column_iter() {
+        // A name may have dots of its own.
+        if let Some(rest) =
+            path.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('.'))
+        {
+            gather(value, rest.trim_start_matches('.'), false, found)?;
+        }
+    }
     Some(())
 }
 
-/// Gives each row's field to `take`, or `None` if `push` fails on one of its values.
-fn read_rows<T: DataType>(
-    mut reader: ColumnReaderImpl<T>,
-    column: &ColumnDescriptor,
-    path: &Path,
-    take: &mut dyn FnMut(Option<&Field>) -> Result<()>,
-    push: impl for<'v> Fn(&mut Field<'v>, &'v T::T) -> Option<()>,
-) -> Result<()> {
-    loop {
-        // Each value and each null has a slot. Its definition level says which it is, and a
-        // repetition level of 0 starts a row. A column that needs no levels has none.
-        let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        let (_, _, slots) = guarded(path, || {
-            reader.read_records(
-                ROWS_AT_ONCE,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut values,
-            )
-        })?;
-        if slots == 0 {
-            return Ok(());
+fn gather<'r>(
+    value: &'r record::Field,
+    path: &str,
+    is_in_list: bool,
+    found: &mut Field<'r>,
+) -> Option<()> {
+    use record::Field::*;
+    match value {
+        Null => {}
+        Group(row) => gather_in_row(row, path, found)?,
+        ListInternal(list) => {
+            list.elements().iter().try_for_each(|element| gather(element, path, true, found))?
         }
-        let (mut values, mut field, mut is_sound) = (values.iter(), Field::default(), true);
-        for slot in 0..slots {
-            if definitions.get(slot).is_none_or(|&level| level == column.max_def_level()) {
-                is_sound &= values.next().and_then(|value| push(&mut field, value)).is_some();
-            }
-            if repetitions.get(slot + 1).is_none_or(|&level| level == 0) {
-                take(Some(&std::mem::take(&mut field)).filter(|_| is_sound))?;
-            }
-        }
+        Str(text) => found.push_text(text.into()),
+        Bytes(bytes) => found.push_text(bytes.as_utf8().ok()?.into()),
+        number => found.ids.push(number.to_json_value().as_i64().filter(|_| is_in_list)?),
     }
+    Some(())
 }
 
 /// A column's path without the levels that only make a list: `messages.content`.
 fn dotted_path(column: &ColumnDescriptor) -> String {
-    let (mut parts, mut kept) = (column.path().parts().iter(), Vec::new());
+    let mut parts = column.path().parts().iter();
+    let mut kept = Vec::new();
     while let Some(part) = parts.next() {
+        let may_be_list = column.max_rep_level() > 0 && !kept.is_empty();
         match part.as_str() {
-            "list" | "bag" if column.max_rep_level() > 0 && !kept.is_empty() => _ = parts.next(),
-            "array" if column.max_rep_level() > 0 && !kept.is_empty() => {}
+            "list" | "bag" if may_be_list => _ = parts.next(),
+            "array" if may_be_list => {}
             part => kept.push(part),
         }
     }
@@ -154,15 +108,12 @@ fn dotted_path(column: &ColumnDescriptor) -> String {
 
 /// The parquet crate meets some damage with a panic.
 fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(result) => result.map_err(|reason| broken(path, &reason.to_string())),
-        Err(_) => Err(broken(path, "it cannot be decoded")),
-    }
-}
-
-fn broken(path: &Path, reason: &str) -> Error {
-    Error::input(
-        path,
-        format!("this Parquet file is cut off or damaged ({reason}): fetch or write it again"),
-    )
+    let result = catch_unwind(AssertUnwindSafe(read))
+        .unwrap_or_else(|_| Err(ParquetError::General("it cannot be decoded".into())));
+    result.map_err(|reason| {
+        Error::input(
+            path,
+            format!("this Parquet file is cut off or damaged ({reason}): fetch or write it again"),
+        )
+    })
 }

@@ -2,30 +2,17 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::lines::record_too_long;
-use super::{Reader, normalized};
-use crate::corpus::parts::{Emit, MOST_IDS, id_to_utf8};
-use crate::corpus::{LONGEST_RECORD, Part, Record};
-use crate::display::grouped;
+use super::normalize::normalized;
+use super::options::Reader;
+use crate::config::TokenizerKind;
+use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, LONGEST_TOKEN, Span};
+use crate::corpus::source::Mended;
 use crate::error::{Error, Result};
-
-/// What reading met and mended.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Notes {
-    pub skipped_records: u64,
-    /// Those of plain text that is read a line at a time.
-    pub blank_lines: u64,
-    pub replaced_surrogates: u64,
-}
-
-impl std::ops::AddAssign for Notes {
-    fn add_assign(&mut self, more: Self) {
-        self.skipped_records += more.skipped_records;
-        self.blank_lines += more.blank_lines;
-        self.replaced_surrogates += more.replaced_surrogates;
-    }
-}
+use crate::support::display::grouped;
 
 /// What `data.field` holds in one record: strings, or the integers of a list.
 #[derive(Default)]
@@ -52,26 +39,34 @@ pub(super) struct Sink<'a> {
     pub path: &'a Path,
     pub reader: &'a Reader,
     pub encoding: &'static encoding_rs::Encoding,
-    /// To be called before each wait for more of the file.
-    pub pause: &'a dyn Fn() -> Result<()>,
-    pub emit: Emit<'a>,
-    pub notes: Notes,
+    /// Whether the format is only what the file's name suggests.
+    pub is_guessed: bool,
+    pub read_so_far: Arc<AtomicU64>,
+    pub mended: Mended,
+    send: &'a mut dyn FnMut(Chunk) -> Result<()>,
+    chunk: Chunk,
+    /// Whether running text has begun, and the length of the word that it ends in so far.
+    has_begun: bool,
+    open_word: usize,
 }
 
 impl<'a> Sink<'a> {
     pub fn new(
         path: &'a Path,
         reader: &'a Reader,
-        pause: &'a dyn Fn() -> Result<()>,
-        emit: Emit<'a>,
+        send: &'a mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Self {
         Self {
             path,
             reader,
             encoding: reader.data.encoding.0,
-            pause,
-            emit,
-            notes: Notes::default(),
+            is_guessed: true,
+            read_so_far: Arc::default(),
+            mended: Mended::default(),
+            send,
+            chunk: Chunk::default(),
+            has_begun: false,
+            open_word: 0,
         }
     }
 
@@ -79,67 +74,111 @@ impl<'a> Sink<'a> {
         Error::input(self.path, problem)
     }
 
-    /// Takes the record on `line`. `whole` is all of it, as JSON.
-    pub fn record(&mut self, field: &Field, line: u64, whole: &str) -> Result<()> {
-        let whole = if self.reader.keeps_records { whole } else { "" };
-        let (text, is_ids) = match (field.text.as_deref(), field.ids.as_slice()) {
+    /// Passes on all that it has. A program at the other end of a pipe may wait for the answer.
+    pub fn flush(&mut self) -> Result<()> {
+        let mut chunk = std::mem::take(&mut self.chunk);
+        chunk.position = self.read_so_far.load(Relaxed);
+        self.chunk.text.reserve(chunk.text.len().min(2 * CHUNK_BYTES));
+        (self.send)(chunk)
+    }
+
+    /// Takes the next stretch of running text, which is shorter than the longest word.
+    pub fn running(&mut self, content: Content) -> Result<()> {
+        if self.reader.tokens == TokenizerKind::Word {
+            // It is checked here, before a split could cut it into shorter words.
+            let text = content.text();
+            let joined = self.open_word + text.find(char::is_whitespace).unwrap_or(text.len());
+            self.open_word =
+                text.rsplit_once(char::is_whitespace).map_or(joined, |(_, last)| last.len());
+            self.check_word(joined)?;
+        }
+        if !content.is_empty() {
+            self.chunk.push(
+                Span { starts_text: !self.has_begun, continues: self.has_begun, ..Span::default() },
+                content,
+            );
+            self.has_begun = true;
+        }
+        Ok(())
+    }
+
+    pub fn end_running(&mut self) {
+        if self.has_begun {
+            self.chunk.push(
+                Span { ends_text: true, continues: true, ..Span::default() },
+                Content::Text(""),
+            );
+        }
+    }
+
+    /// Takes the record on `line`. `whole` gives all of it, as JSON.
+    pub fn record(
+        &mut self,
+        field: &Field,
+        line: u64,
+        whole: impl FnOnce() -> String,
+    ) -> Result<()> {
+        match (field.text.as_deref(), field.ids.as_slice()) {
             (Some(_), [_, ..]) => {
-                return Err(
-                    self.error(format!("line {line} has both text and numbers in data.field"))
-                );
+                Err(self.error(format!("line {line} has both text and numbers in data.field")))
             }
-            (Some(text), []) if !text.trim_start().is_empty() => {
-                (normalized(text, self.reader.data.verbatim), false)
-            }
-            (None, ids @ [_, ..]) => {
-                (self.ids_as_text(ids, &|_| format!("line {line}"))?.into(), true)
-            }
+            (Some(text), []) if !text.trim_start().is_empty() => self.document(
+                Content::Text(&normalized(text, self.reader.data.verbatim)),
+                line,
+                whole,
+            ),
+            (None, ids @ [_, ..]) => self.document(
+                Content::Ids(&self.checked_ids(ids, |_| format!("line {line}"))?),
+                line,
+                whole,
+            ),
             _ => {
-                self.notes.skipped_records += 1;
-                return Ok(());
+                self.mended.skipped_records += 1;
+                Ok(())
             }
-        };
-        if text.len() > LONGEST_RECORD {
+        }
+    }
+
+    /// The same, for content that is normalized and checked already.
+    pub fn document(
+        &mut self,
+        content: Content,
+        line: u64,
+        whole: impl FnOnce() -> String,
+    ) -> Result<()> {
+        if content.len() > LONGEST_RECORD {
             return Err(record_too_long(self.path, line));
         }
-        (self.emit)(Part::Document(Record { text: &text, is_ids, line, whole }))
+        if self.reader.tokens == TokenizerKind::Word && content.len() > LONGEST_TOKEN {
+            content.text().split_whitespace().try_for_each(|word| self.check_word(word.len()))?;
+        }
+        self.chunk.push(Span::record(line), content);
+        self.chunk.records.extend(self.reader.keeps_records.then(whole));
+        if self.chunk.len() > 2 * CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn check_word(&self, length: usize) -> Result<()> {
+        let problem = "one word is past the limit of 1 MiB: for text without spaces, set tokenizer.kind to \"char\" or \"bpe\"";
+        if length > LONGEST_TOKEN { Err(self.error(problem)) } else { Ok(()) }
     }
 
     /// Checks `ids` against V. `place` names the one at an index.
-    #[inline(always)]
-    pub fn ids_as_text<T: Copy + Ord + Into<i128>>(
-        &self,
-        ids: &[T],
-        place: &dyn Fn(usize) -> String,
-    ) -> Result<String> {
-        let vocab_size = self.vocab_size()?;
-        let is_outside = |id: T| !(0..vocab_size as i128).contains(&id.into());
-        let extremes = [ids.iter().copied().reduce(T::min), ids.iter().copied().reduce(T::max)];
-        if extremes.into_iter().flatten().any(is_outside) {
-            let at = ids.iter().position(|&id| is_outside(id)).unwrap_or_default();
-            return Err(self.error(format!(
+    pub fn checked_ids(&self, ids: &[i64], place: impl Fn(usize) -> String) -> Result<Vec<u32>> {
+        let limit = self.id_limit()?;
+        match ids.iter().position(|&id| id as u64 >= limit as u64) {
+            None => Ok(ids.iter().map(|&id| id as u32).collect()),
+            Some(at) => Err(self.error(format!(
                 "{} has the ID {}, but V = {}: check tokenizer.source, and data.format",
                 place(at),
-                ids[at].into(),
-                grouped(vocab_size as u64)
-            )));
+                ids[at],
+                grouped(limit as u64)
+            ))),
         }
-        let utf8 = Vec::from_iter(ids.iter().map(|&id| id_to_utf8(id.into() as u32)));
-        // encoding_rs checks UTF-8 with vector instructions.
-        Ok(encoding_rs::UTF_8.decode_without_bom_handling(utf8.as_flattened()).0.into_owned())
     }
 
-    pub fn vocab_size(&self) -> Result<usize> {
-        match self.reader.pretrained_size {
-            Some(size @ ..=MOST_IDS) => Ok(size),
-            Some(_) => {
-                Err(self.error("this holds token IDs, which can be read only up to V = 1,048,576"))
-            }
-            None => Err(self.error(
-                "this holds token IDs, which need their tokenizer: train with tokenizer.kind = \
-                 \"pretrained\" and tokenizer.source",
-            )),
-        }
+    pub fn id_limit(&self) -> Result<usize> {
+        let problem = "this holds token IDs, which need their tokenizer: train with tokenizer.kind = \"pretrained\" and tokenizer.source";
+        self.reader.id_limit.ok_or_else(|| self.error(problem))
     }
 }
 

@@ -1,22 +1,27 @@
 use std::cell::Cell;
 use std::io::{self, Read};
+use std::path::Path;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
 use super::normalize::Normalizer;
+use super::sink::Sink;
 use super::*;
+use crate::config::{DataConfig, Document, TokenizerKind};
+use crate::corpus::source::Mended;
 use crate::corpus::tests::pieces;
-use crate::corpus::{Part, ids_of};
+use crate::corpus::{Chunk, Content};
+use crate::error::Result;
 use crate::testing::{damage, damaged, seeded};
 
 type Reading = fn(&mut dyn Read, &mut Sink) -> Result<()>;
 const JSON: Reading = |stream, sink| json::read(stream, sink);
 const CSV: Reading = |stream, sink| csv::read(stream, sink);
-const BIN: Reading = |stream, sink| ids::read_bin(stream, 2, true, sink);
+const BIN: Reading = |stream, sink| ids::read_bin(stream, 2, sink);
 const NPY: Reading = |stream, sink| ids::read_npy(stream, sink);
-const TEXT: Reading = |stream, sink| text::read(stream, true, sink);
+const TEXT: Reading = |stream, sink| text::read(stream, sink);
 
 /// Gives a few bytes at a time.
 struct Trickle<R>(R, usize);
@@ -31,28 +36,32 @@ impl<R: Read> Read for Trickle<R> {
 /// A part's line, its text or its IDs, and its whole record.
 type Line = (u64, String, String);
 
-fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec<Line>, Notes)> {
+fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec<Line>, Mended)> {
     let data =
         DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
-    let (reader, mut parts) =
-        (Reader { data, pretrained_size: Some(300), keeps_records: true }, Vec::new());
-    let spelled = |text: &str, is_ids| {
-        if is_ids { format!("{:?}", Vec::from_iter(ids_of(text))) } else { text.into() }
+    let reader = Reader {
+        id_limit: Some(300),
+        keeps_records: true,
+        ..Reader::for_training(&data, TokenizerKind::Pretrained, &[])
     };
-    let mut emit = |part: Part| {
-        match part {
-            Part::Document(record) => {
-                parts.push((record.line, spelled(record.text, record.is_ids), record.whole.into()))
-            }
-            Part::Ids(ids) => parts.push((0, spelled(ids, true), String::new())),
-            _ => {}
+    let mut lines = Vec::new();
+    let mut send = |chunk: Chunk| {
+        for (index, (span, content)) in
+            chunk.spans().enumerate().filter(|(_, (_, content))| !content.is_empty())
+        {
+            let text = if let Content::Ids(ids) = content {
+                format!("{ids:?}")
+            } else {
+                content.text().into()
+            };
+            lines.push((span.line, text, chunk.records.get(index).cloned().unwrap_or_default()));
         }
         Ok(())
     };
-    let mut sink = Sink::new(Path::new("the-file"), &reader, &|| Ok(()), &mut emit);
-    format(&mut stream, &mut sink)?;
-    let notes = sink.notes;
-    Ok((parts, notes))
+    let mut sink = Sink::new(Path::new("the-file"), &reader, &mut send);
+    format(&mut stream, &mut sink).and_then(|()| sink.flush())?;
+    let mended = sink.mended;
+    Ok((lines, mended))
 }
 
 fn texts(format: Reading, file: impl AsRef<[u8]>, field: &str) -> Vec<String> {
@@ -207,9 +216,9 @@ fn a_chat_gives_all_its_text_whether_a_content_is_a_string_or_a_list_of_parts() 
 #[test]
 fn json_as_python_writes_it_is_read_and_given_back_with_only_its_surrogates_mended() {
     let record = r#"{"z": NaN, "a": [-Infinity], "text": "NaN \\ud83d \ud83d\ude00 \ud83d."}"#;
-    let (parts, notes) = read_from(JSON, record.as_bytes(), "text").unwrap();
+    let (parts, mended) = read_from(JSON, record.as_bytes(), "text").unwrap();
     assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), record.replace("d83d.", "fffd."))]);
-    assert_eq!(notes.replaced_surrogates, 1);
+    assert_eq!(mended.replaced_surrogates, 1);
 }
 
 #[test]

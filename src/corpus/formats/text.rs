@@ -2,41 +2,61 @@
 
 use std::io::Read;
 
-use super::Sink;
 use super::decode::decode;
 use super::json::starts_as_json;
 use super::lines::Lines;
 use super::normalize::Normalizer;
+use super::sink::Sink;
 use crate::config::Document;
-use crate::corpus::{Part, Record};
+use crate::corpus::chunk::Content;
 use crate::error::Result;
 
-/// With `has_guard`, a file that starts as JSON does is refused.
-pub(super) fn read(stream: impl Read, mut has_guard: bool, sink: &mut Sink) -> Result<()> {
-    let (path, data) = (sink.path, &sink.reader.data);
-    let (mut lines, mut normalizer) = (Lines::default(), Normalizer::new(data.verbatim));
-    let mut emit_text = |text: &str, sink: &mut Sink| match data.document {
-        Document::File => (sink.emit)(Part::Running(text)),
-        Document::Line => lines.push(text, path, &mut |text, line| emit_line(text, line, sink)),
-    };
+pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
+    let path = sink.path;
+    let mut normalizer = Normalizer::new(sink.reader.data.verbatim);
+    let mut plain = PlainText::default();
+    let mut may_be_json = sink.is_guessed;
     decode(stream, sink, &mut |text, sink| {
-        if !text.trim_start().is_empty() && std::mem::take(&mut has_guard) && starts_as_json(text) {
+        if !text.trim_start().is_empty() && std::mem::take(&mut may_be_json) && starts_as_json(text)
+        {
             return Err(sink.error(
                 "this starts as JSON records do: set data.format = \"jsonl\" to read their text, or \
                  data.format = \"text\" to read the JSON itself",
             ));
         }
-        normalizer.push(text, path, &mut |text| emit_text(text, sink))
+        normalizer.push(text, path, &mut |text| plain.push(text, sink))
     })?;
-    normalizer.finish(&mut |text| emit_text(text, sink))?;
-    if data.document == Document::File {
-        return (sink.emit)(Part::End);
-    }
-    lines.push(lines.missing_end(), path, &mut |text, line| emit_line(text, line, sink))?;
-    sink.notes.blank_lines = lines.blank;
+    normalizer.finish(&mut |text| plain.push(text, sink))?;
+    plain.push(plain.lines.missing_end(), sink)?;
+    sink.end_running();
     Ok(())
 }
 
-fn emit_line(text: &str, line: u64, sink: &mut Sink) -> Result<()> {
-    (sink.emit)(Part::Document(Record { text, line, ..Record::default() }))
+#[derive(Default)]
+struct PlainText {
+    lines: Lines,
+    /// A boundary stands for a file's last line end, so each is held until more text comes.
+    holds_line_end: bool,
+}
+
+impl PlainText {
+    fn push(&mut self, mut text: &str, sink: &mut Sink) -> Result<()> {
+        if sink.reader.data.document == Document::Line {
+            return self.lines.push(text, sink.path, &mut |text, line| {
+                sink.mended.blank_lines += u64::from(text.is_empty());
+                if text.is_empty() {
+                    Ok(())
+                } else {
+                    sink.document(Content::Text(text), line, String::new)
+                }
+            });
+        }
+        if sink.reader.has_boundary && !text.is_empty() {
+            if std::mem::replace(&mut self.holds_line_end, text.ends_with('\n')) {
+                sink.running(Content::Text("\n"))?;
+            }
+            text = text.strip_suffix('\n').unwrap_or(text);
+        }
+        sink.running(Content::Text(text))
+    }
 }

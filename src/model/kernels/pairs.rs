@@ -1,141 +1,142 @@
-//! The seen pairs' part of the loss and its gradient: one pass, in blocks that stay in cache.
+//! The pass over seen pairs. It works on scalars alone, in blocks that stay in cache.
 //!
-//! With q the background, Z a row's normalizer and n its share of the batch:
+//! With g a pair's background, n its input's share of the batch and Z its normalizer:
 //!
 //! ```text
-//! Z[i]           = sum over all j of q[i, j] + sum over seen j of q[i, j] x (exp(s[i, j]) - 1)
-//! d / d s[i, j]  = n[i] / Z[i] x q[i, j] x exp(s[i, j]) - share[i, j]
-//! d / d ln q     = n[i] / Z[i] x q[i, j] x (exp(s[i, j]) - 1) - share[i, j], for the seen pair
-//! d / d sum of q = n[i] / Z[i], the row's *scale*
+//! Z[i]             = sum of g over all targets + sum over seen j of g[i, j] (exp(s[i, j]) - 1)
+//! d / d s[i, j]    = n[i] / Z[i] x g[i, j] exp(s[i, j]) - share[i, j]
+//! d / d ln g[i, j] = d / d s[i, j] - n[i] / Z[i] x g[i, j], for a seen pair
+//! d / d sum of g   = n[i] / Z[i], the input's *scale*
 //! ```
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
-use super::vector::{MOST_LANES, add_penalty, dot, exp_in_place, wide_sum};
-use crate::dataset::{Batch, PairCounts};
-use crate::model::parameter::Penalty;
+use super::vector::{ln, sum, take};
+use crate::dataset::Batch;
+use crate::model::mixture::{Mixture, gain};
+use crate::support::prefetch::prefetch;
 
 /// A block's few arrays then fit a core's first-level cache.
-const BLOCK_PAIRS: usize = 2048;
+const BLOCK_PAIRS: usize = 1024;
 
-/// Some whole rows of pairs.
-pub(super) struct Block<'a> {
-    pairs: &'a PairCounts,
-    pub inputs: Range<usize>,
-    /// The numbers of its pairs.
-    pub range: Range<usize>,
-}
-
-impl Block<'_> {
-    /// Each input, and where its pairs stand in the block.
-    #[inline(always)]
-    pub fn rows(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
-        self.inputs.clone().map(|input| {
-            let row = self.pairs.row(input);
-            (input, row.start - self.range.start..row.end - self.range.start)
-        })
-    }
-}
-
-/// One task's view of a model without its pair weights.
-pub(super) trait Background {
-    /// A row is precise only if its sums are within this factor of 1.
-    const RANGE: f64;
-
-    /// Writes ln q of each of the block's pairs. `logits` is padded to whole vectors.
-    fn forward<S: Simd>(&mut self, simd: S, block: &Block, logits: &mut [f32]);
-
-    /// The sum of q over all targets, for an input of the latest block.
-    fn sum<S: Simd>(&self, simd: S, input: usize) -> f64;
-
-    /// Takes the gradient of each pair's ln q, and each row's scale.
-    fn backward<S: Simd>(&mut self, simd: S, block: &Block, gradients: &[f32], scales: &[f64]);
-}
-
-pub(super) struct PairPass<'a> {
+pub struct PairPass<'a> {
+    pub mixture: &'a Mixture,
     pub batch: &'a Batch,
-    /// The weight of each row's ln Z: its share of the batch, and any more that the model adds.
-    pub input_shares: &'a [f32],
+    pub novel_shares: &'a [f32],
     pub pair_weights: &'a [f32],
-    pub penalty: Penalty,
+    pub input_of_pair: &'a [u32],
+    pub cell_of_pair: &'a [u32],
+    /// q, for each cell.
+    pub products: &'a [f32],
+    /// The sum of g over all targets, for each input row.
+    pub background_sums: &'a [f32],
+}
+
+/// What one task has added up.
+#[derive(Default)]
+pub struct PairSums {
+    pub loss: f64,
+    /// The gradient of ln g, summed by target and by cell.
+    pub by_target: Vec<f32>,
+    pub by_cell: Vec<f32>,
+    /// The inputs' scales, summed by row.
+    pub scales: Vec<f64>,
 }
 
 impl PairPass<'_> {
-    /// Writes the gradients of the pair weights of `inputs`, and their rows' scales. Gives their
-    /// loss. A row that is not [precise](is_precise) is left out, with a scale of 0.
+    /// Writes the gradients of the pair weights of `inputs`, and the `sums` over those pairs.
     #[inline(always)]
-    pub fn run<S: Simd, B: Background>(
-        &self,
-        simd: S,
-        background: &mut B,
-        inputs: Range<usize>,
-        mut gradients: &mut [f32],
-        mut scales: &mut [f64],
-    ) -> f64 {
-        let (batch, pairs, mut loss) = (self.batch, &*self.batch.pairs, 0.0);
-        // exp(logit) of each pair of a block: as if it were unseen, and with its own weight.
-        let (mut unseen, mut seen) = (Vec::new(), Vec::new());
+    pub fn run(&self, inputs: Range<usize>, mut gradients: &mut [f32], sums: &mut PairSums) {
+        let pairs = &*self.batch.pairs;
+        let token_weights = self.mixture.token_weights.as_slice();
+        sums.loss = 0.0;
+        let by_target = refilled(&mut sums.by_target, token_weights.len());
+        let by_cell = refilled(&mut sums.by_cell, self.products.len());
+        let scales = refilled(&mut sums.scales, self.background_sums.len());
+        let mut by_pair = [const { Vec::new() }; 4];
+        let mut by_input = [const { Vec::new() }; 2];
+        let mut seen_sums = Vec::new();
 
         for inputs in pairs.row_ranges(inputs, BLOCK_PAIRS) {
-            let block = Block { pairs, range: pairs.rows(inputs.clone()), inputs };
-            let (shares, own) =
-                (&batch.shares[block.range.clone()], &self.pair_weights[block.range.clone()]);
-            let gradients = take(&mut gradients, own.len());
-            let scales = take(&mut scales, block.inputs.len());
+            let block = pairs.rows(inputs.clone());
+            let pair_inputs = &self.input_of_pair[block.clone()];
+            let targets = &pairs.targets()[block.clone()];
+            let cells = &self.cell_of_pair[block.clone()];
+            let shares = &self.batch.shares[block.clone()];
+            let pair_weights = &self.pair_weights[block.clone()];
+            let gradients = take(&mut gradients, block.len());
+            let length = block.len();
+            let [backgrounds, exp_logits, reciprocals, pair_scales] = resized(&mut by_pair, length);
+            let [input_reciprocals, input_scales] = resized(&mut by_input, inputs.len());
 
-            unseen.resize(own.len().next_multiple_of(MOST_LANES), 0.0);
-            seen.resize(unseen.len(), 0.0);
-            background.forward(simd, &block, &mut unseen);
-            for ((logit, unseen), own) in seen.iter_mut().zip(&unseen).zip(own) {
-                *logit = unseen + own;
+            for pair in 0..length {
+                prefetch(&by_target[targets[pair] as usize]);
+                backgrounds[pair] =
+                    token_weights[targets[pair] as usize] * self.products[cells[pair] as usize];
             }
-            loss -= f64::from(dot(shares, &seen[..shares.len()]));
-            exp_in_place(simd, &mut unseen);
-            exp_in_place(simd, &mut seen);
-            // From here on, `unseen` holds each pair's correction to the background.
-            let corrections = &mut unseen[..own.len()];
-            for (correction, seen) in corrections.iter_mut().zip(&seen) {
-                *correction = seen - *correction;
+            for pair in 0..length {
+                exp_logits[pair] = backgrounds[pair] * gain(pair_weights[pair]);
             }
-
-            for ((input, row), scale) in block.rows().zip(&mut *scales) {
-                let share = f64::from(self.input_shares[input]);
-                let sum = if share > 0.0 { background.sum(simd, input) } else { 0.0 };
-                let normalizer = sum + wide_sum(&corrections[row.clone()]);
-                if !is_precise(normalizer, sum, B::RANGE) {
-                    *scale = 0.0;
-                    corrections[row.clone()].fill(0.0);
-                    gradients[row].fill(0.0);
-                    continue;
-                }
-                loss += share * f64::from((normalizer as f32).ln());
-                *scale = share / normalizer;
-                let scale = *scale as f32;
-                let outputs = gradients[row.clone()].iter_mut().zip(&mut corrections[row.clone()]);
-                for ((gradient, correction), (seen, share)) in
-                    outputs.zip(seen[row.clone()].iter().zip(&shares[row]))
-                {
-                    *gradient = scale * seen - share;
-                    *correction = scale * *correction - share;
-                }
+            // Most inputs have a pair or two, so a loop for each would be mispredicted every time.
+            let seen_sums = refilled::<[f64; 2]>(&mut seen_sums, inputs.len());
+            let mut so_far = [0.0; 2];
+            let mut previous = 0;
+            for pair in 0..length {
+                let kept = f64::from(u8::from(pair_inputs[pair] == previous));
+                so_far = [
+                    kept * so_far[0] + f64::from(backgrounds[pair]),
+                    kept * so_far[1] + f64::from(exp_logits[pair]),
+                ];
+                previous = pair_inputs[pair];
+                seen_sums[previous as usize - inputs.start] = so_far;
             }
-
-            background.backward(simd, &block, corrections, scales);
-            add_penalty(gradients, self.penalty, own);
+            for (at, input) in inputs.clone().enumerate() {
+                let row = self.mixture.rows.row_of[input] as usize;
+                let [seen_background, seen] = seen_sums[at];
+                // Where nearly every pair is seen, this difference is only rounding.
+                let unseen = (self.background_sums[row] - seen_background as f32).max(0.0);
+                let input_share =
+                    self.batch.input_shares[input] + self.novel_shares.get(input).unwrap_or(&0.0);
+                input_reciprocals[at] = 1.0 / (unseen + seen as f32);
+                input_scales[at] = input_share * input_reciprocals[at];
+                scales[row] += f64::from(input_scales[at]);
+            }
+            for pair in 0..length {
+                let at = pair_inputs[pair] as usize - inputs.start;
+                reciprocals[pair] = input_reciprocals[at];
+                pair_scales[pair] = input_scales[at];
+            }
+            for pair in 0..length {
+                gradients[pair] = pair_scales[pair] * exp_logits[pair] - shares[pair];
+            }
+            for pair in 0..length {
+                let background_gradient = gradients[pair] - pair_scales[pair] * backgrounds[pair];
+                by_target[targets[pair] as usize] += background_gradient;
+                by_cell[cells[pair] as usize] += background_gradient;
+            }
+            let losses = backgrounds;
+            for pair in 0..length {
+                losses[pair] = -shares[pair] * ln(reciprocals[pair] * exp_logits[pair]);
+            }
+            for losses in losses.chunks(BLOCK_PAIRS) {
+                sums.loss += f64::from(sum(losses));
+            }
         }
-        loss
     }
 }
 
-/// Whether a normalizer that was reached by correcting `background` kept its digits: at most four
-/// bits cancelled, and both are within a factor `range` of 1.
-pub(super) fn is_precise(normalizer: f64, background: f64, range: f64) -> bool {
-    background > 1.0 / range && normalizer > background / 16.0 && normalizer < range
+#[inline(always)]
+fn resized<const N: usize>(buffers: &mut [Vec<f32>; N], length: usize) -> [&mut [f32]; N] {
+    for buffer in &mut *buffers {
+        buffer.resize(length, 0.0);
+    }
+    buffers.each_mut().map(|buffer| &mut buffer[..length])
 }
 
-/// Hands out the start of `slice`.
-pub(super) fn take<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
-    slice.split_off_mut(..length).expect("the tasks' parts add up to the whole")
+/// `buffer` as `length` zeros. It is kept from step to step, because fresh memory is slow.
+#[inline(always)]
+pub fn refilled<T: Clone + Default>(buffer: &mut Vec<T>, length: usize) -> &mut [T] {
+    buffer.clear();
+    buffer.resize(length, T::default());
+    buffer
 }

@@ -1,220 +1,264 @@
-//! The loss and gradients of the sparse model without classes.
+//! The sparse model's loss and gradients, in five passes:
+//!
+//! | pass | over | gives |
+//! | --- | --- | --- |
+//! | `Mixture::new` | rows and tokens | A, B and w |
+//! | `Cells::forward` | cells | q = A . B |
+//! | `PairPass::run` | pairs | the loss, and the gradients of s, ln w and ln q |
+//! | `Cells::backward` | cells | the gradients of A and B, and so of e, u and b |
+//! | `factors::backward` | rows | the gradients of the weights behind e and u |
 
-use candle_core::{Device, Result, Tensor};
-use fearless_simd::prelude::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+use candle_core::{DType, Device, Result, Tensor};
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
-use super::low_rank::{Columns, Distinct, RANGE, SparseWeights};
-use super::pairs::{Background, Block, PairPass, take};
-use super::storage::values;
-use super::vector::{add_penalty, add_scaled, dot, log_sum_exp};
-use crate::dataset::Batch;
-use crate::model::{Gradients, Parameter, Variables};
+use super::cells::Cells;
+use super::factors;
+use super::pairs::{PairPass, PairSums, refilled};
+use super::storage::{in_place, values};
+use super::vector::{TILE, Tile, simd, sum, take};
+use crate::dataset::{Batch, PairCounts};
+use crate::model::mixture::{Mixture, ROWS_IN_A_TASK, TOKENS_IN_A_TASK, weighted_sum};
+use crate::model::rows::RowMap;
+use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
 
-/// Each task sums the biases' gradients on its own, so it needs several pairs for each to pay.
-const PAIRS_FOR_EACH_BIAS: usize = 2;
-/// A smaller task costs more to hand to a thread than to do.
-const FEWEST_PAIRS_IN_A_TASK: usize = 16_384;
-/// No healthy model has this loss. Rows in f64 cost V each, so none is computed past it.
-const HOPELESS_LOSS: f64 = 1e6;
-
-/// What autograd gives in `model::sparse`, faster. `parameters` are b, s and, with a rank, E and U.
-pub(in crate::model) fn sparse_gradients(
-    parameters: &[Parameter],
-    variables: &Variables,
-    batch: &Batch,
-) -> Result<Gradients> {
-    let stored = parameters.iter().map(|parameter| values(&variables[parameter.name]));
-    let stored = stored.collect::<Result<Vec<_>>>()?;
-    let slices: [&[f32]; 4] =
-        std::array::from_fn(|at| stored.get(at).map_or(&[][..], |slice| slice));
-    let [bias, pair_weights, input_factors, output_factors] = slices;
-    let (pairs, rank) = (&*batch.pairs, input_factors.len() / bias.len());
-    let weights = SparseWeights { pairs, bias, pair_weights, input_factors, output_factors, rank };
-
-    let mut gradients = slices.map(|slice| vec![0.0; slice.len()]);
-    let pass = PairPass {
-        batch,
-        input_shares: &batch.input_shares,
-        pair_weights,
-        penalty: parameters[1].penalty,
-    };
-    let loss = loss_and_gradients(weights, &pass, &mut gradients);
-    // The pass has added the penalty on s.
-    for (at, parameter) in parameters.iter().enumerate().filter(|&(at, _)| at != 1) {
-        add_penalty(&mut gradients[at], parameter.penalty, slices[at]);
-    }
-    let tensor = |(parameter, gradient): (&Parameter, _)| {
-        Ok((parameter.name, Tensor::from_vec(gradient, parameter.shape.clone(), &Device::Cpu)?))
-    };
-    Ok(Gradients {
-        loss,
-        tensors: parameters.iter().zip(gradients).map(tensor).collect::<Result<_>>()?,
-    })
-}
-
-fn loss_and_gradients(
-    weights: SparseWeights,
-    pass: &PairPass,
-    gradients: &mut [Vec<f32>; 4],
-) -> f64 {
-    let (shares, shift) = (&pass.batch.input_shares, weights.shift());
-    let in_batch = || (0..shares.len()).filter(|&input| shares[input] > 0.0);
-    let bias_weights =
-        Vec::from_iter(weights.bias.iter().map(|bias| f64::from((bias - shift).exp())));
-    let mut sums = vec![bias_weights.iter().sum(); shares.len()];
-    let low_rank = (weights.rank > 0).then(|| {
-        let rows = Distinct::new(weights.input_factors, weights.rank, in_batch());
-        let columns = Columns::new(weights, &bias_weights);
-        let (row_sums, by_row) = columns.row_sums(&rows, true);
-        row_sums.into_iter().for_each(|(input, sum)| sums[input] = sum);
-        (columns, (rows, by_row))
-    });
-
-    let (mut loss, mut scales, mut product_gradients) = (0.0, vec![0.0; shares.len()], Vec::new());
-    for (task_loss, task) in pair_passes(weights, pass, &sums, &mut gradients[1], &mut scales) {
-        loss += task_loss;
-        product_gradients.extend(task.product_gradients);
-        add_scaled(&mut gradients[0], 1.0, &task.bias_gradients);
-    }
-    if let Some((columns, rows)) = low_rank {
-        dispatch!(Level::new(), _ => add_product_gradients(weights, &product_gradients, gradients));
-        let [bias, _, input_factors, output_factors] = gradients;
-        columns.add_gradients(rows, &bias_weights, &scales, [bias, input_factors, output_factors]);
-    } else {
-        let scale: f64 = scales.iter().sum();
-        for (gradient, weight) in gradients[0].iter_mut().zip(&bias_weights) {
-            *gradient += (scale * weight) as f32;
-        }
-    }
-
-    for input in in_batch().filter(|&input| scales[input] == 0.0) {
-        let log_normalizer = add_plain_row(weights, pass.batch, input, gradients);
-        loss += f64::from(shares[input]) * (log_normalizer - f64::from(shift));
-        if !loss.is_finite() || loss > HOPELESS_LOSS {
-            break;
-        }
-    }
-    loss
-}
-
-/// One task of the pass over pairs.
-struct SparseTask<'a> {
-    weights: SparseWeights<'a>,
-    shift: f32,
-    sums: &'a [f64],
-    bias_gradients: Vec<f32>,
-    /// With a rank, the gradient of each pair's `E[i] . U[j]`.
+/// The kernel's indexes, and its working memory.
+pub struct SparseKernel {
+    rows: Arc<RowMap>,
+    cells: Cells,
+    input_of_pair: Vec<u32>,
+    novel_shares: Vec<f32>,
+    /// The same, summed by row.
+    novel_by_row: Vec<f32>,
+    /// The inputs of each task of the pass over pairs, and the rows of each task over cells.
+    input_tasks: Vec<Range<usize>>,
+    row_tasks: Vec<Range<usize>>,
+    /// Each task's own sums, so that no two threads add to one.
+    pair_sums: Vec<PairSums>,
+    b_gradients: Vec<Vec<Tile>>,
+    products: Vec<f32>,
     product_gradients: Vec<f32>,
+    pair_weight_gradients: Tensor,
 }
 
-impl Background for SparseTask<'_> {
-    const RANGE: f64 = RANGE;
+impl SparseKernel {
+    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>) -> Result<Self> {
+        let cells = Cells::new(pairs, rows);
+        let novel_shares = rows.novel_shares(pairs);
+        let mut novel_by_row = vec![0.0; rows.len()];
+        rows.row_of
+            .iter()
+            .zip(&novel_shares)
+            .for_each(|(&row, share)| novel_by_row[row as usize] += share);
+        // Each task has sums as long as V and the cells, so there are few.
+        let tasks = match pairs.distinct() {
+            ..10_000 => 1,
+            ..4_000_000 => 2,
+            _ => 4,
+        };
+        Ok(Self {
+            rows: rows.clone(),
+            input_of_pair: pairs.inputs_in_rows(0..pairs.vocab_size()).collect(),
+            novel_shares,
+            novel_by_row,
+            input_tasks: even_ranges(pairs.vocab_size(), tasks, |input| pairs.rows(0..input).len()),
+            row_tasks: even_ranges(rows.len(), tasks, |row| cells.starts[row]),
+            pair_sums: (0..tasks).map(|_| PairSums::default()).collect(),
+            b_gradients: vec![Vec::new(); tasks],
+            products: vec![0.0; cells.target_rows.len()],
+            product_gradients: vec![0.0; cells.target_rows.len()],
+            pair_weight_gradients: Tensor::zeros(pairs.distinct(), DType::F32, &Device::Cpu)?,
+            cells,
+        })
+    }
 
-    #[inline(always)]
-    fn forward<S: Simd>(&mut self, _: S, block: &Block, logits: &mut [f32]) {
-        let (weights, shift) = (self.weights, self.shift);
-        let targets = &weights.pairs.targets()[block.range.clone()];
-        for (logit, &target) in logits.iter_mut().zip(targets) {
-            *logit = weights.bias[target as usize] - shift;
+    /// The loss, and each tensor's gradient.
+    pub fn gradients(&mut self, weights: &Tensors, batch: &Batch) -> Result<(f64, Tensors)> {
+        let mixture = Mixture::new(&self.rows, weights)?;
+        self.cells.forward(&mixture, &self.row_tasks, &mut self.products);
+        let class_sums = narrowed(&mixture.class_sums);
+        self.pass_over_pairs(&mixture, &class_sums, &values(&weights[PAIR_WEIGHTS])?, batch)?;
+        let scales = Vec::from_iter(
+            (0..self.rows.len())
+                .map(|row| self.pair_sums.iter().map(|sums| sums.scales[row]).sum()),
+        );
+        let class_sum_gradients = narrowed(&weighted_sum(&mixture.factors[0], &scales));
+
+        let mut tensors = Tensors::new();
+        if weights.contains_key(EMBEDDINGS) {
+            let e_gradients = self.pass_back_over_cells(&mixture, &class_sums, &scales);
+            let u_gradients = self.u_gradients(&mixture, &class_sum_gradients);
+            tensors = factors::backward(&mixture, weights, [&e_gradients, &u_gradients])?;
         }
-        if weights.rank > 0 {
-            for (input, row) in block.rows() {
-                for (logit, &target) in logits[row.clone()].iter_mut().zip(&targets[row]) {
-                    *logit +=
-                        dot(weights.input_factor(input), weights.output_factor(target as usize));
-                }
+        tensors.insert(BIAS, self.bias_gradients(&mixture, &class_sum_gradients)?);
+        tensors.insert(PAIR_WEIGHTS, self.pair_weight_gradients.clone());
+        Ok((self.pair_sums.iter().map(|sums| sums.loss).sum(), tensors))
+    }
+
+    fn pass_over_pairs(
+        &mut self,
+        mixture: &Mixture,
+        class_sums: &[Tile],
+        pair_weights: &[f32],
+        batch: &Batch,
+    ) -> Result<()> {
+        let pass = PairPass {
+            mixture,
+            batch,
+            novel_shares: &self.novel_shares,
+            pair_weights,
+            input_of_pair: &self.input_of_pair,
+            cell_of_pair: &self.cells.of_pair,
+            products: &self.products,
+            background_sums: &row_products(&mixture.factors[0], class_sums),
+        };
+        in_place(&self.pair_weight_gradients, |mut gradients| {
+            let parts = Vec::from_iter(
+                self.input_tasks
+                    .iter()
+                    .map(|inputs| take(&mut gradients, batch.pairs.rows(inputs.clone()).len())),
+            );
+            (&self.input_tasks, parts, &mut self.pair_sums).into_par_iter().for_each(
+                |(inputs, gradients, sums)| {
+                    simd(
+                        #[inline(always)]
+                        || pass.run(inputs.clone(), gradients, sums),
+                    )
+                },
+            );
+            Ok(())
+        })
+    }
+
+    /// Gives the gradient of e, and leaves the cells' parts of that of B in `b_gradients`.
+    fn pass_back_over_cells(
+        &mut self,
+        mixture: &Mixture,
+        class_sums: &[Tile],
+        scales: &[f64],
+    ) -> Vec<Tile> {
+        self.product_gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(
+            |(task, gradients)| {
+                let first = task * TOKENS_IN_A_TASK;
+                gradients.fill(0.0);
+                self.pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_cell[first..]));
+                gradients
+                    .iter_mut()
+                    .zip(&self.products[first..])
+                    .for_each(|(gradient, product)| *gradient /= product);
+            },
+        );
+
+        let mut e_gradients: Vec<_> =
+            rayon::iter::repeat_n(Tile::ZERO, mixture.factors[0].len()).collect();
+        let mut rest = e_gradients.as_mut_slice();
+        let parts = Vec::from_iter(
+            self.row_tasks.iter().map(|rows| take(&mut rest, rows.len() * mixture.tiles)),
+        );
+        (&self.row_tasks, parts, &mut self.b_gradients).into_par_iter().for_each(
+            |(rows, gradients, b_gradients)| {
+                simd(
+                    #[inline(always)]
+                    || {
+                        let b_gradients = refilled(b_gradients, mixture.factors[1].len());
+                        self.cells.backward(
+                            mixture,
+                            rows.clone(),
+                            &self.product_gradients,
+                            gradients,
+                            b_gradients,
+                        );
+                        let ones = mixture.row(1, self.rows.unseen_row());
+                        for (row, gradients) in
+                            rows.clone().zip(gradients.chunks_exact_mut(mixture.tiles))
+                        {
+                            let a = mixture.row(0, row);
+                            let novel = self.novel_by_row[row]
+                                / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
+                            for (tile, gradient) in gradients.iter_mut().enumerate() {
+                                gradient.add_scaled(scales[row] as f32, &class_sums[tile]);
+                                gradient.add_scaled(-novel, &ones[tile]);
+                                *gradient = gradient.times(&a[tile]);
+                            }
+                        }
+                    },
+                )
+            },
+        );
+        e_gradients
+    }
+
+    fn u_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Vec<Tile> {
+        let gradient = |(at, b): (usize, &Tile)| {
+            let mut gradient = Tile::ZERO;
+            gradient.add_scaled(
+                mixture.row_masses[at / mixture.tiles] as f32,
+                &class_sum_gradients[at % mixture.tiles],
+            );
+            self.b_gradients.iter().for_each(|part| gradient.add_scaled(1.0, &part[at]));
+            gradient.times(b)
+        };
+        mixture.factors[1]
+            .par_iter()
+            .with_min_len(ROWS_IN_A_TASK)
+            .enumerate()
+            .map(gradient)
+            .collect()
+    }
+
+    fn bias_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Result<Tensor> {
+        let mut mass_gradients = row_products(&mixture.factors[1], class_sum_gradients);
+        if !self.novel_shares.is_empty() {
+            let unseen = self.rows.unseen_row();
+            mass_gradients[unseen] -= sum(&self.novel_by_row) / mixture.row_masses[unseen] as f32;
+        }
+        let mut gradients = vec![0.0; self.rows.row_of.len()];
+        gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
+            let first = task * TOKENS_IN_A_TASK;
+            let tokens = mixture.token_weights[first..].iter().zip(&self.rows.row_of[first..]);
+            for (gradient, (weight, &row)) in gradients.iter_mut().zip(tokens) {
+                *gradient = weight * mass_gradients[row as usize];
             }
-        }
-    }
-
-    #[inline(always)]
-    fn sum<S: Simd>(&self, _: S, input: usize) -> f64 {
-        self.sums[input]
-    }
-
-    #[inline(always)]
-    fn backward<S: Simd>(&mut self, _: S, block: &Block, gradients: &[f32], _: &[f64]) {
-        let targets = &self.weights.pairs.targets()[block.range.clone()];
-        let bias_gradients = self.bias_gradients.as_mut_slice();
-        for (&target, gradient) in targets.iter().zip(gradients) {
-            bias_gradients[target as usize] += gradient;
-        }
-        if self.weights.rank > 0 {
-            self.product_gradients.extend(gradients);
-        }
+            self.pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_target[first..]));
+        });
+        Tensor::from_vec(gradients, self.rows.row_of.len(), &Device::Cpu)
     }
 }
 
-fn pair_passes<'a>(
-    weights: SparseWeights<'a>,
-    pass: &PairPass,
-    sums: &'a [f64],
-    mut gradients: &mut [f32],
-    mut scales: &mut [f64],
-) -> Vec<(f64, SparseTask<'a>)> {
-    let (pairs, vocab_size, shift) = (weights.pairs, weights.bias.len(), weights.shift());
-    let fewest_pairs = FEWEST_PAIRS_IN_A_TASK.max(PAIRS_FOR_EACH_BIAS * vocab_size);
-    let tasks = (pairs.distinct() / fewest_pairs / 2 + 1).next_power_of_two();
-    let tasks = pairs.row_ranges(0..vocab_size, pairs.distinct().div_ceil(tasks)).map(|inputs| {
-        let gradients = take(&mut gradients, pairs.rows(inputs.clone()).len());
-        (gradients, take(&mut scales, inputs.len()), inputs)
+fn add_to(sums: &mut [f32], parts: &[f32]) {
+    sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
+}
+
+fn narrowed(values: &[f64]) -> Vec<Tile> {
+    Tile::pack(&Vec::from_iter(values.iter().map(|&value| value as f32)), TILE)
+}
+
+/// The dot product of each row of `factors` with `vector`.
+fn row_products(factors: &[Tile], vector: &[Tile]) -> Vec<f32> {
+    let mut products = vec![0.0; factors.len() / vector.len()];
+    dispatch!(Level::new(), simd => for (product, row) in products.iter_mut().zip(factors.chunks_exact(vector.len())) {
+        for (a, b) in row.iter().zip(vector) {
+            *product += a.dot(b, simd);
+        }
     });
-    let run = |(gradients, scales, inputs)| {
-        let (bias_gradients, product_gradients) = (vec![0.0; vocab_size], Vec::new());
-        let mut task = SparseTask { weights, shift, sums, bias_gradients, product_gradients };
-        (
-            dispatch!(Level::new(), simd => pass.run(simd, &mut task, inputs, gradients, scales)),
-            task,
-        )
+    products
+}
+
+/// Cuts `0..length` into ranges of about equal work. `entries_before` counts the pairs or cells of
+/// the items before one, and an item costs as much as a few of those.
+fn even_ranges(
+    length: usize,
+    count: usize,
+    entries_before: impl Fn(usize) -> usize,
+) -> Vec<Range<usize>> {
+    let work_before = |item: usize| entries_before(item) + 4 * item;
+    let end = |range: usize| {
+        (0..length)
+            .find(|&item| work_before(item) * count >= work_before(length) * range)
+            .unwrap_or(length)
     };
-    Vec::from_iter(tasks).into_par_iter().map(run).collect()
-}
-
-/// Adds one row's gradients from its whole softmax, in f64, and returns its ln normalizer.
-fn add_plain_row(
-    weights: SparseWeights,
-    batch: &Batch,
-    input: usize,
-    gradients: &mut [Vec<f32>; 4],
-) -> f64 {
-    let logits = weights.row(input);
-    let (log_normalizer, share) = (log_sum_exp(&logits), f64::from(batch.input_shares[input]));
-    let mut row: Vec<f32> =
-        logits.iter().map(|logit| (share * (logit - log_normalizer).exp()) as f32).collect();
-    for pair in weights.pairs.row(input) {
-        let target = weights.pairs.targets()[pair] as usize;
-        row[target] -= batch.shares[pair];
-        gradients[1][pair] += row[target];
-    }
-    add_scaled(&mut gradients[0], 1.0, &row);
-    for (target, &gradient) in row.iter().enumerate() {
-        add_product_gradient(weights, input, target, gradient, gradients);
-    }
-    log_normalizer
-}
-
-#[inline(always)]
-fn add_product_gradients(weights: SparseWeights, products: &[f32], gradients: &mut [Vec<f32>; 4]) {
-    for input in 0..weights.bias.len() {
-        for pair in weights.pairs.row(input) {
-            let target = weights.pairs.targets()[pair] as usize;
-            add_product_gradient(weights, input, target, products[pair], gradients);
-        }
-    }
-}
-
-/// Passes the gradient of `E[input] . U[target]` on to the two factors.
-#[inline(always)]
-fn add_product_gradient(
-    weights: SparseWeights,
-    input: usize,
-    target: usize,
-    gradient: f32,
-    [_, _, input_factors, output_factors]: &mut [Vec<f32>; 4],
-) {
-    let rank = weights.rank;
-    add_scaled(&mut input_factors[input * rank..][..rank], gradient, weights.output_factor(target));
-    add_scaled(&mut output_factors[target * rank..][..rank], gradient, weights.input_factor(input));
+    (0..count).map(|range| end(range)..end(range + 1)).collect()
 }

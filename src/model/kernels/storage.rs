@@ -51,7 +51,7 @@ pub fn in_place<R>(tensor: &Tensor, kernel: impl FnOnce(&mut [f32]) -> Result<R>
     operation.1.take().context("the kernel has run")
 }
 
-fn range(layout: &Layout) -> Result<Range<usize>> {
+pub fn range(layout: &Layout) -> Result<Range<usize>> {
     let (start, end) = layout.contiguous_offsets().context("kernels need contiguous tensors")?;
     Ok(start..end)
 }

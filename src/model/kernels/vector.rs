@@ -1,30 +1,40 @@
-//! Arithmetic that the kernels share, written so that it compiles to vector instructions.
+//! Arithmetic that the kernels share, in plain loops that compile to vector instructions.
+//!
+//! Sums run in a fixed number of lanes, and nothing is fused, so every processor gives the same bits.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*};
 
-use crate::model::parameter::Penalty;
+/// The widest vector, in f32s.
+const LANES: usize = 16;
+/// Classes come in tiles of this many, so that one compiled kernel serves any number of them.
+pub const TILE: usize = 32;
 
-/// 2^x, within 2.5e-7 of its value. x is held to -100..100, so nothing is subnormal or infinite.
+/// Runs `work`, compiled for this processor's widest vectors. That reaches only what is inlined, so
+/// kernels are written as `for` loops, and not with closures.
 #[inline(always)]
-pub(super) fn exp2<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding 1.5 x 2^23 rounds to a whole number, and leaves that number in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    // From f^5 down to f: the fit of 2^f - 1 on -0.5..0.5 with the least relative error.
-    #[expect(clippy::approx_constant, reason = "the fit moves it off ln 2")]
-    const POLYNOMIAL: [f32; 5] = [0.0013264735, 0.009671518, 0.05550734, 0.24022242, 0.693147];
-    let x = x.max(-100.0).min(100.0);
-    let rounded = x + ROUNDER;
-    let fraction = x - (rounded - ROUNDER);
-    let mut power = S::f32s::splat(simd, POLYNOMIAL[0]);
-    for coefficient in &POLYNOMIAL[1..] {
-        power = power.mul_add(fraction, *coefficient);
-    }
-    S::f32s::from_bits(power.mul_add(fraction, 1.0).to_bits() + (rounded.to_bits() << 23))
+pub fn simd<R>(work: impl FnOnce() -> R) -> R {
+    dispatch!(Level::new(), _ => work())
 }
 
-/// ln x, within 3e-7 of its size or of 1, for a positive x that is not subnormal.
+/// e^x for x between -87 and 87, within 3e-7 of its value for each unit of x and one more.
 #[inline(always)]
-pub(super) fn ln(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
+    // Adding 1.5 x 2^23 rounds to a whole number, and leaves that number in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let exponent = x * std::f32::consts::LOG2_E;
+    let rounded = exponent + ROUNDER;
+    let f = exponent - (rounded - ROUNDER);
+    // The fit of 2^f on -0.5..0.5 with the least relative error.
+    #[expect(clippy::approx_constant, reason = "the fit moves it off ln 2")]
+    let power = 1.0
+        + f * (0.693147
+            + f * (0.24022242 + f * (0.05550734 + f * (0.009671518 + f * 0.0013264735))));
+    power * f32::from_bits((rounded.to_bits() << 23).wrapping_add(1_f32.to_bits()))
+}
+
+/// ln x, within 3e-7 of its size or of 1. It is about -88 for 0.
+#[inline(always)]
+pub fn ln(x: f32) -> f32 {
     // x = m 2^exponent, with m between the roots of 1/2 and 2, and ln m = 2 artanh(z).
     let exponent =
         (x.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()) as i32) >> 23;
@@ -34,76 +44,122 @@ pub(super) fn ln(x: f32) -> f32 {
     exponent as f32 * std::f32::consts::LN_2 + z * series
 }
 
-/// The widest vector, in f32s.
-pub(super) const MOST_LANES: usize = 16;
-
-/// Replaces each value with its `exp`. The length must be a multiple of [`MOST_LANES`].
+/// Combines lanes half against half. `N` is a power of two.
 #[inline(always)]
-pub(super) fn exp_in_place<S: Simd>(simd: S, values: &mut [f32]) {
-    for lanes in values.chunks_exact_mut(S::f32s::LEN) {
-        exp2(simd, S::f32s::from_slice(simd, lanes) * std::f32::consts::LOG2_E).store_slice(lanes);
+fn fold_lanes<T: Copy, const N: usize>(mut lanes: [T; N], combine: impl Fn(T, T) -> T) -> T {
+    let mut width = N / 2;
+    while width > 0 {
+        for lane in 0..width {
+            lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+        }
+        width /= 2;
     }
+    lanes[0]
 }
 
-/// The dot product, summed in lanes so that it compiles to vector instructions.
+/// Combines `values` in lanes, each of which begins at `start`.
 #[inline(always)]
-pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
-    let ((left, left_rest), (right, right_rest)) =
-        (left.as_chunks::<MOST_LANES>(), right.as_chunks::<MOST_LANES>());
-    let mut sums = [0.0; MOST_LANES];
-    for (left, right) in left.iter().zip(right) {
-        (0..MOST_LANES).for_each(|lane| sums[lane] += left[lane] * right[lane]);
-    }
-    for width in [8, 4, 2, 1] {
-        (0..width).for_each(|lane| sums[lane] += sums[lane + width]);
-    }
-    left_rest.iter().zip(right_rest).fold(sums[0], |sum, (left, right)| sum + left * right)
-}
-
-/// `sum += scale * addend`.
-#[inline(always)]
-pub(super) fn add_scaled(sum: &mut [f32], scale: f32, addend: &[f32]) {
-    sum.iter_mut().zip(addend).for_each(|(sum, addend)| *sum += scale * addend);
-}
-
-/// Adds the gradient of `penalty` on `weights`.
-#[inline(always)]
-pub(super) fn add_penalty(gradients: &mut [f32], penalty: Penalty, weights: &[f32]) {
-    let (discount, squares) = (penalty.discount as f32, penalty.squares as f32);
-    if discount == 0.0 {
-        return add_scaled(gradients, 2.0 * squares, weights);
-    }
-    for (gradient, weight) in gradients.iter_mut().zip(weights) {
-        *gradient += weight * (discount / (weight * weight + 1.0).sqrt() + 2.0 * squares);
-    }
-}
-
-/// The sum, in f64.
-#[inline(always)]
-pub(super) fn wide_sum(values: &[f32]) -> f64 {
-    let (vectors, rest) = values.as_chunks::<8>();
-    let mut sums = [0.0; 8];
+fn reduce(values: &[f32], start: f32, combine: impl Fn(f32, f32) -> f32) -> f32 {
+    let (vectors, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [start; LANES];
     for vector in vectors {
-        (0..8).for_each(|lane| sums[lane] += f64::from(vector[lane]));
+        for lane in 0..LANES {
+            lanes[lane] = combine(lanes[lane], vector[lane]);
+        }
     }
-    let whole = if vectors.is_empty() { 0.0 } else { sums.iter().sum() };
-    rest.iter().fold(whole, |sum, &value| sum + f64::from(value))
+    let whole = if vectors.is_empty() { start } else { fold_lanes(lanes, &combine) };
+    rest.iter().copied().fold(whole, combine)
 }
 
-pub(in crate::model) fn log_sum_exp(logits: &[f64]) -> f64 {
-    let highest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    highest + logits.iter().map(|logit| (logit - highest).exp()).sum::<f64>().ln()
+#[inline(always)]
+pub fn sum(values: &[f32]) -> f32 {
+    reduce(values, 0.0, |a, b| a + b)
 }
 
-/// Every set of vector instructions that this processor has, for tests to try each.
-#[cfg(test)]
-pub(super) fn levels() -> Vec<fearless_simd::Level> {
-    use fearless_simd::Level;
-    #[cfg(target_arch = "x86_64")]
-    let avx2 = Level::new().as_avx2().map(Level::Avx2);
-    #[cfg(not(target_arch = "x86_64"))]
-    let avx2 = None;
-    [Level::new(), Level::baseline()].into_iter().chain(avx2).collect()
+#[inline(always)]
+pub fn highest(values: &[f32]) -> f32 {
+    reduce(values, f32::MIN, |a, b| if a > b { a } else { b })
+}
+
+pub fn dot(left: &[f32], right: &[f32]) -> f32 {
+    left.iter().zip(right).map(|(left, right)| left * right).sum()
+}
+
+/// Values on whole cache lines.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub struct Vector<const N: usize>(pub [f32; N]);
+
+pub type Tile = Vector<TILE>;
+
+impl<const N: usize> Default for Vector<N> {
+    fn default() -> Self {
+        Self::ZERO
+    }
+}
+
+impl<const N: usize> Vector<N> {
+    pub const ZERO: Self = Self([0.0; N]);
+
+    /// The rows of a matrix that is `width` wide, each padded with zeros to whole vectors.
+    pub fn pack(matrix: &[f32], width: usize) -> Vec<Self> {
+        let padded = |values: &[f32]| {
+            let mut vector = Self::ZERO;
+            vector.0[..values.len()].copy_from_slice(values);
+            vector
+        };
+        matrix.chunks(width).flat_map(|row| row.chunks(N)).map(padded).collect()
+    }
+
+    /// One such row, without its padding.
+    pub fn unpack(row: &[Self], width: usize) -> impl Iterator<Item = f32> {
+        (0..width).map(|at| row[at / N].0[at % N])
+    }
+
+    #[inline(always)]
+    pub fn zip_with(mut self, other: &Self, combine: impl Fn(f32, f32) -> f32) -> Self {
+        for at in 0..N {
+            self.0[at] = combine(self.0[at], other.0[at]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn times(self, other: &Self) -> Self {
+        self.zip_with(other, |a, b| a * b)
+    }
+
+    #[inline(always)]
+    pub fn add_scaled(&mut self, scale: f32, addend: &Self) {
+        *self = self.zip_with(addend, |sum, addend| sum + scale * addend);
+    }
+}
+
+impl Tile {
+    /// Left to itself, the compiler would add up the lanes in pairs, at a third of the speed.
+    #[inline(always)]
+    pub fn dot<S: Simd>(&self, other: &Self, simd: S) -> f32 {
+        let products = self.times(other).0;
+        (f32x16::from_slice(simd, &products[..LANES])
+            + f32x16::from_slice(simd, &products[LANES..]))
+        .reduce_sum()
+    }
+
+    #[inline(always)]
+    pub fn wide_dot<S: Simd>(&self, other: &Self, simd: S) -> f64 {
+        let mut sum = f64x8::splat(simd, 0.0);
+        for (own, other) in self.0.chunks_exact(LANES).zip(other.0.chunks_exact(LANES)) {
+            let (own_low, own_high) = f32x16::from_slice(simd, own).widen();
+            let (other_low, other_high) = f32x16::from_slice(simd, other).widen();
+            sum += own_low * other_low + own_high * other_high;
+        }
+        sum.reduce_sum()
+    }
+}
+
+/// Hands out the start of `slice`, to give each task its own part.
+pub fn take<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
+    slice.split_off_mut(..length).expect("the tasks' parts add up to the whole")
 }
 
 #[cfg(test)]
@@ -111,27 +167,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ln_follows_the_standard_library() {
-        for x in (-86_000..86_000).map(|thousandths| (thousandths as f32 / 1000.0).exp()) {
-            let expected = f64::from(x).ln();
-            assert!((f64::from(ln(x)) - expected).abs() < 3e-7 * expected.abs().max(1.0), "{x}");
+    fn exp_and_ln_follow_the_standard_library() {
+        for x in (-86_000..86_000).map(|thousandths| thousandths as f32 / 1000.0) {
+            let error = f64::from(exp(x)) / f64::from(x).exp() - 1.0;
+            assert!(error.abs() < 3e-7 * (1.0 + f64::from(x.abs())), "exp {x}");
+            let expected = f64::from(x.exp()).ln();
+            assert!(
+                (f64::from(ln(x.exp())) - expected).abs() < 3e-7 * expected.abs().max(1.0),
+                "ln {x}"
+            );
         }
-    }
-
-    #[test]
-    fn exp2_follows_the_standard_library_at_every_level() {
-        #[inline(always)]
-        fn first_lane<S: Simd>(simd: S, x: f32) -> f32 {
-            exp2(simd, S::f32s::splat(simd, x)).as_slice()[0]
-        }
-        for level in levels() {
-            for x in (-99_000..99_000).step_by(7).map(|thousandths| thousandths as f32 / 1000.0) {
-                let power = fearless_simd::dispatch!(level, simd => first_lane(simd, x));
-                assert!(
-                    (f64::from(power) / f64::from(x).exp2() - 1.0).abs() < 2.5e-7,
-                    "2^{x} is not {power}"
-                );
-            }
-        }
+        assert!(exp(0.0) == 1.0 && exp(f32::NAN).is_nan());
     }
 }

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::error::{Error, Result};
-use crate::write;
+use crate::support::write;
 use client::{Client, Failure};
 
 const FILE: &str = "tokenizer.json";

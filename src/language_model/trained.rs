@@ -1,0 +1,157 @@
+//! One checkpoint with all that it needs, and the way that it reads more text.
+
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+
+use super::extras::ExtraCosts;
+use crate::config::{STANDARD_INPUT, Settings};
+use crate::corpus::{Listing, Reader, Source, Split, normalized};
+use crate::dataset::shift;
+use crate::error::{Error, Result, Warning};
+use crate::model::Predictor;
+use crate::model::weights::Tensors;
+use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
+use crate::training::{Checkpoint, Setup, Trainer};
+
+/// Enough to pay for handing them to a thread.
+const PAIRS_IN_A_TASK: usize = 4096;
+
+/// The settings that say how to read a file, and nothing of what a run is.
+const READING_KEYS: [&str; 5] =
+    ["data.format", "data.encoding", "data.field", "data.document", "data.verbatim"];
+
+/// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
+#[derive(Clone)]
+pub struct LanguageModel {
+    pub(crate) setup: Arc<Setup>,
+    step: u64,
+    /// Whether its training has come to its end.
+    pub(crate) is_finished: bool,
+    pub(crate) weights: Tensors,
+    pub(crate) predictor: Arc<Predictor>,
+    extra_costs: Arc<OnceLock<ExtraCosts>>,
+}
+
+impl Trainer {
+    /// The model at `checkpoint`. Later steps leave it alone.
+    pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
+        LanguageModel::new(self.setup(), self.checkpoint(checkpoint)?, self.ending().is_some())
+    }
+}
+
+impl LanguageModel {
+    pub(crate) fn new(
+        setup: &Arc<Setup>,
+        (step, weights): (u64, Tensors),
+        is_finished: bool,
+    ) -> Result<Self> {
+        let predictor = setup.model().freeze(&weights)?.into();
+        Ok(Self {
+            setup: setup.clone(),
+            step,
+            is_finished,
+            predictor,
+            weights,
+            extra_costs: Arc::default(),
+        })
+    }
+
+    /// The IDs of `text`, with its line ends and Unicode forms as in training, and no boundary.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        self.tokenizer().encode(&normalized(text, self.setup.config.data.verbatim))
+    }
+
+    /// ln p of every token after `input`.
+    pub fn log_probs(&self, input: u32) -> Result<Vec<f64>> {
+        self.vocabulary().check(&[input])?;
+        Ok(self.predictor.row(input))
+    }
+
+    /// ln p of each of `ids` but the first, given the one before it.
+    pub fn token_log_probs(&self, ids: &[u32]) -> Result<Vec<f64>> {
+        self.vocabulary().check(ids)?;
+        let (inputs, targets) = shift(ids);
+        let mut log_probs = vec![0.0; inputs.len()];
+        let tasks = (
+            inputs.par_chunks(PAIRS_IN_A_TASK),
+            targets.par_chunks(PAIRS_IN_A_TASK),
+            log_probs.par_chunks_mut(PAIRS_IN_A_TASK),
+        );
+        tasks.into_par_iter().for_each(|(inputs, targets, results)| {
+            self.predictor.write_log_probabilities(inputs, targets, results)
+        });
+        Ok(log_probs)
+    }
+
+    /// Its tokenizer, to encode and decode with.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.setup.tokenizer
+    }
+
+    /// V, and the special tokens.
+    pub fn vocabulary(&self) -> Vocabulary {
+        self.setup.tokenizer.vocabulary()
+    }
+
+    /// Its settings and pair counts.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// The step that its weights are from.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// What should stand beside any figure of this model.
+    pub fn warning(&self) -> Option<Warning> {
+        (!self.is_finished).then_some(Warning::Unfinished { steps: self.setup.config.train.steps })
+    }
+
+    pub(crate) fn extra_costs(&self) -> &ExtraCosts {
+        self.extra_costs.get_or_init(|| ExtraCosts::new(&self.setup))
+    }
+
+    /// Why a text's cost is not all paid, given what its tokens are known to lack.
+    pub(super) fn omission(&self, lacking: Option<Omission>) -> Option<Omission> {
+        let needs_spelling = self.vocabulary().unknown.is_some();
+        let of_training = self.setup.dataset[Split::Train].text.omission;
+        lacking
+            .or(of_training.filter(|&omission| needs_spelling && omission == Omission::OlderFormat))
+    }
+
+    pub(crate) fn validation_loss(&self) -> f64 {
+        self.predictor.loss(self.setup.pairs(Split::Validation))
+    }
+
+    /// The files of `source`, and how to read them: as the corpus was read, but for what `reading` sets.
+    pub(crate) fn open(&self, source: &Source, reading: &Settings) -> Result<(Listing, Reader)> {
+        let asked = reading.values();
+        if let Some(key) = asked.keys().find(|key| !READING_KEYS.contains(&key.as_str())) {
+            return Err(Error::setting(
+                key,
+                format!("cannot be set for a trained run; these can: {}", READING_KEYS.join(", ")),
+            ));
+        }
+        let mut values = self.setup.config.values();
+        // The corpus's format says nothing of a file with another extension, or its encoding of a pipe.
+        let corpus = || self.setup.provenance.files.iter().flatten();
+        if !source
+            .paths()
+            .iter()
+            .all(|path| path.is_dir() || Reader::has_extension_of(path, corpus()))
+        {
+            values.remove("data.format");
+        }
+        if source.paths().iter().any(|path| path == STANDARD_INPUT) {
+            values.remove("data.encoding");
+        }
+        values.extend(asked);
+        let data = crate::config::Config::from_values(values).expect("they were settings").data;
+        let reader = Reader { data, ..self.setup.reader() };
+        let listing = Listing::held_out(source)?;
+        reader.refuse_unused_settings(&listing.files, &reading.data)?;
+        Ok((listing, reader))
+    }
+}

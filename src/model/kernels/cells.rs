@@ -1,0 +1,122 @@
+//! The passes over *cells*: the distinct pairs of rows among the training pairs.
+//!
+//! Pairs whose tokens share their rows share `q = A . B`, so that product is taken once a cell.
+//! With c the gradient of a cell's q, and the rows' scales as in `pairs.rs`:
+//!
+//! ```text
+//! d / d A[i] = scale[i] C + sum over its cells of c[i, j] B[j]
+//! d / d B[j] = mass[j] x sum over all i of scale[i] A[i] + sum over its cells of c[i, j] A[i]
+//! ```
+
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd, dispatch};
+use rayon::prelude::*;
+
+use super::vector::{Tile, take};
+use crate::dataset::PairCounts;
+use crate::model::mixture::Mixture;
+use crate::model::rows::RowMap;
+
+pub struct Cells {
+    /// The cell of each training pair.
+    pub of_pair: Vec<u32>,
+    /// The cells of input row i are those from `starts[i]` to `starts[i + 1]`.
+    pub starts: Vec<usize>,
+    /// The target row of each cell.
+    pub target_rows: Vec<u32>,
+}
+
+impl Cells {
+    pub fn new(pairs: &PairCounts, rows: &RowMap) -> Self {
+        let mut inputs_by_row = vec![Vec::new(); rows.len()];
+        pairs
+            .inputs()
+            .for_each(|input| inputs_by_row[rows.row_of[input as usize] as usize].push(input));
+        // Each pair's target row, until its cell takes that place.
+        let mut of_pair: Vec<u32> =
+            pairs.targets().par_iter().map(|&target| rows.row_of[target as usize]).collect();
+        let mut starts = vec![0];
+        let mut target_rows = Vec::new();
+        // For each target row, the end of the cells as of its latest one.
+        let mut latest_ends = vec![0; rows.len()];
+        for inputs in inputs_by_row {
+            let start = target_rows.len();
+            for pair in inputs.into_iter().flat_map(|input| pairs.row(input as usize)) {
+                let end = &mut latest_ends[of_pair[pair] as usize];
+                if *end <= start {
+                    target_rows.push(of_pair[pair]);
+                    *end = target_rows.len();
+                }
+                of_pair[pair] = *end as u32 - 1;
+            }
+            starts.push(target_rows.len());
+        }
+        Self { of_pair, starts, target_rows }
+    }
+
+    #[inline(always)]
+    fn of_rows(&self, rows: Range<usize>) -> Range<usize> {
+        self.starts[rows.start]..self.starts[rows.end]
+    }
+
+    /// Writes each cell's q. Each of the `tasks` is a range of rows.
+    pub fn forward(&self, mixture: &Mixture, tasks: &[Range<usize>], mut products: &mut [f32]) {
+        let tasks = Vec::from_iter(
+            tasks
+                .iter()
+                .map(|rows| (rows.clone(), take(&mut products, self.of_rows(rows.clone()).len()))),
+        );
+        tasks.into_par_iter().for_each(|(rows, products)| dispatch!(Level::new(), simd => self.forward_task(mixture, rows, products, simd)));
+    }
+
+    #[inline(always)]
+    fn forward_task<S: Simd>(
+        &self,
+        mixture: &Mixture,
+        rows: Range<usize>,
+        mut products: &mut [f32],
+        simd: S,
+    ) {
+        let b = mixture.factors[1].as_slice();
+        let tiles = mixture.tiles;
+        products.fill(0.0);
+        for row in rows {
+            let target_rows = &self.target_rows[self.of_rows(row..row + 1)];
+            let products = take(&mut products, target_rows.len());
+            for (tile, &a) in mixture.row(0, row).iter().enumerate() {
+                for (product, &target_row) in products.iter_mut().zip(target_rows) {
+                    *product += a.dot(&b[target_row as usize * tiles + tile], simd);
+                }
+            }
+        }
+    }
+
+    /// Adds the cells' part of the gradients of A, for `rows`, and of B. `gradients` is c.
+    #[inline(always)]
+    pub fn backward(
+        &self,
+        mixture: &Mixture,
+        rows: Range<usize>,
+        gradients: &[f32],
+        a_gradients: &mut [Tile],
+        b_gradients: &mut [Tile],
+    ) {
+        let b = mixture.factors[1].as_slice();
+        let tiles = mixture.tiles;
+        for (row, a_gradients) in rows.zip(a_gradients.chunks_exact_mut(tiles)) {
+            let cells = self.of_rows(row..row + 1);
+            for (tile, &a) in mixture.row(0, row).iter().enumerate() {
+                let mut sum = Tile::ZERO;
+                for (&gradient, &target_row) in
+                    gradients[cells.clone()].iter().zip(&self.target_rows[cells.clone()])
+                {
+                    let target = target_row as usize * tiles + tile;
+                    sum.add_scaled(gradient, &b[target]);
+                    b_gradients[target].add_scaled(gradient, &a);
+                }
+                a_gradients[tile] = sum;
+            }
+        }
+    }
+}

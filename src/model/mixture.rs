@@ -1,0 +1,230 @@
+//! The sparse model without its pair weights, as a step and a frozen model both need it.
+//!
+//! With A = exp(e), B = exp(u) and w = exp(b), the *background* of a pair is `w[j] x A[i] . B[j]`.
+//! Its sum over all targets is `A[i] . C`, where C, the class sums, is the same for every input.
+//!
+//! Each row of A and B is scaled to a highest value of 1, and so is w. That changes no probability.
+//! With the floors below, no sum can then leave the range of an f32, whatever the weights are.
+
+use std::sync::Arc;
+
+use candle_core::Result;
+use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
+
+use super::kernels::vector::{TILE, Tile, Vector, exp, simd};
+use super::rows::RowMap;
+use super::weights::{BIAS, EMBEDDINGS, OWN_FACTORS, PROJECTIONS, Tensors, to_vec};
+
+/// The length of an embedding: one vector of AVX-512.
+pub const WIDTH: usize = 16;
+/// How far a factor can be below the highest of its row.
+pub const LOWEST_FACTOR: f32 = -30.0;
+/// How far ln w can be below the highest.
+pub const LOWEST_TOKEN: f32 = -50.0;
+/// How far a pair weight can be from zero.
+pub const WIDEST_PAIR_WEIGHT: f32 = 25.0;
+
+/// Enough rows or tokens to pay for a task.
+pub const ROWS_IN_A_TASK: usize = 512;
+pub const TOKENS_IN_A_TASK: usize = 32_768;
+
+pub type Embedding = Vector<WIDTH>;
+
+/// What a pair weight multiplies its pair's background by.
+#[inline(always)]
+pub fn gain(pair_weight: f32) -> f32 {
+    exp(pair_weight.clamp(-WIDEST_PAIR_WEIGHT, WIDEST_PAIR_WEIGHT))
+}
+
+pub struct Mixture {
+    pub rows: Arc<RowMap>,
+    pub classes: usize,
+    /// How many tiles hold one row's classes.
+    pub tiles: usize,
+    /// x, for each row.
+    pub embeddings: Vec<Embedding>,
+    /// A and B, row after row. Their padding is zero.
+    pub factors: [Vec<Tile>; 2],
+    /// w.
+    pub token_weights: Vec<f32>,
+    /// The sum of w over each row's tokens.
+    pub row_masses: Vec<f64>,
+    /// C, padded as the factors are.
+    pub class_sums: Vec<f64>,
+    /// For each row, what the scaling took from the logits after its tokens.
+    pub logit_shifts: Vec<f32>,
+}
+
+impl Mixture {
+    pub fn new(rows: &Arc<RowMap>, weights: &Tensors) -> Result<Self> {
+        // Without classes these tensors are absent, and count as zero.
+        let values = |name| weights.get(name).map_or(Ok(Vec::new()), to_vec);
+        let classes = weights.get(PROJECTIONS[0]).map_or(1, |projection| projection.dims()[1]);
+        let embeddings = summed_embeddings(rows, &values(EMBEDDINGS)?);
+        let role = |role: usize| -> Result<_> {
+            let own = Tile::pack(&values(OWN_FACTORS[role])?, classes);
+            let projection = Tile::pack(&values(PROJECTIONS[role])?, classes);
+            Ok(scaled_factors(&embeddings, &own, &projection, classes))
+        };
+        let (a, mut logit_shifts) = role(0)?;
+        let (b, highest_u) = role(1)?;
+
+        let mut token_weights = values(BIAS)?;
+        let tasks = token_weights
+            .par_chunks_mut(TOKENS_IN_A_TASK)
+            .zip(rows.row_of.par_chunks(TOKENS_IN_A_TASK));
+        let highest_in_task = tasks.map(|(offsets, token_rows)| {
+            offsets
+                .iter_mut()
+                .zip(token_rows)
+                .for_each(|(offset, &row)| *offset += highest_u[row as usize]);
+            simd(
+                #[inline(always)]
+                || super::kernels::vector::highest(offsets),
+            )
+        });
+        let shift = highest_in_task.reduce(|| f32::MIN, f32::max);
+        logit_shifts.iter_mut().for_each(|highest_e| *highest_e += shift);
+        token_weights.par_chunks_mut(TOKENS_IN_A_TASK).for_each(|offsets| {
+            simd(
+                #[inline(always)]
+                || {
+                    for offset in offsets {
+                        *offset = exp((*offset - shift).clamp(LOWEST_TOKEN, 0.0));
+                    }
+                },
+            )
+        });
+
+        let mut row_masses = vec![0.0; rows.len()];
+        for (&row, &weight) in rows.row_of.iter().zip(&token_weights) {
+            row_masses[row as usize] += f64::from(weight);
+        }
+        let class_sums = weighted_sum(&b, &row_masses);
+        let tiles = classes.div_ceil(TILE);
+        Ok(Self {
+            rows: rows.clone(),
+            classes,
+            tiles,
+            embeddings,
+            factors: [a, b],
+            token_weights,
+            row_masses,
+            class_sums,
+            logit_shifts,
+        })
+    }
+
+    /// One row of A, for role 0, or of B.
+    #[inline(always)]
+    pub fn row(&self, role: usize, row: usize) -> &[Tile] {
+        &self.factors[role][row * self.tiles..][..self.tiles]
+    }
+
+    /// A token's row of A or B, without the padding.
+    pub fn of_token(&self, role: usize, token: usize) -> impl Iterator<Item = f64> {
+        Tile::unpack(self.row(role, self.rows.row_of[token] as usize), self.classes).map(f64::from)
+    }
+
+    /// In f64, so that it is exactly what [`Self::class_parts`] has summed.
+    #[inline(always)]
+    pub fn background(&self, input: usize, target: usize) -> f64 {
+        let a = self.row(0, self.rows.row_of[input] as usize);
+        let b = self.row(1, self.rows.row_of[target] as usize);
+        let mut product = 0.0;
+        dispatch!(Level::new(), simd => for (a, b) in a.iter().zip(b) {
+            product += a.wide_dot(b, simd);
+        });
+        product * f64::from(self.token_weights[target])
+    }
+
+    /// Each class's part of the sum of the background after `input`.
+    pub fn class_parts(&self, input: usize) -> impl Iterator<Item = f64> {
+        self.of_token(0, input).zip(&self.class_sums).map(|(a, sum)| a * sum)
+    }
+
+    /// The probability that `class` picks `token`.
+    pub fn probability_in(&self, class: usize, token: usize) -> f64 {
+        let b = self.row(1, self.rows.row_of[token] as usize)[class / TILE].0[class % TILE];
+        f64::from(self.token_weights[token]) * f64::from(b) / self.class_sums[class]
+    }
+}
+
+/// The sum of the rows of `factors`, each times its weight.
+pub fn weighted_sum(factors: &[Tile], row_weights: &[f64]) -> Vec<f64> {
+    let tiles = factors.len() / row_weights.len();
+    let sum_of_tile = |tile: usize| {
+        simd(
+            #[inline(always)]
+            || {
+                let mut sums = [0.0; TILE];
+                for (row, weight) in factors.chunks_exact(tiles).zip(row_weights) {
+                    for (sum, factor) in sums.iter_mut().zip(row[tile].0) {
+                        *sum += weight * f64::from(factor);
+                    }
+                }
+                sums
+            },
+        )
+    };
+    (0..tiles).flat_map(sum_of_tile).collect()
+}
+
+fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
+    let (table, _) = table.as_chunks();
+    let sum = |picks: &[u32; 5]| {
+        let mut sum = Embedding::ZERO;
+        for embedding in picks.iter().filter_map(|&pick| table.get(pick as usize)) {
+            sum.add_scaled(1.0, &Vector(*embedding));
+        }
+        sum
+    };
+    rows.embeddings_of.par_iter().with_min_len(ROWS_IN_A_TASK).map(sum).collect()
+}
+
+/// For each row x, exp of `own + x projection` less its highest value; and those highest values.
+fn scaled_factors(
+    embeddings: &[Embedding],
+    own: &[Tile],
+    projection: &[Tile],
+    classes: usize,
+) -> (Vec<Tile>, Vec<f32>) {
+    let masks = Tile::pack(&vec![1.0; classes], classes);
+    let tiles = masks.len();
+    let mut factors: Vec<_> = rayon::iter::repeat_n(Tile::ZERO, embeddings.len() * tiles).collect();
+    let mut highest = vec![f32::MIN; embeddings.len()];
+    let tasks =
+        factors.par_chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.par_chunks_mut(ROWS_IN_A_TASK));
+    tasks.enumerate().for_each(|(task, (factors, highest))| {
+        simd(
+            #[inline(always)]
+            || {
+                for (row, (factors, highest)) in
+                    (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles).zip(highest))
+                {
+                    for (tile, mask) in masks.iter().enumerate() {
+                        let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
+                        for (&x, weights) in
+                            embeddings[row].0.iter().zip(projection.chunks_exact(tiles))
+                        {
+                            sum.add_scaled(x, &weights[tile]);
+                        }
+                        factors[tile] =
+                            sum.zip_with(
+                                mask,
+                                |factor, mask| if mask > 0.0 { factor } else { f32::MIN },
+                            );
+                        *highest = highest.max(super::kernels::vector::highest(&factors[tile].0));
+                    }
+                    for (tile, mask) in factors.iter_mut().zip(&masks) {
+                        *tile = tile.zip_with(mask, |factor, mask| {
+                            mask * exp((factor - *highest).clamp(LOWEST_FACTOR, 0.0))
+                        });
+                    }
+                }
+            },
+        )
+    });
+    (factors, highest)
+}

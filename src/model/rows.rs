@@ -1,0 +1,160 @@
+//! Which row of factors each token has, and which embeddings each row is made of.
+//!
+//! Real text has a long tail of words that occur once. They share rows by their spelling, so the
+//! rows are bounded however large V is, and a token costs only its bias.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::dataset::PairCounts;
+
+/// A rarer token would overfit an embedding of its own.
+const FEWEST_FOR_AN_EMBEDDING: u64 = 3;
+/// With these bounds, all the rows stay in a processor's cache.
+const MOST_OWN_ROWS: usize = 32_768;
+const MOST_POOLED_ROWS: usize = 8192;
+const MOST_SPELLING_EMBEDDINGS: usize = 8192;
+/// Only the commonest tokens have enough pairs to gain from factors of their own.
+const MOST_WITH_FACTORS: usize = 2000;
+
+/// Gives a token as tokenizer.json spells it.
+pub type Spelling<'a> = &'a (dyn Fn(u32) -> Cow<'a, str> + Sync);
+
+/// The rows are in order of falling count. The last is for tokens that training never saw.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RowMap {
+    pub row_of: Vec<u32>,
+    /// For each row, its own embedding and four for its spelling. The number of embeddings stands
+    /// for none, and that is all that the last row has.
+    pub embeddings_of: Vec<[u32; 5]>,
+}
+
+impl RowMap {
+    /// For a model without classes: every token is in the last row.
+    pub fn single(vocab_size: usize) -> Self {
+        Self { row_of: vec![0; vocab_size], embeddings_of: vec![[0; 5]] }
+    }
+
+    /// The commonest tokens have a row each. The others share one with those that have the same
+    /// first character and last two, and the rarest such groups share one between them.
+    pub fn pooled(pairs: &PairCounts, spelling: Spelling) -> Self {
+        Self::new(pairs, spelling, MOST_OWN_ROWS, false)
+    }
+
+    /// Each token that training saw has a row to itself.
+    pub fn unpooled(pairs: &PairCounts, spelling: Spelling) -> Self {
+        Self::new(pairs, spelling, usize::MAX, true)
+    }
+
+    fn new(
+        pairs: &PairCounts,
+        spelling: Spelling,
+        most_own_rows: usize,
+        keeps_rare_apart: bool,
+    ) -> Self {
+        let counts = pairs.token_totals();
+        let seen = pairs.commonest();
+        let common = seen.partition_point(|&id| counts[id as usize] >= FEWEST_FOR_AN_EMBEDDING);
+        // At least one, because candle has no empty matrix products.
+        let with_embedding = common.min(most_own_rows).max(1);
+        let (apart, tail) =
+            seen.split_at(if keeps_rare_apart { seen.len() } else { with_embedding });
+
+        let spelling_embeddings = seen.len().min(MOST_SPELLING_EMBEDDINGS) as u32;
+        let embedding_of = |hash: u32| with_embedding as u32 + hash % spelling_embeddings;
+        let none = with_embedding as u32 + spelling_embeddings;
+        let mut row_of = vec![u32::MAX; counts.len()];
+        let mut embeddings_of = Vec::new();
+        for (row, &id) in apart.iter().enumerate() {
+            let own = if row < with_embedding { row as u32 } else { none };
+            let [last, last_two, first, first_three] =
+                spelling_hashes(&spelling(id)).map(embedding_of);
+            row_of[id as usize] = row as u32;
+            embeddings_of.push([own, last, last_two, first, first_three]);
+        }
+
+        let group_of = |&id: &u32| {
+            let [last, last_two, first, _] = spelling_hashes(&spelling(id));
+            [last, last_two, first]
+        };
+        let tail_groups: Vec<_> = tail.par_iter().map(group_of).collect();
+        let mut sizes = HashMap::<_, u64>::default();
+        for (&group, &id) in tail_groups.iter().zip(tail) {
+            *sizes.entry(group).or_default() += counts[id as usize];
+        }
+        let mut groups = Vec::from_iter(sizes);
+        groups.sort_unstable_by_key(|&(group, size)| (Reverse(size), group));
+        let mut group_rows = HashMap::default();
+        for &(group, _) in groups.iter().take(MOST_POOLED_ROWS) {
+            let [last, last_two, first] = group.map(embedding_of);
+            group_rows.insert(group, embeddings_of.len() as u32);
+            embeddings_of.push([none, last, last_two, first, none]);
+        }
+        let row_of_the_rarest = embeddings_of.len() as u32;
+        if groups.len() > MOST_POOLED_ROWS {
+            embeddings_of.push([none, embedding_of(0), none, none, none]);
+        }
+        for (group, &id) in tail_groups.iter().zip(tail) {
+            row_of[id as usize] = *group_rows.get(group).unwrap_or(&row_of_the_rarest);
+        }
+
+        let last_row = embeddings_of.len() as u32;
+        embeddings_of.push([none; 5]);
+        row_of.iter_mut().for_each(|row| *row = last_row.min(*row));
+        Self { row_of, embeddings_of }
+    }
+
+    pub fn len(&self) -> usize {
+        self.embeddings_of.len()
+    }
+
+    /// The row of the tokens that training never saw. Its factors are zero.
+    pub fn unseen_row(&self) -> usize {
+        self.len() - 1
+    }
+
+    /// How many embeddings there are.
+    pub fn embeddings(&self) -> usize {
+        self.embeddings_of[self.unseen_row()][0] as usize
+    }
+
+    /// How many rows, from the first on, have factors E and U of their own.
+    pub fn with_factors(&self) -> usize {
+        let has_embedding = |row: &[u32; 5]| (row[0] as usize) < self.embeddings();
+        self.embeddings_of.partition_point(has_embedding).min(MOST_WITH_FACTORS)
+    }
+
+    /// For each input, how often to expect a token that training never saw, as a share of all
+    /// pairs. It is empty if there are no such tokens, or no classes.
+    ///
+    /// Good and Turing's estimate: as often as it led to a token that training saw once. Training
+    /// adds these to its pairs. Else the seen tokens, which share embeddings, crowd the others out.
+    pub fn novel_shares(&self, pairs: &PairCounts) -> Vec<f32> {
+        if self.len() == 1 || !self.row_of.contains(&(self.unseen_row() as u32)) {
+            return Vec::new();
+        }
+        let totals = pairs.target_totals();
+        let share = |input| {
+            let singletons =
+                pairs.targets_of(input).iter().filter(|&&target| totals[target as usize] == 1);
+            (singletons.count() as f64 / pairs.total() as f64) as f32
+        };
+        (0..pairs.vocab_size()).into_par_iter().map(share).collect()
+    }
+}
+
+/// The 32-bit FNV-1a hashes of a token's last character, its last two, its first and its first
+/// three, each behind a tag.
+fn spelling_hashes(token: &str) -> [u32; 4] {
+    let first = |count| &token[..token.char_indices().nth(count).map_or(token.len(), |(at, _)| at)];
+    let last =
+        |count: usize| &token[token.char_indices().nth_back(count - 1).map_or(0, |(at, _)| at)..];
+    [("s1", last(1)), ("s2", last(2)), ("p1", first(1)), ("p3", first(3))].map(|(tag, text)| {
+        let bytes = tag.bytes().chain(text.bytes());
+        bytes
+            .fold(0x811C_9DC5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    })
+}

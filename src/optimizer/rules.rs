@@ -1,0 +1,68 @@
+//! The update rules, in ordinary candle operations.
+
+use candle_core::{Result, Tensor, Var};
+
+/// Far below the usual 1e-8: in a large corpus, a rare pair's whole gradient is smaller than that.
+pub const EPSILON: f64 = 1e-14;
+
+/// The numbers of one tensor's step. The penalty is as in `Parameter`, but against the mean loss.
+#[derive(Clone, Copy)]
+pub struct Update {
+    pub rate: f64,
+    pub beta1: f64,
+    pub beta2: f64,
+    /// Adam's running means start at zero, and these undo that bias.
+    pub mean_correction: f64,
+    pub square_correction: f64,
+    pub squares: f64,
+    pub discount: f64,
+    pub smoothing: f64,
+}
+
+impl Update {
+    /// The penalty's first and second derivatives at `weights`.
+    pub fn penalty(&self, weights: &Tensor) -> Result<(Tensor, Tensor)> {
+        let weights = weights.detach();
+        let reciprocal = (weights.sqr()? + self.smoothing)?.sqrt()?.recip()?;
+        let gradient = (reciprocal.affine(self.discount, 2.0 * self.squares)? * weights)?;
+        let curvature = (reciprocal.sqr()? * reciprocal)?
+            .affine(self.discount * self.smoothing, 2.0 * self.squares)?;
+        Ok((gradient, curvature))
+    }
+
+    fn with_penalty(&self, weights: &Tensor, gradient: &Tensor) -> Result<Tensor> {
+        gradient + self.penalty(weights)?.0
+    }
+
+    /// Steps along the velocity: the sum of past gradients, each faded by `beta1` a step.
+    pub fn sgd(&self, weights: &Var, gradient: &Tensor, state: &mut Tensor) -> Result<()> {
+        let velocity = ((state.get(0)? * self.beta1)? + self.with_penalty(weights, gradient)?)?;
+        *state = velocity.unsqueeze(0)?;
+        weights.set(&weights.sub(&(velocity * self.rate)?)?)
+    }
+
+    /// Steps along the mean gradient, in units of its usual size (Kingma and Ba, 2015, algorithm 1).
+    /// So a rare pair, whose gradient is tiny, learns as fast as a common one.
+    pub fn adam(&self, weights: &Var, gradient: &Tensor, state: &mut Tensor) -> Result<()> {
+        let gradient = self.with_penalty(weights, gradient)?;
+        let mean = ((state.get(0)? * self.beta1)? + (&gradient * (1.0 - self.beta1))?)?;
+        let square = ((state.get(1)? * self.beta2)? + (gradient.sqr()? * (1.0 - self.beta2))?)?;
+        let size = ((&square * self.square_correction)?.sqrt()? + EPSILON)?;
+        let movement = ((&mean * (self.rate * self.mean_correction))? / size)?;
+        *state = Tensor::stack(&[mean, square], 0)?;
+        weights.set(&weights.sub(&movement)?)
+    }
+
+    /// Moves each pair weight by its gradient over its curvature, and so needs no state.
+    ///
+    /// The curvature of the loss is the share that the model expects of the pair. This takes the mean
+    /// of that share now and at the optimum, so no weight moves by much more than twice the rate.
+    pub fn newton(&self, weights: &Var, gradient: &Tensor, shares: &Tensor) -> Result<()> {
+        let (penalty_gradient, penalty_curvature) = self.penalty(weights)?;
+        let expected = (gradient + shares)?.relu()?;
+        let wanted = (shares - &penalty_gradient)?.relu()?;
+        let curvature = ((expected + wanted)?.affine(0.5, EPSILON)? + penalty_curvature)?;
+        let movement = ((gradient + penalty_gradient)? / curvature)?;
+        weights.set(&weights.sub(&(movement * self.rate)?)?)
+    }
+}

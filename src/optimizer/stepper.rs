@@ -1,0 +1,121 @@
+//! Which rule moves which tensor, and the state that the rules keep.
+
+use candle_core::{DType, Result, Tensor, Var};
+
+use super::kernels;
+use super::rules::Update;
+use super::schedule::rate_factor;
+use crate::config::{OptimizerKind, TrainConfig};
+use crate::dataset::{Batch, PairCounts};
+use crate::model::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
+
+/// The update rules of a model's tensors, and their state.
+pub struct Optimizer {
+    config: TrainConfig,
+    parameters: Vec<Parameter>,
+    /// For each tensor, its running means, stacked.
+    state: Tensors,
+}
+
+fn rule_for(kind: OptimizerKind, parameter: &Parameter) -> OptimizerKind {
+    match kind {
+        OptimizerKind::Newton if parameter.name != PAIR_WEIGHTS => OptimizerKind::Adam,
+        _ => kind,
+    }
+}
+
+impl Optimizer {
+    /// An optimizer with the `saved` state of an earlier one. If that is empty, it starts from zero.
+    pub fn new(
+        config: &TrainConfig,
+        parameters: Vec<Parameter>,
+        variables: &Variables,
+        saved: Tensors,
+    ) -> Result<Self> {
+        let mut state = Tensors::new();
+        for parameter in &parameters {
+            let shape = Self::state_shape(config.optimizer, parameter);
+            let device = variables[parameter.name].device();
+            let means = match saved.get(parameter.name) {
+                Some(means) => means.to_device(device)?.reshape(shape)?,
+                None => Tensor::zeros(shape, DType::F32, device)?,
+            };
+            state.insert(parameter.name, means);
+        }
+        Ok(Self { config: config.clone(), parameters, state })
+    }
+
+    pub fn state_shape(kind: OptimizerKind, parameter: &Parameter) -> Vec<usize> {
+        let means = match rule_for(kind, parameter) {
+            OptimizerKind::Newton => 0,
+            OptimizerKind::Sgd => 1,
+            OptimizerKind::Adam => 2,
+        };
+        [&[means], &*parameter.shape].concat()
+    }
+
+    /// All that is needed, beside the step, to go on exactly.
+    pub fn state(&self) -> &Tensors {
+        &self.state
+    }
+
+    /// Moves `variables` against the `gradients` of `batch`. `step` counts the steps already taken.
+    pub fn step(
+        &mut self,
+        step: u64,
+        variables: &Variables,
+        gradients: &Tensors,
+        batch: &Batch,
+    ) -> Result<()> {
+        let config = &self.config;
+        let is_newton = config.optimizer == OptimizerKind::Newton;
+        if is_newton && step == 0 {
+            return move_to_unigram(&variables[BIAS], &batch.pairs);
+        }
+        let adam_steps = step + u64::from(!is_newton);
+        let correction = |beta: f64| 1.0 / (1.0 - beta.powf(adam_steps as f64));
+        for parameter in &self.parameters {
+            let weights = &variables[parameter.name];
+            let gradient = &gradients[parameter.name];
+            let state = self.state.get_mut(parameter.name).expect("each tensor has its state");
+            let rule = rule_for(config.optimizer, parameter);
+            // More than a whole Newton step would overshoot.
+            let highest_rate = if rule == OptimizerKind::Newton { 1.0 } else { f64::MAX };
+            let update = Update {
+                rate: rate_factor(config, step) * parameter.learning_rate.min(highest_rate),
+                beta1: config.momentum,
+                beta2: config.beta2,
+                mean_correction: correction(config.momentum),
+                square_correction: correction(config.beta2),
+                squares: parameter.squares / batch.pairs.total() as f64,
+                discount: parameter.discount / batch.pairs.total() as f64,
+                smoothing: parameter.smoothing,
+            };
+            match (rule, config.uses_kernels()) {
+                (OptimizerKind::Sgd, _) => update.sgd(weights, gradient, state),
+                (OptimizerKind::Adam, true) => kernels::adam(update, weights, gradient, state),
+                (OptimizerKind::Adam, false) => update.adam(weights, gradient, state),
+                (OptimizerKind::Newton, true) => {
+                    kernels::newton(update, weights, gradient, &batch.shares)
+                }
+                (OptimizerKind::Newton, false) => update.newton(
+                    weights,
+                    gradient,
+                    &Tensor::new(&*batch.shares, weights.device())?,
+                ),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+/// Sets the biases to ln of the targets' counts, less their mean. From zero, that is one step of
+/// iterative scaling, and it saves Adam a dozen.
+fn move_to_unigram(bias: &Var, pairs: &PairCounts) -> Result<()> {
+    // Half a count keeps a token that training never saw possible.
+    let mut logs =
+        Vec::from_iter(pairs.target_totals().into_iter().map(|total| (total as f32 + 0.5).ln()));
+    let mean = logs.iter().copied().map(f64::from).sum::<f64>() / logs.len() as f64;
+    logs.iter_mut().for_each(|log| *log -= mean as f32);
+    bias.set(&Tensor::new(logs, bias.device())?)
+}

@@ -1,0 +1,127 @@
+//! Ranks runs by bits per byte, the one figure that means the same under every tokenizer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::saved::Run;
+use crate::config::{ModelConfig, Settings, TokenizerKind};
+use crate::corpus::{Listener, Source, Split};
+use crate::error::{Error, Result};
+use crate::language_model::{Evaluation, LanguageModel};
+use crate::support::display::counted;
+use crate::training::Checkpoint;
+
+/// One run's best checkpoint, on the shared text.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The run's folder.
+    pub run: String,
+    /// What its tokens are.
+    pub tokenizer: TokenizerKind,
+    /// Which tokenizer it is, if it is pretrained.
+    pub tokenizer_source: Option<String>,
+    /// V.
+    pub vocab_size: usize,
+    /// The shape of its model.
+    pub model: ModelConfig,
+    /// Its figures.
+    #[serde(flatten)]
+    pub evaluation: Evaluation,
+    /// Its bits per byte, less those of the first run.
+    pub difference: f64,
+    /// The 95% interval of that, from both runs' costs on the same groups of text.
+    pub difference_interval: Option<[f64; 2]>,
+    /// Its value of each setting in which the runs differ.
+    pub settings: BTreeMap<String, Option<toml::Value>>,
+    /// Those of them that were chosen for some run, and are not tuned values that follow from the rest.
+    #[serde(skip)]
+    pub(crate) chosen: BTreeSet<String>,
+}
+
+/// The runs at `paths`, best first on their `split`, which must be the same text. Those whose figure
+/// is not complete come after all the others.
+pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
+    let mut shared_text = None;
+    ranked(paths, |path, model| {
+        let evaluation = model.evaluate(split)?;
+        let text = &model.setup().dataset[split].text;
+        let first = shared_text.get_or_insert_with(|| text.clone());
+        if text.fingerprint.is_some() && text.fingerprint == first.fingerprint {
+            return Ok(evaluation);
+        }
+        Err(Error::Incomparable(format!(
+            "{} and {} do not hold out the same {split} text ({} and {}), so their losses cannot be \
+             compared: train them with the same [data] settings, or compare them on other files",
+            paths[0].display(),
+            path.display(),
+            counted(first.bytes, "byte"),
+            counted(text.bytes, "byte"),
+        )))
+    })
+}
+
+/// The same, on `source`. Each run reads it as it read its corpus, but for what `reading` sets.
+pub fn compare_on(
+    paths: &[PathBuf],
+    source: &Source,
+    reading: &Settings,
+    listener: Listener,
+) -> Result<Vec<Entry>> {
+    ranked(paths, |_, model| model.evaluate_on(source.clone(), reading, listener))
+}
+
+pub(crate) fn ranked(
+    paths: &[PathBuf],
+    mut evaluate: impl FnMut(&PathBuf, &LanguageModel) -> Result<Evaluation>,
+) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut chosen = BTreeSet::new();
+    for path in paths {
+        let run = Run::open(path)?;
+        let model = run.language_model(Checkpoint::Best)?;
+        let mut evaluation = evaluate(path, &model)?;
+        evaluation.warnings.extend(model.warning());
+        let config = run.config();
+        entries.push(Entry {
+            run: path.display().to_string(),
+            tokenizer: config.tokenizer.kind,
+            tokenizer_source: config.tokenizer.source.clone(),
+            vocab_size: model.vocabulary().size,
+            model: config.model.clone(),
+            evaluation,
+            difference: 0.0,
+            difference_interval: None,
+            settings: config.values().into_iter().map(|(key, value)| (key, Some(value))).collect(),
+            chosen: BTreeSet::new(),
+        });
+        chosen.extend(run.chosen.into_keys());
+    }
+
+    entries.sort_by(|Entry { evaluation: a, .. }, Entry { evaluation: b, .. }| {
+        b.complete
+            .cmp(&a.complete)
+            .then(a.bits_per_byte.total_cmp(&b.bits_per_byte))
+            .then(a.loss.total_cmp(&b.loss))
+    });
+    let Some(best) = entries.first().cloned() else { return Ok(entries) };
+    let differs = |key: &String| {
+        entries.iter().any(|entry| entry.settings.get(key) != best.settings.get(key))
+    };
+    let differing = BTreeSet::from_iter(crate::config::keys().filter(differs));
+    for entry in &mut entries {
+        entry.settings = differing
+            .iter()
+            .map(|key| (key.clone(), entry.settings.remove(key).flatten()))
+            .collect();
+        entry.chosen = &differing & &chosen;
+        entry.difference = entry.evaluation.bits_per_byte - best.evaluation.bits_per_byte;
+        let residuals = entry.evaluation.bits_residuals.minus(&best.evaluation.bits_residuals);
+        entry.difference_interval = residuals
+            .interval(entry.difference)
+            .filter(|_| entry.evaluation.complete == best.evaluation.complete);
+    }
+    Ok(entries)
+}

@@ -1,0 +1,48 @@
+//! What a caller tells training, and what training tells its caller. The library never prints.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::corpus::Reading;
+use crate::training::{Metrics, Trainer};
+
+/// Where [`train`](crate::train()) keeps a run, and when it pauses. None of this changes its result.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The run's folder. Without one, the next free folder under `checkpoints/`.
+    pub out: Option<PathBuf>,
+    /// Go on with the run in `out`, or else with the newest run of these settings.
+    pub resume: bool,
+    /// Save and stop once this step is reached.
+    pub stop_after: Option<u64>,
+    /// Once this is set, from any thread, training finishes its step, saves and stops.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+/// Hears what [`train`](crate::train()) does.
+pub type Observer<'a> = &'a (dyn Fn(Event) + Sync);
+
+/// Something that has just happened in [`train`](crate::train()).
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The corpus is being read.
+    Reading(Reading<'a>),
+    /// The loop starts.
+    Started {
+        /// The trainer, at the step that it starts from.
+        trainer: &'a Trainer,
+        /// The run's folder.
+        folder: &'a Path,
+    },
+    /// This many steps have been taken.
+    Stepped(u64),
+    /// Both splits were scored.
+    Evaluated {
+        /// The two losses.
+        metrics: Metrics,
+        /// Whether these weights are the new best checkpoint.
+        is_best: bool,
+    },
+}

@@ -1,0 +1,113 @@
+//! Turns the files of a run of format 1 or 2 into today's, in memory. Nothing else knows them.
+//!
+//! Checkpoints need no change: an older run's settings name Adam or SGD, whose state is as it was.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::container::Container;
+use crate::config::values::Values;
+use crate::config::{Config, Settings};
+use crate::corpus::Split;
+use crate::dataset::Dataset;
+use crate::error::Result;
+use crate::model::RowMap;
+use crate::tokenizer::{Omission, Tokenizer};
+
+/// Moves what grows with the corpus out of the header of `counts.safetensors`, and names the run.
+pub(super) fn record(file: &mut Container) -> Result<()> {
+    if file.format >= 3 {
+        return Ok(());
+    }
+    let written = |part: &str| {
+        serde_json::from_value::<Values>(file.body[part]["written"].clone())
+            .map_err(|_| file.misfit("origins"))
+    };
+    let settings = todays_keys(written("resolved")?, file.format);
+    let config_lines = todays_keys(written("settings")?, 2);
+    let source = &file.body["settings"]["source"];
+    let name = match source["File"].as_str().or(source["Preset"].as_str()) {
+        Some(config) => Path::new(config).file_stem().map(|stem| stem.display().to_string()),
+        None => crate::config::values::typed::<Settings>(&settings)
+            .ok()
+            .and_then(|settings| settings.run_name()),
+    };
+    let mut provenance = json!({ "left_out": [], "replaced_surrogates": 0, "copies": 0, "has_uncounted_copies": false });
+    for (key, value) in file.body.as_object().into_iter().flatten() {
+        provenance[key] = value.clone();
+    }
+    let origins =
+        json!({ "provenance": provenance, "config_lines": config_lines, "settings": settings });
+    file.put("origins", &[], origins.to_string().into_bytes());
+    file.body["name"] = name.into();
+    Ok(())
+}
+
+/// The same, and gives each split the tensors that it lacks.
+pub(super) fn counts(file: &mut Container) -> Result<()> {
+    record(file)?;
+    for split in Split::ALL {
+        let name = |part: &str| format!("{split}.{part}");
+        if file.format == 1 {
+            file.body["texts"][split as usize]["omission"] = json!(Omission::OlderFormat);
+            file.put::<i64>(&name("extras"), &[3], Vec::new());
+            file.put::<f64>(&name("groups"), &[4], Vec::new());
+            file.put::<u32>(&name("group_pairs"), &[3], Vec::new());
+            file.put::<i64>(&name("group_extras"), &[3], Vec::new());
+            file.put::<f64>(&name("group_shares"), &[], Vec::new());
+        } else if file.format == 2 {
+            // One share stood for all the groups.
+            let groups = file.get::<f64>(&name("groups"), &[4])?.len() / 4;
+            let shares = file.get::<f64>(&name("grouped_share"), &[])?.repeat(groups);
+            file.put(&name("group_shares"), &[], shares);
+        }
+    }
+    Ok(())
+}
+
+/// The rows of a run that did not store them. Each of its tokens had its own.
+pub(super) fn rows(
+    file: &Container,
+    config: &Config,
+    dataset: &Dataset,
+    tokenizer: &Tokenizer,
+) -> Option<RowMap> {
+    let pairs = &dataset[Split::Train].pairs;
+    (file.format < 3).then(|| match config.model.classes {
+        0 => RowMap::single(pairs.vocab_size()),
+        _ => RowMap::unpooled(pairs, &|id| tokenizer.spelling(id)),
+    })
+}
+
+/// The lines of a `config.toml` as they would be today: without its tuned and its retired values.
+pub(super) fn config_lines(mut lines: Values, format: u64) -> Values {
+    if format >= 3 {
+        return lines;
+    }
+    // Format 2 listed its tuned values again. Format 1 did not mark them, so they all stand.
+    for (key, tuned) in lines.clone() {
+        if let Some(setting) = key.strip_prefix("tuned.") {
+            lines.retain(|own, value| *own != key && (own != setting || *value != tuned));
+        }
+    }
+    let mut lines = todays_keys(lines, format);
+    if format == 1 && !lines.contains_key("model.rank") {
+        lines.retain(|key, _| !key.starts_with("train.factor_"));
+    }
+    lines
+}
+
+fn todays_keys(mut values: Values, format: u64) -> Values {
+    values.retain(|key, value| key != "data.rules" && (key != "model.rank" || *value != 0.into()));
+    if format == 1 {
+        values.insert("model.classes".into(), 0.into());
+    }
+    values
+}
+
+/// The step up to which a resumed run must take its steps again. When a run of format 1 diverged,
+/// it saved a best checkpoint that its last had not reached.
+pub(super) fn step_ahead_of_last(best_step: Option<u64>, last_step: u64) -> Option<u64> {
+    best_step.filter(|&best_step| best_step > last_step)
+}

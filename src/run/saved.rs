@@ -1,0 +1,150 @@
+//! A saved run: opening it, creating it, and the way to its models.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::checkpoint::Checkpoints;
+use super::container::{Container, read_bytes};
+use super::record::Record;
+use super::{config_file, folder};
+use crate::config::values::Values;
+use crate::config::{Config, Settings};
+use crate::corpus::Split;
+use crate::dataset::Dataset;
+use crate::error::{Result, Warning};
+use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
+use crate::support::run_files::{CONFIG, COUNTS, LAST, TOKENIZER};
+use crate::support::write;
+use crate::tokenizer::Tokenizer;
+use crate::training::{Checkpoint, History, Setup, is_better};
+
+/// A saved run: its settings, tokenizer and pair counts, and the way to its checkpoints.
+pub struct Run {
+    path: PathBuf,
+    setup: Arc<Setup>,
+    pub(super) record: Record,
+    /// The settings that were chosen for it, as opposed to tuned.
+    pub(crate) chosen: Values,
+}
+
+impl Run {
+    /// Opens and verifies the run in the folder `path`. It may still be training.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        folder::expect_run(path)?;
+        let counts_path = path.join(COUNTS);
+        let (counts, json) =
+            rayon::join(|| read_bytes(&counts_path), || read_bytes(&path.join(TOKENIZER)));
+        let (record, mut setup) =
+            Record::unpack(&mut Container::parse(&counts_path, &counts?)?, json?, path)?;
+        let chosen = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
+        if let Some(steps) = chosen.get("train.steps").and_then(toml::Value::as_integer) {
+            setup.config.train.steps = steps as u64;
+        }
+        Ok(Self { path: path.into(), setup: setup.into(), record, chosen })
+    }
+
+    /// Writes the files of a new run, but for its checkpoints.
+    pub(super) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
+        let json = setup.tokenizer.json();
+        let record = Record::new(settings, setup, &json);
+        let chosen = settings.values();
+        record.pack(&path.join(COUNTS), setup).save()?;
+        write::replace(&path.join(TOKENIZER), |file| file.write_all(json.as_bytes()))?;
+        config_file::write(&path.join(CONFIG), &setup.config, &chosen)?;
+        Ok(Self { path: path.into(), setup: setup.clone(), record, chosen })
+    }
+
+    pub(super) fn raise_steps(&mut self, steps: u64) -> Result<()> {
+        let config = &mut Arc::make_mut(&mut self.setup).config;
+        config.train.steps = steps;
+        // Neither is a default any longer.
+        let pinned = config
+            .values()
+            .into_iter()
+            .filter(|(key, _)| key == "train.steps" || key == "train.eval_every");
+        self.chosen.extend(pinned);
+        config_file::write(&self.path.join(CONFIG), config, &self.chosen)
+    }
+
+    pub(super) fn checkpoints(&self) -> Checkpoints<'_> {
+        Checkpoints { folder: &self.path, identity: &self.record.identity, setup: &self.setup }
+    }
+
+    /// The model at `checkpoint`. Until the run has finished, its best is the better of the best
+    /// that it has evaluated and its last.
+    pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
+        let checkpoints = self.checkpoints();
+        let is_finished = self.warning().is_none();
+        let model_of = |weights| LanguageModel::new(&self.setup, weights, is_finished);
+        let last = || model_of(checkpoints.read_weights(LAST)?);
+        if checkpoint == Checkpoint::Last {
+            return last();
+        }
+        let best = model_of(checkpoints.read_best()?)?;
+        let config = &self.config().train;
+        let is_unevaluated =
+            |step: u64| step < config.steps && !step.is_multiple_of(config.eval_every);
+        if !checkpoints.peek_last().is_some_and(|last| is_unevaluated(last.step)) {
+            return Ok(best);
+        }
+        let last = last()?;
+        Ok(if is_better(last.validation_loss(), best.validation_loss()) { last } else { best })
+    }
+
+    /// What should stand beside any figure of this run.
+    pub fn warning(&self) -> Option<Warning> {
+        let config = &self.config().train;
+        // The metrics are the cheap way to tell, but they can be behind.
+        let has_ended = |history: History| history.ending(config).is_some();
+        let is_finished = self.checkpoints().read_metrics().is_some_and(has_ended)
+            || self.history().ok().is_none_or(has_ended);
+        (!is_finished).then_some(Warning::Unfinished { steps: config.steps })
+    }
+
+    /// Scores one of its splits.
+    pub fn evaluate(&self, checkpoint: Checkpoint, split: Split) -> Result<Evaluation> {
+        self.language_model(checkpoint)?.evaluate(split)
+    }
+
+    /// Every evaluation up to the last save.
+    pub fn history(&self) -> Result<History> {
+        // A model is shipped without its last checkpoint, and then the copy is all that there is.
+        match self.checkpoints().read_metrics().filter(|_| !self.path.join(LAST).exists()) {
+            Some(history) => Ok(history),
+            None => Ok(self.checkpoints().read_state()?.history),
+        }
+    }
+
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What it is trained on, and how.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> &Config {
+        &self.setup.config
+    }
+
+    /// Its tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.setup.tokenizer
+    }
+
+    /// Its splits' pair counts.
+    pub fn dataset(&self) -> &Dataset {
+        &self.setup.dataset
+    }
+}
+
+impl Sampler {
+    /// A sampler for one checkpoint of a saved run.
+    pub fn new(run: &Run, checkpoint: Checkpoint, sampling: Sampling) -> Result<Self> {
+        run.language_model(checkpoint)?.sampler(sampling)
+    }
+}

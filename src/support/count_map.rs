@@ -1,0 +1,171 @@
+//! A hash map from small keys to counts, for maps far larger than the processor's caches.
+//!
+//! Waiting for memory is most of the cost of counting a large corpus. So a key lies beside its
+//! count, and keys come in groups whose slots are all fetched before any is needed.
+
+use std::hash::BuildHasher;
+use std::hint::black_box;
+
+use foldhash::quality::RandomState;
+
+use crate::support::prefetch::prefetch;
+
+/// How many keys' slots are fetched together.
+pub(crate) const GROUP: usize = 64;
+
+/// Open addressing with linear probing. A count of zero marks an empty slot.
+pub(crate) struct CountMap<const WORDS: usize> {
+    slots: Vec<([u64; WORDS], u64)>,
+    length: usize,
+    /// Random, so that no corpus can be made to collide. Nothing depends on the order of the slots.
+    seeds: [u64; 2],
+}
+
+impl<const WORDS: usize> Default for CountMap<WORDS> {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+impl<const WORDS: usize> CountMap<WORDS> {
+    /// A map that holds this many keys before it must grow.
+    pub fn with_capacity(keys: usize) -> Self {
+        // Written, not calloc'd: a page that is read before it is written faults twice.
+        let slots = std::iter::repeat_n(
+            (black_box([0; WORDS]), 0),
+            ((keys + GROUP) * 3 / 2 + 1).next_power_of_two(),
+        );
+        let random = RandomState::default();
+        Self {
+            slots: slots.collect(),
+            length: 0,
+            seeds: [0, 1].map(|index| random.hash_one(index)),
+        }
+    }
+
+    /// Adds to each key's count what `count` gives for its index, which must be above zero. The index
+    /// of each key that is new goes to `on_new`.
+    #[inline(always)]
+    pub fn add_each(
+        &mut self,
+        keys: &[[u64; WORDS]],
+        count: impl Fn(usize) -> u64,
+        mut on_new: impl FnMut(usize),
+    ) {
+        for (first, group) in (0..).step_by(GROUP).zip(keys.chunks(GROUP)) {
+            if 3 * (self.length + GROUP) > 2 * self.slots.len() {
+                self.grow();
+            }
+            for ((index, &key), home) in (first..).zip(group).zip(self.fetch(group)) {
+                if self.add_from(home, key, count(index)) {
+                    on_new(index);
+                }
+            }
+        }
+    }
+
+    /// The count of each key of a group, or zero.
+    #[inline(always)]
+    pub fn get_each(&self, group: &[[u64; WORDS]]) -> [u64; GROUP] {
+        let mut counts = [0; GROUP];
+        for ((&key, home), count) in group.iter().zip(self.fetch(group)).zip(&mut counts) {
+            *count = self.slots[self.probe(home, key)].1;
+        }
+        counts
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = ([u64; WORDS], u64)> {
+        self.slots.into_iter().filter(|&(_, count)| count > 0)
+    }
+
+    #[inline(always)]
+    fn home(&self, key: [u64; WORDS]) -> usize {
+        let fold = |a: u64, b: u64| {
+            let product = u128::from(a) * u128::from(b);
+            (product >> 64) as u64 ^ product as u64
+        };
+        let second = key.get(1).unwrap_or(&0);
+        let hash =
+            fold(fold(key[0] ^ self.seeds[0], second ^ self.seeds[1]), 0x9E37_79B9_7F4A_7C15);
+        hash as usize & (self.slots.len() - 1)
+    }
+
+    /// Each key's home slot. They are all on their way from memory at once.
+    #[inline(always)]
+    fn fetch(&self, group: &[[u64; WORDS]]) -> [usize; GROUP] {
+        let mut homes = [0; GROUP];
+        for (home, &key) in homes.iter_mut().zip(group) {
+            *home = self.home(key);
+            prefetch(&self.slots[*home].1);
+        }
+        homes
+    }
+
+    /// The slot that has `key`, or else the empty one where it belongs.
+    #[inline(always)]
+    fn probe(&self, mut slot: usize, key: [u64; WORDS]) -> usize {
+        while self.slots[slot].0 != key && self.slots[slot].1 > 0 {
+            slot = (slot + 1) & (self.slots.len() - 1);
+        }
+        slot
+    }
+
+    /// Says whether `key` is new.
+    #[inline(always)]
+    fn add_from(&mut self, home: usize, key: [u64; WORDS], count: u64) -> bool {
+        let slot = self.probe(home, key);
+        let before = self.slots[slot].1;
+        self.slots[slot] = (key, before + count);
+        self.length += usize::from(before == 0);
+        before == 0
+    }
+
+    /// Doubles the slots, so that at most two thirds are full. With the same seeds, keys keep their
+    /// order, so both tables are walked and not searched.
+    fn grow(&mut self) {
+        let larger = Self { seeds: self.seeds, ..Self::with_capacity(self.slots.len()) };
+        let old = std::mem::replace(self, larger).slots;
+        // Common keys go first and so get their home slots, which spares most lookups a probe.
+        for counts in [16..=u64::MAX, 1..=15] {
+            for &(key, count) in old.iter().filter(|(_, count)| counts.contains(count)) {
+                self.add_from(self.home(key), key, count);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(32))]
+        #[test]
+        fn it_counts_as_a_plain_map_does(
+            keys in prop::collection::vec([0..60_u64, 0..60_u64], 0..5000),
+        ) {
+            let (mut fast, mut plain) = (CountMap::default(), BTreeMap::from([([0, 0], 1 << 40)]));
+            fast.add_each(&[[0, 0]], |_| 1 << 40, |_| ());
+            let mut new = 1;
+            fast.add_each(&keys, |_| 1, |_| new += 1);
+            keys.iter().for_each(|&key| *plain.entry(key).or_default() += 1);
+
+            let asked = Vec::from_iter((0..GROUP as u64).map(|word| [word, 7]));
+            let expected = Vec::from_iter(asked.iter().map(|key| plain.get(key).copied().unwrap_or(0)));
+            prop_assert_eq!(fast.get_each(&asked).to_vec(), expected);
+            prop_assert_eq!(new, plain.len());
+            prop_assert_eq!(
+                (fast.len(), fast.into_entries().collect::<BTreeMap<_, _>>()),
+                (plain.len(), plain)
+            );
+        }
+    }
+}

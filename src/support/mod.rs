@@ -1,0 +1,8 @@
+//! Plumbing that several modules share, and that knows nothing of bigrams.
+
+pub mod count_map;
+pub mod display;
+pub mod prefetch;
+pub mod random;
+pub mod run_files;
+pub mod write;
