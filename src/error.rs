@@ -127,6 +127,10 @@ pub enum Error {
     #[error("{0}")]
     Incomparable(String),
 
+    /// The counts of two corpora do not add up.
+    #[error("{0}")]
+    NotAddable(String),
+
     /// A file of a run is damaged, or belongs to another run.
     #[error("{} {problem}. Restore it from a copy, or train the run again", path.display())]
     Damaged {
@@ -247,6 +251,9 @@ pub enum Warning {
 
     #[error("this run stopped before the last of its {}, so its figures are not final", counted(*steps, "step"))]
     Unfinished { steps: u64 },
+    #[error("{:.0}% of the long lines of {text} are in the training text too, so its loss flatters the model", 100.0 * share)]
+    Overlap { share: f64, text: String },
+
     #[error("left out {}", listed(.0))]
     LeftOut(Vec<PathBuf>),
 

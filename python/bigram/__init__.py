@@ -5,13 +5,15 @@ model.evaluate("test")["perplexity"]
 """
 
 import os
+import tempfile
 from collections.abc import Iterable
+
 from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Files, Path, Settings, to_corpus, to_overrides
+from ._arguments import Path, Settings, Texts, to_corpus, to_overrides
 from ._model import Model
 from ._reporter import Reporter
 
@@ -19,10 +21,26 @@ __all__ = ["Model", "load", "train"]
 __version__ = _native.VERSION
 
 
+def _keep_candle_to_one_thread() -> None:
+    """A forked child would wait for ever on candle's threads. Our kernels have their own."""
+    name = "CANDLE_NUM_THREADS"
+    before = os.environ.get(name)
+    os.environ[name] = "1"
+    _native.start_candle()
+    if before is None:
+        del os.environ[name]
+    else:
+        os.environ[name] = before
+
+
+_keep_candle_to_one_thread()
+
+
+
 def train(
-    files: Files | None = None,
+    files: Path | Model | Iterable[Path | Model] | None = None,
     *,
-    texts: str | Iterable[str | None] | None = None,
+    texts: Texts | None = None,
     ids: ArrayLike | None = None,
     settings: Settings | None = None,
     config: Path | None = None,
@@ -33,7 +51,9 @@ def train(
     """Trains a model, and gives the checkpoint with the lowest validation loss.
 
     Args:
-        files: A file or folder, or several, in any format that the command reads.
+        files: A file or folder, or several, in any format that the command reads. A model, or a
+            run's folder, stands for its tokenizer and its counts, and the rest is added to those.
+
         texts: In place of files, documents; or one string, which is read as a plain file is.
         ids: In place of files, running token IDs of the tokenizer in `tokenizer.source`.
         settings: Values by dotted key, such as `{"tokenizer.kind": "bpe"}`.
@@ -46,12 +66,23 @@ def train(
         raise ValueError(
             "resume=True goes on from the counts in out: give out, and no texts or ids"
         )
-    corpus = to_corpus(files, texts, ids)
-    with Reporter(progress) as reporter:
-        trained = _native.train(reporter, corpus, config, to_overrides(settings), out, resume)
-    return Model(*trained, None if out is None else os.fspath(out), progress)
+        with tempfile.TemporaryDirectory() as scratch, Reporter(progress) as reporter:
+        paths = None
+        if files is not None:
+            sources = [files] if isinstance(files, str | os.PathLike | Model) else files
+            paths = [_as_path(source, scratch, index) for index, source in enumerate(sources)]
+        corpus = to_corpus(paths, texts, ids)
+        native = _native.train(reporter, corpus, config, to_overrides(settings), out, resume)
+    return Model(native, None if out is None else os.fspath(out), progress)
 
 
+def _as_path(source: Path | Model, scratch: str, index: int) -> Path:
+    """The library adds up runs in folders, so a model becomes one for a moment."""
+    if not isinstance(source, Model):
+        return source
+    folder = os.path.join(scratch, f"model-{index}")
+    source.save(folder)
+    return folder
 def load(
     path: Path, checkpoint: Literal["best", "last"] = "best", *, progress: bool = True
 ) -> Model:
@@ -59,4 +90,4 @@ def load(
     if checkpoint not in ("best", "last"):
         raise ValueError(f'checkpoint is "best" or "last", not {checkpoint!r}')
     with Reporter(progress) as reporter:
-        return Model(*_native.load(reporter, path, checkpoint == "last"), os.fspath(path), progress)
+        return Model(_native.load(reporter, path, checkpoint == "last"), os.fspath(path), progress)

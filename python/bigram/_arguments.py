@@ -2,6 +2,8 @@
 
 import json
 import os
+import warnings
+
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -12,43 +14,79 @@ from ._native import Corpus
 Path = str | os.PathLike[str]
 Files = Path | Iterable[Path]
 Settings = Mapping[str, object]
+Texts = str | Iterable[object]
+
+# No file system takes a longer name.
+LONGEST_NAME = 255
 
 
-def to_ids(ids: ArrayLike) -> NDArray[np.uint32]:
+def to_ids(ids: ArrayLike, *, may_be_batch: bool = False) -> NDArray[np.uint32]:
     """A copy, which no other thread can change while the library reads it."""
     array = np.asarray(ids)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"token IDs are integers, not {array.dtype}")
-    if array.ndim != 1:
-        raise ValueError(f"token IDs have one dimension, and these have the shape {array.shape}")
+    if not 1 <= array.ndim <= 1 + may_be_batch:
+        shapes = "one dimension or two" if may_be_batch else "one dimension"
+        raise ValueError(f"token IDs have {shapes}, and these have the shape {array.shape}")
     for extreme in (int(array.min()), int(array.max())) if array.size else ():
         if not 0 <= extreme < 2**32:
             raise ValueError(f"token ID {extreme} is outside the vocabulary")
     return array.astype(np.uint32, order="C")
 
 
-def to_corpus(
-    files: Files | None, texts: str | Iterable[str | None] | None, ids: ArrayLike | None
-) -> Corpus | None:
+def to_corpus(files: Files | None, texts: Texts | None, ids: ArrayLike | None) -> Corpus | None:
     if sum(given is not None for given in (files, texts, ids)) > 1:
         raise TypeError("give only one of files, texts and ids")
     if files is not None:
-        return Corpus.files([files] if isinstance(files, str | os.PathLike) else list(files))
+                paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+        for path in paths:
+            refuse_text(path)
+        return Corpus.files(paths)
     if isinstance(texts, str):
-        return Corpus.text(texts)
-    # These would give their keys, which are strings too.
-    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
-        raise TypeError(f"texts is a {type(texts).__name__}: give the column that holds the text")
+        return Corpus.text(to_text(texts))
     if texts is not None:
-        return Corpus.documents([to_document(*numbered) for numbered in enumerate(texts)])
+        return Corpus.documents(to_texts(texts))
     return None if ids is None else Corpus.ids(to_ids(ids))
 
 
+def refuse_text(path: Path) -> None:
+    """Raises for what is no file, and looks more like a text than like a name."""
+    if not isinstance(path, str) or path == "-" or path.startswith("preset:"):
+        return
+    is_name = os.sep in path or os.path.splitext(path)[1][1:].isalnum()
+    if ("\n" in path or len(path) > LONGEST_NAME or not is_name) and not os.path.exists(path):
+        shown = repr(path[:40]) + ("..." if len(path) > 40 else "")
+        raise FileNotFoundError(f"there is no file {shown}: to give text itself, use texts=")
+
+
+def to_texts(texts: Iterable[object]) -> list[str]:
+    # These would give their keys, which are strings too.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+        raise TypeError(f"texts is a {type(texts).__name__}: give the column that holds the text")
+    return [
+        text if isinstance(text, str) and text.isascii() else to_document(index, text)
+        for index, text in enumerate(texts)
+    ]
+
+
 def to_document(index: int, text: object) -> str:
-    if not isinstance(text, str | None):
-        raise TypeError(f"texts[{index}] is {type(text).__name__}, not str")
-    # None is skipped and counted, as a null record is.
-    return text or ""
+    if isinstance(text, str):
+        return to_text(text)
+    # What pandas and Python use for a missing value is skipped and counted, as a null record is.
+    is_nan = isinstance(text, float | np.floating) and np.isnan(text)
+    if text is None or is_nan or type(text).__name__ == "NAType":
+        return ""
+    raise TypeError(f"texts[{index}] is {type(text).__name__}, not str")
+
+
+def to_text(text: str) -> str:
+    """`text` with U+FFFD for each half of a surrogate pair, as in a JSON record."""
+    try:
+        str.encode(text)
+    except UnicodeEncodeError:
+        warnings.warn("replaced lone surrogates with U+FFFD", stacklevel=2)
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def to_overrides(settings: Settings | None) -> list[tuple[str, str]]:

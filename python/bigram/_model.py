@@ -3,13 +3,14 @@
 import html
 import json
 from collections.abc import Iterable
-from typing import Any, Literal
+from itertools import accumulate, pairwise
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import Files, Settings, to_corpus, to_ids, to_overrides
+from ._arguments import Files, Path, Settings, Texts, to_corpus, to_ids, to_overrides, to_text, to_texts
 from ._reporter import Reporter
 
 Split = Literal["train", "validation", "test"]
@@ -28,26 +29,44 @@ class Model:
         run: The run's folder, or None for a model that was trained in memory.
     """
 
-    def __init__(self, native: _native.Model, history: str, run: str | None, draws: bool) -> None:
+    def __init__(self, native: _native.Model, run: str | None, draws: bool) -> None:
         facts = json.loads(native.facts())
         self.vocab_size: int = facts["vocabulary"]["size"]
         self.boundary: int | None = facts["vocabulary"]["boundary"]
         self.step: int = facts["step"]
-        self.history: list[dict[str, float]] = json.loads(history)
+        self.history: list[dict[str, float]] = facts["history"]
         self.settings: dict[str, Any] = {
             f"{table}.{key}": value
             for table, values in facts["settings"].items()
             for key, value in values.items()
         }
         self.run = run
-        self._native, self._draws, self._shape = native, draws, facts["model"]
+        self._native = native
+        self._draws = draws
+        self._shape = facts["model"]
 
-    def encode(self, text: str) -> NDArray[np.int64]:
-        """The IDs of `text`, with line ends and Unicode forms as in training, and no boundary."""
+        def save(self, folder: Path) -> None:
+        """Writes it to a new `folder`, on which every command works but resuming."""
         with Reporter(self._draws) as reporter:
-            return self._native.encode(reporter, text).astype(np.int64)
+            self._native.save(reporter, folder)
 
-    def decode(self, ids: ArrayLike) -> str:
+    @overload
+    def encode(self, text: str) -> NDArray[np.int64]: ...  # type: ignore[overload-overlap]
+    @overload
+    def encode(self, text: Iterable[object]) -> list[NDArray[np.int64]]: ...
+    def encode(self, text: Texts) -> NDArray[np.int64] | list[NDArray[np.int64]]:
+        """The IDs of `text`, with line ends and Unicode forms as in training, and no boundary.
+
+        A list of texts gives a list of arrays, and uses all cores.
+        """
+        texts = to_texts([text] if isinstance(text, str) else text)
+        with Reporter(self._draws) as reporter:
+            ids, lengths = self._native.encode(reporter, texts)
+        if isinstance(text, str):
+            return ids
+        return [ids[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
+
+def decode(self, ids: ArrayLike) -> str:
         """The text of `ids`. Bytes that do not make a whole character become U+FFFD."""
         with Reporter(self._draws) as reporter:
             return self._native.decode(reporter, to_ids(ids))
@@ -57,7 +76,7 @@ class Model:
         split: Split | None = None,
         *,
         files: Files | None = None,
-        texts: str | Iterable[str | None] | None = None,
+        texts: Texts | None = None,
         ids: ArrayLike | None = None,
         settings: Settings | None = None,
     ) -> dict[str, Any]:
@@ -76,16 +95,30 @@ class Model:
                 raise TypeError("give a split alone, or files, texts or ids with any settings")
         return {"run": self.run, **json.loads(figures)}
 
-    def score(self, text: str, *, tokens: bool = True) -> dict[str, Any]:
+        @overload
+    def score(self, text: str, *, tokens: bool = True) -> dict[str, Any]: ...  # type: ignore[overload-overlap]
+    @overload
+    def score(self, text: Iterable[object]) -> list[dict[str, Any] | None]: ...
+    def score(
+        self, text: Texts, *, tokens: bool = True
+    ) -> dict[str, Any] | list[dict[str, Any] | None]:
         """`loss`, `bits_per_byte`, each of the `tokens` and the rest of `bigram score`.
 
-        `tokens=False` leaves that list out, which is far faster. A list has at most 2,000,000
-        tokens, and a text at most 64 MiB.
+        `tokens=False` leaves that list out, which is far faster. It has at most 2,000,000 tokens,
+        and a text at most 64 MiB. A list of texts gives a list of figures without tokens, on all
+        cores, with None for a text that is empty or missing.
         """
         with Reporter(self._draws) as reporter:
-            figures, given, listed = self._native.score(reporter, text, tokens)
-        score = {**json.loads(figures), "given": json.loads(given)}
+            if not isinstance(text, str):
+                return self._native.score_each(reporter, to_texts(text))
+            figures, given, listed = self._native.score(reporter, to_text(text), tokens)
+score = {**json.loads(figures), "given": json.loads(given)}
         return {**score, "tokens": [json.loads(token) for token in listed]} if tokens else score
+
+        def inspect(self, text: str, *, top: int = 10) -> dict[str, Any]:
+        """`inputs`, `targets`, the `top` likeliest `next` tokens and the rest of `bigram inspect`."""
+        with Reporter(self._draws) as reporter:
+            return dict(json.loads(self._native.inspect(reporter, to_text(text), top)))
 
     def sample(
         self,
@@ -102,19 +135,30 @@ class Model:
         `temperature` applies first, then `top_k`, then `top_p`. The same seed gives the same text.
         """
         with Reporter(self._draws) as reporter:
-            return self._native.sample(reporter, prompt, (tokens, temperature, top_k, top_p, seed))
+            sampling = (tokens, temperature, top_k, top_p, seed)
+            return self._native.sample(reporter, to_text(prompt), sampling)
 
     def log_probs(self, ids: ArrayLike) -> NDArray[np.float32]:
-        """[len(ids), V]: ln p of every token after each of `ids`. At most 4.3 GB at a time."""
+                """[..., V]: ln p of every token after each of `ids`, which are [time] or [batch, time].
+
+        It gives at most 4.3 GB at a time.
+        """
+        array = to_ids(ids, may_be_batch=True)
         with Reporter(self._draws) as reporter:
-            return self._native.log_probs(reporter, to_ids(ids)).reshape(-1, self.vocab_size)
+            rows = self._native.log_probs(reporter, array.ravel())
+        return rows.reshape(*array.shape, self.vocab_size)
 
     def token_log_probs(self, ids: ArrayLike) -> NDArray[np.float64]:
-        """[len(ids) - 1]: ln p of each of `ids` but the first, given the one before it."""
+        """[..., time - 1]: ln p of each of `ids` but a row's first, given the one before it."""
+        array = to_ids(ids, may_be_batch=True)
         with Reporter(self._draws) as reporter:
-            return self._native.token_log_probs(reporter, to_ids(ids))
+            log_probs = self._native.token_log_probs(reporter, array.ravel())
+        if array.ndim == 1:
+            return log_probs
+        # The rows went in end to end, so the pair across each two is dropped.
+        return np.append(log_probs, 0.0)[: array.size].reshape(array.shape)[:, :-1]
 
-    def counts(
+def counts(
         self, split: Split = "train"
     ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """The inputs, targets and counts of a split's distinct pairs, sorted."""
@@ -129,5 +173,5 @@ class Model:
 
     def _repr_html_(self) -> str:
         with Reporter(self._draws) as reporter:
-            curve = self._native.loss_curve(reporter, json.dumps(self.history))
+            curve = self._native.loss_curve(reporter)
         return f"<div><p><code>{html.escape(repr(self))}</code></p>{curve}</div>"

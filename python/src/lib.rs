@@ -9,6 +9,10 @@ mod model;
 mod training;
 mod watch;
 
+/// As in the command: it spares a large run most of its page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pyo3::pymodule]
 mod _native {
     use std::ffi::OsString;
@@ -22,6 +26,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+        /// Makes candle's own pool, whose size it reads from the environment once.
+    #[pyfunction]
+    fn start_candle() {
+        candle_core::utils::barrier_pool();
+    }
 
     /// Runs the `bigram` command, and gives its exit code.
     #[pyfunction]

@@ -1,10 +1,16 @@
 //! The library's `LanguageModel`. Each method's first argument is the package's `Reporter`.
 
-use bigram::train::{History, Metrics};
+use std::path::PathBuf;
+
+use bigram::language_model::{Evaluation, Score};
+
 use bigram::{Error, LanguageModel, Result, Sampling, Split};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyDict;
 use rayon::prelude::*;
 
 use crate::errors::exception;
@@ -17,15 +23,17 @@ const MOST_LOG_PROBS: usize = 1 << 30;
 const MOST_LISTED_TOKENS: u64 = 2_000_000;
 /// Figures that are worked out between two looks for Ctrl-C.
 const AT_ONCE: usize = 1 << 22;
+const TEXTS_AT_ONCE: usize = 4096;
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[pyclass(frozen, module = "bigram._native")]
-pub struct Model(LanguageModel);
+pub struct Model(pub LanguageModel);
 
 impl Model {
-    pub fn with_history(model: LanguageModel, history: &History) -> (Self, String) {
-        (Self(model), json(&history.evaluations()))
+    fn reported(&self, evaluation: Evaluation, watch: &Watch) -> String {
+        watch.warn(self.0.warning().into_iter().chain(evaluation.warnings.clone()));
+        json(&evaluation)
     }
 }
 
@@ -43,17 +51,68 @@ impl Model {
     }
 
     fn facts(&self) -> String {
-        let (config, vocabulary) = (&self.0.setup().config, self.0.vocabulary());
+        let config = &self.0.setup().config;
         json(&serde_json::json!({
-            "vocabulary": vocabulary,
+            "vocabulary": self.0.vocabulary(),
+            "history": self.0.history(),
             "step": self.0.step(),
             "settings": config,
             "model": config.model.to_string(),
         }))
     }
 
-    fn encode<'py>(&self, reporter: &Bound<'py, PyAny>, text: &str) -> PyResult<Array<'py, u32>> {
-        Ok(shared(reporter, |_| self.0.encode(text))?.into_pyarray(reporter.py()))
+    fn save(&self, reporter: &Bound<PyAny>, folder: PathBuf) -> PyResult<()> {
+        shared(reporter, |_| self.0.save(folder))
+    }
+
+    /// The IDs of all `texts` end to end, and how many each has.
+    fn encode<'py>(
+        &self,
+        reporter: &Bound<'py, PyAny>,
+        texts: Vec<PyBackedStr>,
+    ) -> PyResult<(Array<'py, i64>, Vec<usize>)> {
+        let each: Vec<_> = shared(reporter, |watch| {
+            in_batches(&texts, watch, |texts| {
+                texts.par_iter().map(|text| self.0.encode(text)).collect()
+            })
+        })?;
+        let ids = Vec::from_iter(each.iter().flatten().map(|&id| i64::from(id)));
+        Ok((ids.into_pyarray(reporter.py()), each.iter().map(Vec::len).collect()))
+    }
+
+    fn inspect(&self, reporter: &Bound<PyAny>, text: &str, top: usize) -> PyResult<String> {
+        shared(reporter, |_| Ok(json(&self.0.inspect(text, top)?)))
+    }
+
+    fn score_each<'py>(
+        &self,
+        reporter: &Bound<'py, PyAny>,
+        texts: Vec<PyBackedStr>,
+    ) -> PyResult<Vec<Option<Bound<'py, PyDict>>>> {
+        let py = reporter.py();
+        let scores = shared(reporter, |watch| {
+            let scores = in_batches(&texts, watch, |texts| self.0.score_each(texts))?;
+            let sum = |figure: fn(&Score) -> u64| scores.iter().flatten().map(figure).sum();
+            watch
+                .warn(self.0.unknown_warning(sum(|score| score.unknown), sum(|score| score.pairs)));
+            Ok(scores)
+        })?;
+        // Parsing these from JSON would take longer than scoring them.
+        let to_dict = |score: Score| {
+            let dict = PyDict::new(py);
+            dict.set_item(intern!(py, "pairs"), score.pairs)?;
+            dict.set_item(intern!(py, "loss"), score.loss)?;
+            dict.set_item(intern!(py, "perplexity"), score.perplexity)?;
+            dict.set_item(intern!(py, "log_probability"), score.log_probability)?;
+            dict.set_item(intern!(py, "unknown"), score.unknown)?;
+            dict.set_item(
+                intern!(py, "bits_per_byte"),
+                Some(score.bits_per_byte).filter(|bits| bits.is_finite()),
+            )?;
+            dict.set_item(intern!(py, "complete"), score.complete)?;
+            Ok(dict)
+        };
+        scores.into_iter().map(|score| score.map(to_dict).transpose()).collect()
     }
 
     fn decode(&self, reporter: &Bound<PyAny>, ids: PyReadonlyArray1<u32>) -> PyResult<String> {
@@ -63,7 +122,7 @@ impl Model {
 
     fn evaluate(&self, reporter: &Bound<PyAny>, split: &str) -> PyResult<String> {
         let split = named_split(split)?;
-        shared(reporter, |_| Ok(json(&self.0.evaluate(split)?)))
+        shared(reporter, |watch| Ok(self.reported(self.0.evaluate(split)?, watch)))
     }
 
     fn evaluate_on(
@@ -73,8 +132,11 @@ impl Model {
         overrides: Overrides,
     ) -> PyResult<String> {
         watched(reporter, &own_pool()?, |watch| {
-            let (source, reading) = (corpus.0.clone(), settings(None, &overrides)?);
-            Ok(json(&self.0.evaluate_on(source, &reading, &|news| watch.reading(news))?))
+            let reading = settings(None, &overrides)?;
+            Ok(self.reported(
+                self.0.evaluate_on(corpus.0.clone(), &reading, &|news| watch.reading(news))?,
+                watch,
+            ))
         })
     }
 
@@ -86,7 +148,9 @@ impl Model {
         lists_tokens: bool,
     ) -> PyResult<(String, String, Vec<String>)> {
         shared(reporter, |watch| {
-            let (explanation, mut tokens) = (self.0.explain(text)?, Vec::new());
+            let explanation = self.0.explain(text)?;
+            watch.warn(self.0.unknown_warning(explanation.score.unknown, explanation.score.pairs));
+            let mut tokens = Vec::new();
             let pairs = if lists_tokens { explanation.score.pairs } else { 0 };
             if pairs > MOST_LISTED_TOKENS {
                 return Err(Error::TooLarge(format!(
@@ -110,9 +174,11 @@ impl Model {
     ) -> PyResult<String> {
         let (tokens, temperature, top_k, top_p, seed) = sampling;
         shared(reporter, |watch| {
-            let (sampling, mut text) =
-                (Sampling { tokens, temperature, top_k, top_p, seed }, String::new());
-            self.0.sampler(sampling)?.stream(prompt, 0, |piece| {
+            let mut sampler =
+                self.0.sampler(Sampling { tokens, temperature, top_k, top_p, seed })?;
+            watch.warn(sampler.warning(prompt)?);
+            let mut text = String::new();
+            sampler.stream(prompt, 0, |piece| {
                 text += piece;
                 watch.progress("sampling", 0, 0)
             })?;
@@ -126,7 +192,9 @@ impl Model {
         reporter: &Bound<'py, PyAny>,
         ids: PyReadonlyArray1<u32>,
     ) -> PyResult<Array<'py, f32>> {
-        let (ids, vocab_size, mut rows) = (ids.as_slice()?, self.0.vocabulary().size, Vec::new());
+        let ids = ids.as_slice()?;
+        let vocab_size = self.0.vocabulary().size;
+        let mut rows = Vec::new();
         if ids.len() > MOST_LOG_PROBS / vocab_size {
             return Err(PyValueError::new_err(format!(
                 "{} rows of V = {vocab_size} are past the limit of 4.3 GB: ask for {} at a time, or \
@@ -176,11 +244,23 @@ impl Model {
         Ok([inputs, targets, counts].map(|values| values.into_pyarray(py)))
     }
 
-    fn loss_curve(&self, reporter: &Bound<PyAny>, history: &str) -> PyResult<String> {
-        let history: Vec<Metrics> = serde_json::from_str(history)
-            .map_err(|cause| PyValueError::new_err(cause.to_string()))?;
-        shared(reporter, |_| bigram::report::loss_curve(&self.0, &history))
+    fn loss_curve(&self, reporter: &Bound<PyAny>) -> PyResult<String> {
+        shared(reporter, |_| bigram::report::loss_curve(&self.0, self.0.history()))
     }
+}
+
+/// The results of `work` on all `texts`, with a look for Ctrl-C now and then.
+fn in_batches<T>(
+    texts: &[PyBackedStr],
+    watch: &Watch,
+    work: impl Fn(&[PyBackedStr]) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    let mut results = Vec::with_capacity(texts.len());
+    for batch in texts.chunks(TEXTS_AT_ONCE) {
+        watch.progress("reading texts", results.len() as u64, texts.len() as u64)?;
+        results.extend(work(batch)?);
+    }
+    Ok(results)
 }
 
 fn shared<T: Send>(

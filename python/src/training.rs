@@ -56,7 +56,7 @@ pub fn train(
     overrides: Overrides,
     out: Option<PathBuf>,
     resume: bool,
-) -> PyResult<(Model, String)> {
+) -> PyResult<Model> {
     watched(reporter, &own_pool()?, |watch| {
         let mut settings = settings(config, &overrides)?;
         let source = match corpus {
@@ -68,34 +68,44 @@ pub fn train(
         }
         let Some(out) = out else { return in_memory(source, &settings, watch) };
 
-        let (out, interrupt) = (Some(out), watch.interrupt.clone());
-        let (options, steps) =
-            (Options { out, resume, interrupt, stop_after: None }, std::sync::OnceLock::new());
+        let options = Options {
+            out: Some(out),
+            resume,
+            interrupt: watch.interrupt.clone(),
+            stop_after: None,
+        };
+        let steps = std::sync::OnceLock::new();
         let outcome = train_on(source, &settings, &options, &|event| match event {
             Event::Reading(reading) => _ = watch.reading(reading),
             Event::Started { trainer, .. } => _ = steps.set(trainer.setup().config.train.steps),
             Event::Stepped(step) => _ = watch.progress("training", step, *steps.wait()),
             _ => {}
         })?;
-        Ok(Model::with_history(outcome.run.language_model(Checkpoint::Best)?, &outcome.history))
+        outcome.run.language_model(Checkpoint::Best).map(Model)
     })
 }
 
-fn in_memory(source: Source, settings: &Settings, watch: &Watch) -> Result<(Model, String)> {
+fn in_memory(source: Source, settings: &Settings, watch: &Watch) -> Result<Model> {
     let setup = Setup::new(settings, source, &|reading| watch.reading(reading))?;
-    let (steps, mut trainer) = (setup.config.train.steps, Trainer::start(setup.into())?);
+    let steps = setup.config.train.steps;
+    let mut trainer = Trainer::start(setup.into())?;
     trainer.run(|step| match watch.progress("training", step.number, steps) {
         Ok(()) => ControlFlow::Continue(()),
         Err(_) => ControlFlow::Break(()),
     })?;
-    Ok(Model::with_history(trainer.language_model(Checkpoint::Best)?, trainer.history()))
+    watch.warn(trainer.warning());
+    trainer.language_model(Checkpoint::Best).map(Model)
 }
 
 #[pyfunction]
-pub fn load(reporter: &Bound<PyAny>, path: PathBuf, is_last: bool) -> PyResult<(Model, String)> {
-    watched(reporter, shared_pool(reporter.py())?, |_| {
-        let (run, checkpoint) =
-            (Run::open(path)?, if is_last { Checkpoint::Last } else { Checkpoint::Best });
-        Ok(Model::with_history(run.language_model(checkpoint)?, &run.history()?))
+pub fn load(reporter: &Bound<PyAny>, path: PathBuf, is_last: bool) -> PyResult<Model> {
+    watched(reporter, shared_pool(reporter.py())?, |watch| {
+        let model = Run::open(path)?.language_model(if is_last {
+            Checkpoint::Last
+        } else {
+            Checkpoint::Best
+        })?;
+        watch.warn(model.warning());
+        Ok(Model(model))
     })
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bigram::corpus::Reading;
-use bigram::{Error, Result};
+use bigram::{Error, Result, Warning};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -43,12 +43,24 @@ impl Watch {
                 return self.progress(purpose, done, total);
             }
             Reading::Working(purpose) => return self.progress(purpose, 0, 0),
-            Reading::Notice(notice) => {
-                self.news.lock().expect("no holder panics").notices.push(notice.to_owned())
-            }
+            Reading::Notice(warning) => self.warn([warning.clone()]),
             _ => {}
         }
         Ok(())
+    }
+
+    pub fn warn(&self, warnings: impl IntoIterator<Item = Warning>) {
+        let in_words = |warning| match warning {
+            Warning::Unfinished { .. } => {
+                format!("{warning}. To finish it, train with its folder as out, and resume=True")
+            }
+            _ => warning.to_string(),
+        };
+        self.news
+            .lock()
+            .expect("no holder panics")
+            .notices
+            .extend(warnings.into_iter().map(in_words));
     }
 
     fn pass_on(&self, reporter: &Bound<PyAny>, is_over: bool) -> PyResult<()> {
@@ -70,7 +82,8 @@ pub fn watched<T: Send>(
     pool: &ThreadPool,
     work: impl FnOnce(&Watch) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let (watch, (sender, mut receiver)) = (&Watch::default(), mpsc::channel());
+    let watch = &Watch::default();
+    let (sender, mut receiver) = mpsc::channel();
     pool.in_place_scope(|scope| {
         scope.spawn(move |_| _ = sender.send(work(watch)));
         let mut raised = Ok(());
@@ -99,7 +112,8 @@ pub fn own_pool() -> PyResult<ThreadPool> {
 /// one would hang there. The GIL keeps a fork from coming while the lock is held.
 pub fn shared_pool(_gil: Python) -> PyResult<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
-    let (mut kept, process) = (POOL.lock().expect("no holder panics"), std::process::id());
+    let mut kept = POOL.lock().expect("no holder panics");
+    let process = std::process::id();
     match *kept {
         Some((owner, pool)) if owner == process => Ok(pool),
         _ => Ok(kept.insert((process, Box::leak(Box::new(own_pool()?)))).1),

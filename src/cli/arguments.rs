@@ -33,10 +33,11 @@ Examples:
   bigram train --config small.toml
   bigram train names.txt --set data.document=line
   bigram train shards/ --set tokenizer.kind=bpe
+    bigram train checkpoints/book more.txt
   zcat crawl.gz | bigram train - --set data.format=jsonl
   bigram train --resume checkpoints/small --set train.steps=500
 
-Presets: small.toml, places.toml, words.toml, gpt2.toml.
+Presets: small.toml, places.toml, words.toml, overfit.toml, gpt2.toml.
 A run's config.toml lists the settings; docs/settings.md explains them.")]
     Train(Train),
 
@@ -102,7 +103,8 @@ Examples:
 
 #[derive(Args)]
 pub struct Train {
-    /// Text, JSON, CSV, Parquet or token IDs: files, folders, or - for standard input
+    /// Text, JSON, CSV, Parquet or token IDs: files, folders, or - for standard input. A run's
+    /// folder stands for its tokenizer and its counts
     pub files: Vec<PathBuf>,
     /// A config: this path, else configs/FILE, else the built-in preset of that name
     #[arg(long, value_name = "FILE")]

@@ -96,6 +96,9 @@ fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
     );
     figures.extend(evaluation.omission.map(|omission| format!("  (not complete: {omission})")));
     figures += &format!("\nunknown tokens  {}", percent(evaluation.unknown_rate));
+    figures.extend(evaluation.overlap.map(|overlap| {
+        format!("\noverlap         {} of its long lines are in the training text", percent(overlap))
+    }));
     let losses = baseline_table("model", &model, evaluation.loss, evaluation.baselines);
     [losses, figures, reading_of(evaluation.loss)].join("\n\n")
 }

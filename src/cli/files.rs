@@ -12,14 +12,16 @@ use crate::export::{Arpa, Dense, write_splits};
 use crate::support::display::size;
 use crate::support::run_files::{FILES, REPORT};
 use crate::support::write::{Overwrite, write_file};
-use crate::{Run, report};
+use crate::{Checkpoint, Run, report};
 
 /// As a file's name, this is standard output.
 const STANDARD_OUTPUT: &str = "-";
 
 pub fn report(Report { runs: paths, out, force }: Report) -> anyhow::Result<()> {
     let runs = paths.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
-    print_warnings(runs.iter().filter_map(Run::warning));
+    for run in &runs {
+        print_warnings(run.language_model(Checkpoint::Best)?.warning());
+    }
     let (page, own) = match runs.as_slice() {
         [run] => (report::report(run)?, run.path().join(REPORT)),
         several => (report::overlay(several)?, REPORT.into()),

@@ -6,7 +6,7 @@ use console::style;
 
 use super::terminal::shown;
 use crate::config::{BatchSize, Config, OptimizerKind, Schedule};
-use crate::support::display::{counted, grouped, listed, printable, size};
+use crate::support::display::{counted, grouped, listed, percent, printable, size};
 use crate::train::Setup;
 use crate::{Settings, Split, Trainer};
 
@@ -26,7 +26,9 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     );
 
     let texts = Split::ALL.map(|split| &dataset[split].text);
-    let bytes = size(texts.iter().map(|text| text.bytes).sum());
+    let bytes = Some(texts.iter().map(|text| text.bytes).sum())
+        .filter(|&bytes| bytes > 0)
+        .map_or("token IDs".into(), size);
     let amount = match texts.iter().map(|text| text.documents).sum() {
         0 => format!("{bytes} of running text"),
         documents => format!("{bytes} in {}", counted(documents, "document")),
@@ -52,10 +54,7 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         let at_least = if provenance.has_uncounted_copies { "at least " } else { "" };
         add(
             "copies",
-            format!(
-                "{at_least}{}, none of which is in two splits",
-                counted(provenance.copies, "repeated document")
-            ),
+            format!("{at_least}{} left out", counted(provenance.copies, "repeated document")),
         );
     }
 
@@ -68,6 +67,9 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         .as_ref()
         .map_or(config.tokenizer.kind.to_string(), |source| shown(source.as_ref()));
     add("tokenizer", format!("{kind}, V = {}", grouped(tokenizer.vocabulary().size as u64)));
+    if let Some(share) = provenance.unknown_in_new_text {
+        add("new text", format!("{} of its tokens are unknown to that tokenizer", percent(share)));
+    }
     add("model", format!("{}, {}", config.model, counted(trainer.weight_count() as u64, "weight")));
     add("optimizer", optimizer(config));
     let resumed =

@@ -35,6 +35,7 @@ pub fn score_lines(
 ) -> anyhow::Result<()> {
     let (listing, mut reader) = model.open(&Source::files(paths), reading)?;
     reader.data.document = Document::Line;
+    reader.data.separator = reading.data.separator.clone();
     reader.keeps_records = json;
     let files = Vec::from_iter(listing.files.iter().flatten());
     if let Some(file) = files.iter().find(|file| !reader.holds_documents(file)) {
@@ -163,8 +164,8 @@ impl Totals {
             counted(scored, "text"),
             grouped(skipped)
         );
-        // The first bin takes the texts that have no bits per byte.
-        if scored > self.bins[0] {
+        // The last bin takes the texts that have no bits per byte.
+        if scored > self.bins[BINS - 1] {
             words += "\ndeciles of bits per byte:";
             for tenths in 1..10 {
                 let mut so_far = 0;

@@ -65,7 +65,10 @@ table! {
         encoding: Encoding = Encoding::UTF_8,
         /// Keep line ends and Unicode forms as they are.
         verbatim: bool = false,
+                /// Whether a folder's files are for the splits that their names say.
+        named_splits: bool = true,
         /// How text is dealt to the splits.
+
         split: SplitMethod = SplitMethod::Shuffled,
         /// The validation split's share.
         validation: f64 = 0.1,
@@ -73,6 +76,9 @@ table! {
         test: f64 = 0.1,
         /// Seeds the shuffled and the grouped split.
         seed: u64 = 0,
+    } optional {
+        /// The line that parts a plain file's documents; `""` is a blank line.
+        separator: String,
     }
 }
 
@@ -84,9 +90,9 @@ table! {
         /// Words, and BPE merges, seen less often than this get no token.
         min_count: u64 = 2,
     } optional {
-        /// The most tokens of a `bpe` or `word` vocabulary, special ones included.
+        /// The most tokens of a `bpe` or `word` vocabulary, special ones included. For `ids`, V.
         vocab_size: u64,
-        /// For `pretrained`: the absolute path of a tokenizer.json, or a Hugging Face Hub name.
+        /// For `pretrained`: the absolute path of a tokenizer.json or of a run, or a Hugging Face Hub name.
         source: String,
     }
 }
@@ -155,7 +161,8 @@ pub(super) fn range_of(key: &str) -> Option<(RangeInclusive<f64>, &'static str)>
         "data.seed" | "train.seed" | "train.patience" => {
             (0.0..=f64::MAX, "a whole number, 0 or more")
         }
-        "train.steps" | "train.eval_every" | "tokenizer.min_count" => {
+        "train.steps" => (0.0..=1e12, "a whole number from 0 to 1,000,000,000,000"),
+        "train.eval_every" | "tokenizer.min_count" => {
             (1.0..=1e12, "a whole number from 1 to 1,000,000,000,000")
         }
         "tokenizer.vocab_size" => (3.0..=1e8, "a whole number from 3 to 100,000,000"),

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-pub(super) const PRESETS: [(&str, &str); 4] = [
+pub(super) const PRESETS: [(&str, &str); 5] = [
     ("small.toml", include_str!("../../configs/small.toml")),
     ("places.toml", include_str!("../../configs/places.toml")),
     ("words.toml", include_str!("../../configs/words.toml")),
+    ("overfit.toml", include_str!("../../configs/overfit.toml")),
     ("gpt2.toml", include_str!("../../configs/gpt2.toml")),
 ];
 

@@ -60,6 +60,11 @@ impl Settings {
                 "model.rank",
                 "is retired, because classes are better and faster: remove it, or set model.classes",
             )
+        } else if data.separator.is_some() && data.document == Document::Line {
+            (
+                "data.separator",
+                "and data.document = \"line\" are two ways to part documents: set only one",
+            )
         } else if is_dealt && data.validation == 0.0 {
             ("data.validation", "must be above 0: validation selects the checkpoint")
         } else if is_dealt && data.validation + dealt_to_test >= 1.0 {
@@ -103,6 +108,7 @@ impl Config {
         let is_table = self.model.kind == ModelKind::Table;
         let is_full_batch = self.train.batch_size == BatchSize::Full;
         Some(match key {
+            "tokenizer.vocab_size" if self.tokenizer.kind == TokenizerKind::Ids => return None,
             "tokenizer.min_count" | "tokenizer.vocab_size" if !is_fitted => {
                 "the word and bpe tokenizers"
             }
@@ -133,6 +139,9 @@ fn unmet_expectation(key: &str, value: &Value) -> Option<&'static str> {
         Value::Integer(whole) => *whole as f64,
         Value::Float(number) => *number,
         Value::Array(paths) => return paths.contains(&"".into()).then_some("a list of paths"),
+        _ if key == "data.separator" => {
+            return value.as_str()?.contains(['\n', '\r']).then_some("one line");
+        }
         other => return (other.as_str() == Some("")).then_some("a string that is not empty"),
     };
     let (range, words) = range_of(key)?;

@@ -33,7 +33,10 @@ pub(crate) struct CorpusSize {
 struct Tuned {
     /// For a large corpus. Where steps are cheap, there are more.
     steps: u64,
-    /// For up to 100 steps. More have a lower rate, which keeps the loss from bouncing.
+    most_further_steps: u64,
+    /// More steps have a lower rate, which keeps the loss from bouncing.
+    steps_at_full_rate: f64,
+
     learning_rate: f64,
     /// The factors' rate, as a share of `learning_rate`.
     factor_rate_share: f64,
@@ -46,20 +49,24 @@ struct Tuned {
 }
 
 const NEWTON: Tuned = Tuned {
-    steps: 40,
-    learning_rate: 0.72,
-    factor_rate_share: 1.2,
-    hold: 0.8,
-    betas: [0.8, 0.65],
-    discount: 0.93,
-    penalties: [0.016, 0.085, 0.5],
+    steps: 30,
+    most_further_steps: 100,
+    steps_at_full_rate: 38.0,
+    learning_rate: 0.77,
+    factor_rate_share: 1.0,
+    hold: 0.74,
+    betas: [0.81, 0.66],
+    discount: 0.84,
+    penalties: [0.017, 0.13, 0.37],
 };
 
 const NEWTON_WITHOUT_CLASSES: Tuned =
-    Tuned { steps: 30, discount: 0.5, penalties: [0.035, 0.07, 0.0], ..NEWTON };
+    Tuned { discount: 0.5, penalties: [0.035, 0.07, 0.0], ..NEWTON };
 
 const ADAM: Tuned = Tuned {
     steps: 60,
+    most_further_steps: 300,
+    steps_at_full_rate: 100.0,
     learning_rate: 1.0,
     factor_rate_share: 0.8,
     hold: 0.1,
@@ -112,9 +119,11 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
             ..tuned
         };
     } else if !is_table {
-        tuned.steps += corpus.map_or(0, affordable_steps);
+        tuned.steps += corpus.map_or(0, affordable_steps).min(tuned.most_further_steps);
         let steps = asked.train.steps.unwrap_or(tuned.steps);
-        tuned.learning_rate *= (100.0 / steps as f64).min(1.0);
+        let share = (tuned.steps_at_full_rate / steps as f64).min(1.0);
+        tuned.learning_rate *=
+            if optimizer == OptimizerKind::Newton { share.sqrt() } else { share };
     }
 
     let mut defaults = Settings::default();
@@ -147,5 +156,5 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
 fn affordable_steps(size: CorpusSize) -> u64 {
     // A token that training saw costs as much as 25 pairs, and any other as much as one.
     let cost = size.distinct_pairs + 24 * size.inputs + size.vocab_size;
-    (5_000_000 / cost.max(1)).min(300) as u64
+    (4_000_000 / cost.max(1)) as u64
 }

@@ -11,6 +11,7 @@ use flate2::bufread::GzDecoder;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::chunk::CHUNK_BYTES;
+use super::formats::LFS_POINTER;
 use super::news::{Listener, Reading};
 use super::source::{CorpusFile, Storage};
 use crate::config::built_in_corpus;
@@ -19,6 +20,9 @@ use crate::support::display::hex;
 
 /// xz's presets need 65 MB at most. A header that asks for over 2 GB is damaged.
 const MOST_XZ_KILOBYTES: u32 = 2 << 20;
+
+/// Enough to tell what kind of file it is. Longer reads go past buffers of this size.
+const START_BYTES: usize = 8192;
 
 type Stream = Box<dyn Read + Send>;
 
@@ -46,9 +50,7 @@ pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
 
 /// An open file. It hashes what is read from it.
 pub(super) struct Bytes {
-    stream: Stream,
-    /// What it starts with on the disk.
-    pub start: Vec<u8>,
+    stream: BufReader<Stream>,
     /// How much of it has been read from the disk.
     pub read_so_far: Arc<AtomicU64>,
     is_as_on_disk: bool,
@@ -69,11 +71,13 @@ impl Bytes {
             (Storage::AtPath, None) => Box::new(File::open(&file.path).map_err(failed())?),
         };
         let read_so_far = Arc::<AtomicU64>::default();
+
         let mut on_disk =
-            BufReader::with_capacity(CHUNK_BYTES / 4, Counting(stream, read_so_far.clone()));
-        let start = on_disk.fill_buf().map_err(failed())?.to_vec();
+            BufReader::with_capacity(START_BYTES, Counting(stream, read_so_far.clone()));
+        let start = on_disk.fill_buf().map_err(failed())?;
         // Spark and pandas name a Parquet file after the compression that is inside it.
-        let compression = extensions(&file.path).1.filter(|_| !start.starts_with(b"PAR1"));
+        let is_misnamed = start.starts_with(b"PAR1") || start.starts_with(LFS_POINTER);
+        let compression = extensions(&file.path).1.filter(|_| !is_misnamed);
         let stream: Stream = match compression {
             None => Box::new(on_disk),
             Some(Compression::Gzip) => ReadAhead::boxed(Members(Some(GzDecoder::new(on_disk)))),
@@ -94,7 +98,13 @@ impl Bytes {
         };
         let is_as_on_disk =
             compression.is_none() && matches!(file.storage, Storage::AtPath) && file.path.is_file();
-        Ok(Self { stream, start, read_so_far, is_as_on_disk, hasher: Xxh3::new() })
+        let stream = BufReader::with_capacity(START_BYTES, stream);
+        Ok(Self { stream, read_so_far, is_as_on_disk, hasher: Xxh3::new() })
+    }
+
+    /// Its first bytes, which stay unread.
+    pub fn start(&mut self, path: &Path) -> Result<&[u8]> {
+        self.stream.fill_buf().map_err(|cause| unreadable(path, cause))
     }
 
     /// Counts `bytes` as read.

@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::chunk::{Chunk, Content, Emit, Span, Split};
-use super::copies::{Dealt, SHORTEST_COPY};
+
 use crate::config::{DataConfig, SplitMethod};
 use crate::error::Result;
 use crate::support::random::{Stream, generator};
@@ -16,6 +16,8 @@ use crate::support::random::{Stream, generator};
 /// Documents or blocks in one shuffled round.
 const ROUND: u64 = 10;
 const SHORTEST_BLOCK: usize = 32;
+/// A shorter document, such as `ROMEO:`, is repeated by nature, and is no copy.
+const SHORTEST_COPY: usize = 64;
 
 /// How long a corpus is.
 #[derive(Clone, Copy, Default)]
@@ -70,9 +72,9 @@ fn split_at(position: u64, starts: [u64; 2]) -> Split {
 pub(super) struct Dealer {
     data: DataConfig,
     rounds: Rounds,
-    /// The long documents so far, in a shuffled split.
-    dealt: Dealt,
-    copies: u64,
+    /// The hashes of the long documents so far, in a shuffled split.
+    dealt: foldhash::HashSet<u64>,
+    pub copies: u64,
     /// For a contiguous split. It counts characters or, where there is no running text, documents.
     length: Length,
     position: u64,
@@ -87,18 +89,13 @@ impl Dealer {
         Self {
             data: data.clone(),
             rounds: Rounds::new(data),
-            dealt: Dealt::default(),
+            dealt: Default::default(),
             copies: 0,
             length,
             position: 0,
             pending: Chunk::default(),
             open: None,
         }
-    }
-
-    /// How many copies it has met, and whether there may be more, that it could not tell.
-    pub fn copies(&self) -> (u64, bool) {
-        (self.copies, !self.dealt.has_room())
     }
 
     pub fn deal(&mut self, span: Span, content: Content, emit: Emit) -> Result<()> {
@@ -127,34 +124,32 @@ impl Dealer {
         Ok(())
     }
 
-    /// `None` is for a copy of a document that is held out: that is scored once.
+    /// `None` is for a copy, which is read once.
     fn split_of_record(&mut self, content: Content) -> Option<Split> {
-        let hash = || xxh3_64_with_seed(content.bytes(), self.data.seed);
-        // Equal documents get the same split, with nothing to remember.
-        let by_hash = |hash| split_at(hash, contiguous_starts(&self.data, u64::MAX));
+        let hash = |bytes| xxh3_64_with_seed(bytes, self.data.seed);
+        let trimmed = if let Content::Text(text) = content {
+            text.trim().as_bytes()
+        } else {
+            content.bytes()
+        };
         match self.data.split {
-            SplitMethod::Grouped => Some(by_hash(hash())),
+            // Equal documents get the same split, with nothing to remember.
+            SplitMethod::Grouped => {
+                Some(split_at(hash(content.bytes()), contiguous_starts(&self.data, u64::MAX)))
+            }
             SplitMethod::Contiguous => {
                 let split = split_at(self.position, self.contiguous_starts());
                 self.position += if self.length.has_running_text { characters(content) } else { 1 };
                 Some(split)
             }
-            SplitMethod::Shuffled if content.len() < SHORTEST_COPY => {
+            SplitMethod::Shuffled
+                if trimmed.len() < SHORTEST_COPY || self.dealt.insert(hash(trimmed)) =>
+            {
                 Some(self.rounds.next(content.len()))
             }
             SplitMethod::Shuffled => {
-                let hash = hash();
-                if let Some(split) = self.dealt.find(hash) {
-                    self.copies += 1;
-                    return (split == Split::Train).then_some(split);
-                }
-                let split = if self.dealt.has_room() {
-                    self.rounds.next(content.len())
-                } else {
-                    by_hash(hash)
-                };
-                self.dealt.remember(hash, split);
-                Some(split)
+                self.copies += 1;
+                None
             }
         }
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::chunk::Split;
+use super::names::{is_card, named_splits};
 use super::source::{CorpusFile, Source};
 use crate::config::DataConfig;
 use crate::error::{Error, Result, Warning};
@@ -17,7 +18,7 @@ use crate::support::run_files::{MARKER, is_run_file};
 pub(crate) struct Listing {
     /// Those to train on or to deal, and those of a ready-made validation and test split.
     pub files: [Vec<CorpusFile>; 3],
-    /// The cards and metadata in its folders, and their splits that other files replace.
+    /// What else its folders hold, and their splits that other files replace.
     pub left_out: Vec<PathBuf>,
 }
 
@@ -29,23 +30,24 @@ impl Listing {
         listing.files[0].extend(source.in_memory.clone());
         for path in source.paths() {
             let files = listing.texts_at(path)?;
-            let splits = named_splits(path, &files);
-            for (at, file) in files.iter().enumerate() {
-                let split = splits.as_ref().map_or(Split::Train, |splits| splits[at]);
-                listing.files[split as usize].push(CorpusFile::at(file)?);
+            let splits = if data.named_splits { named_splits(path, &files)? } else { None };
+            for (at, file) in files.into_iter().enumerate() {
+                match splits.as_ref().map_or(Some(Split::Train), |splits| splits[at]) {
+                    Some(split) => listing.files[split as usize].push(CorpusFile::at(&file)?),
+                    None => listing.left_out.push(file),
+                }
             }
         }
         for (split, paths) in
             data.paths().into_iter().enumerate().skip(1).filter(|(_, paths)| !paths.is_empty())
         {
             let named = listing.files_at(paths)?;
-            let kept = HashSet::<_>::from_iter(named.iter().map(|file| file.path.clone()));
             let replaced = std::mem::replace(&mut listing.files[split], named);
-            listing.left_out.extend(
-                replaced.into_iter().map(|file| file.path).filter(|path| !kept.contains(path)),
-            );
+            listing.left_out.extend(replaced.into_iter().map(|file| file.path));
         }
-        if listing.files[0].is_empty() { Err(Error::NoCorpus) } else { Ok(listing) }
+        let kept = HashSet::<_>::from_iter(listing.files.iter().flatten().map(|file| &file.path));
+        listing.left_out.retain(|path| !kept.contains(path));
+        Ok(listing)
     }
 
     /// `source` as test text, from end to end.
@@ -72,42 +74,16 @@ impl Listing {
         let (cards, texts): (Vec<_>, Vec<_>) = files_under(path)?.into_iter().partition(is_card);
         self.left_out.extend(cards);
         match (texts.is_empty(), path.join(MARKER).exists()) {
-            (true, true) => Err(Error::input(path, "this is a run's folder, and no corpus")),
-            (true, false) => Err(Error::input(path, "this folder holds no files to read")),
+            (true, true) => {
+                Err(Error::input(path, "this is a run's folder, which keeps counts and no text"))
+            }
+            (true, false) => Err(Error::input(
+                path,
+                "this folder holds no text. To add up runs that it holds, name each of them",
+            )),
             (false, _) => Ok(texts),
         }
     }
-}
-
-fn is_card(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name.starts_with("readme")
-        || name.starts_with("license")
-        || name.starts_with("dataset_info") && name.ends_with(".json")
-        || name == "state.json"
-        || path.iter().any(|part| part.as_encoded_bytes().starts_with(b"_"))
-}
-
-/// Each file's split, if every one is named for one, and there is both training and held-out text.
-fn named_splits(folder: &Path, files: &[PathBuf]) -> Option<Vec<Split>> {
-    let splits: Vec<_> = files
-        .iter()
-        .map(|file| split_named_in(file.strip_prefix(folder).ok()?))
-        .collect::<Option<_>>()?;
-    (splits.contains(&Split::Train) && splits.iter().any(|&split| split != Split::Train))
-        .then_some(splits)
-}
-
-/// The one split that is a whole word of `path`.
-fn split_named_in(path: &Path) -> Option<Split> {
-    let path = path.to_string_lossy().to_lowercase();
-    let mut named = path.split(|c: char| !c.is_alphabetic()).filter_map(|word| match word {
-        "train" => Some(Split::Train),
-        "validation" | "valid" | "val" | "dev" => Some(Split::Validation),
-        "test" => Some(Split::Test),
-        _ => None,
-    });
-    named.next().filter(|&first| named.all(|other| other == first))
 }
 
 /// The file at `path`, or those under it in sorted order, without hidden files and those of any run.

@@ -6,19 +6,20 @@
 //!
 //! | file | takes | gives |
 //! | --- | --- | --- |
-//! | `folder` | paths | files, by split |
+//! | `folder`, `names` | paths | files, by split |
 //! | `bytes`, `formats/`, `ahead` | files | chunks, in order |
-//! | `deal`, `copies` | spans | the same, each with its split |
+//! | `deal` | spans | the same, each with its split |
 //! | `workers` | spans | chunks that are cut between tokens, for all cores |
 //! | `passes` | | the `Corpus`, which runs all of that |
 
 mod ahead;
 mod bytes;
 mod chunk;
-mod copies;
+
 mod deal;
 mod folder;
 mod formats;
+mod names;
 mod news;
 mod passes;
 mod source;
@@ -29,7 +30,7 @@ pub(crate) use bytes::fingerprint_at;
 pub use chunk::Split;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, LONGEST_RECORD, Span};
 pub(crate) use folder::{Listing, files_under};
-pub(crate) use formats::{Reader, normalized};
+pub(crate) use formats::{IdRules, Reader, normalized};
 pub(crate) use news::stoppable;
 pub use news::{Listener, Reading};
 pub(crate) use passes::Corpus;

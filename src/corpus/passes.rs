@@ -198,7 +198,7 @@ impl<'a> Corpus<'a> {
                 if splits.contains(&span.split) { emit(span, content) } else { Ok(()) }
             })
         })?;
-        (provenance.copies, provenance.has_uncounted_copies) = dealer.copies();
+        provenance.copies = dealer.copies;
         Ok(provenance)
     }
 

@@ -46,6 +46,16 @@ impl Source {
         .into()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.in_memory.is_none()
+    }
+
+    /// Its paths that pass `test`, and the rest of it.
+    pub(crate) fn without(self, test: impl Fn(&Path) -> bool) -> (Vec<PathBuf>, Self) {
+        let (taken, paths) = self.paths.into_iter().partition(|path| test(path));
+        (taken, Self { paths, ..self })
+    }
+
     /// The files and folders that it names.
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
@@ -185,8 +195,10 @@ pub struct Provenance {
     pub replaced_surrogates: u64,
     /// How many long documents were copies of earlier ones.
     pub copies: u64,
-    /// Whether the corpus was so large that some copies went uncounted.
+    /// Whether there may be more, as between runs that were added up.
     pub has_uncounted_copies: bool,
+    /// If text was added to a run, the share of its tokens that the run's tokenizer does not know.
+    pub unknown_in_new_text: Option<f64>,
 }
 
 impl Provenance {

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::counted::{CountedText, Dataset, Group, TextSummary};
 use super::groups::{GroupText, Grouper};
+use super::overlap::LineSampler;
 use super::tally::Tally;
 use super::worker::{Totals, Worker, count_chunk, join};
 use crate::corpus::{CHUNK_BYTES, Content, Corpus, Packer, Provenance, Span, Split};
@@ -26,6 +27,7 @@ pub(super) fn count_in_chunks(
     // These take from a held-out text what is the same for every tokenizer.
     let mut fingerprints = Split::ALL.map(|_| Fingerprint::default());
     let mut groupers = Split::ALL.map(|_| Grouper::new());
+    let mut line_sampler = LineSampler::new();
     let (threads, provenance) = Packer::new(chunk_bytes, &|text| tokenizer.safe_cut(text))
         .in_parallel(
             |emit| {
@@ -34,6 +36,7 @@ pub(super) fn count_in_chunks(
                         fingerprints[span.split as usize].add(span, content);
                         groupers[span.split as usize].add(span, content);
                     }
+                    line_sampler.add(span, content);
                     emit(span, content)
                 })
             },
@@ -63,7 +66,13 @@ pub(super) fn count_in_chunks(
             .into_par_iter()
             .map(|text| count_group(text, share, tokenizer))
             .collect::<Result<_>>()?;
-        splits.push(CountedText { pairs: tally.into_counts().into(), text, extras, groups });
+        splits.push(CountedText {
+            pairs: tally.into_counts().into(),
+            text,
+            extras,
+            groups,
+            lines: line_sampler.finish(split as usize),
+        });
     }
     Ok((Dataset(splits.try_into().expect("there are three")), provenance))
 }

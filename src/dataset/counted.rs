@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::overlap::LineSample;
 use super::pairs::PairCounts;
 use crate::corpus::Split;
 use crate::tokenizer::Omission;
@@ -37,6 +38,8 @@ pub struct CountedText {
     pub(crate) extras: Extras,
     /// Of a held-out text: all of it, or an even sample of a long one.
     pub(crate) groups: Vec<Group>,
+    /// Token IDs have none, nor has a run that was saved without one.
+    pub(crate) lines: Option<LineSample>,
 }
 
 /// What a text costs beside its pairs, as counts of (context, symbol): the pairs that spell what its
@@ -71,6 +74,13 @@ impl Group {
 /// The three splits, counted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dataset(pub(crate) [CountedText; 3]);
+
+impl Dataset {
+    /// The share of the long lines of `held_out`, by bytes, that the training text has too.
+    pub fn overlap(&self, held_out: &CountedText) -> Option<f64> {
+        held_out.lines.as_ref()?.overlap(self[Split::Train].lines.as_ref()?)
+    }
+}
 
 impl std::ops::Index<Split> for Dataset {
     type Output = CountedText;

@@ -9,7 +9,9 @@ mod batch;
 mod count;
 mod counted;
 mod groups;
+mod overlap;
 mod pairs;
+mod sum;
 mod tally;
 mod worker;
 
@@ -17,7 +19,9 @@ pub(crate) use batch::{Batch, Batches};
 pub(crate) use count::{Fingerprint, count};
 pub use counted::{CountedText, Dataset, TextSummary};
 pub(crate) use counted::{Extras, FIRST_TOKEN, Group};
+pub(crate) use overlap::LineSample;
 pub use pairs::{PairCounts, shift};
+pub(crate) use sum::TextSum;
 
 #[cfg(test)]
 mod tests;

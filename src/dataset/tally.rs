@@ -30,6 +30,28 @@ impl Tally {
         Self { vocab_size, shards: (0..SHARDS).map(|_| Shard::default()).collect() }
     }
 
+    pub fn starting_from(pairs: &PairCounts) -> Self {
+        let tally = Self::new(pairs.vocab_size());
+        tally.add(pairs);
+        tally
+    }
+
+    pub fn add(&self, pairs: &PairCounts) {
+        self.add_counts(pairs.iter().map(|(input, target, count)| (key(input, target), count)));
+    }
+
+    fn add_counts(&self, entries: impl Iterator<Item = (u64, u64)>) {
+        let mut by_shard = vec![(Vec::new(), Vec::new()); SHARDS];
+        for (key, count) in entries.filter(|&(_, count)| count > 0) {
+            let (keys, counts) = &mut by_shard[shard_of(key)];
+            keys.push([key]);
+            counts.push(count);
+        }
+        for (shard, (keys, counts)) in by_shard.iter().enumerate() {
+            self.lock(shard).add_each(keys, |at| counts[at], |_| ());
+        }
+    }
+
     pub fn counter(&self) -> Counter<'_> {
         let cells = if self.vocab_size <= LARGEST_DENSE { self.vocab_size.pow(2) } else { 0 };
         Counter {
@@ -75,7 +97,8 @@ impl Counter<'_> {
         let (inputs, targets) = shift(ids);
         let pairs = inputs.iter().zip(targets);
         if !self.dense.is_empty() {
-            let (dense, width) = (self.dense.as_mut_slice(), self.tally.vocab_size);
+            let dense = self.dense.as_mut_slice();
+            let width = self.tally.vocab_size;
             return pairs.for_each(|(&input, &target)| {
                 dense[input as usize * width + target as usize] += 1
             });
@@ -83,7 +106,9 @@ impl Counter<'_> {
 
         // Without a branch, because nothing can predict which pairs are hot.
         self.cold.resize(inputs.len(), 0);
-        let (hot, cold, mut cold_count) = (&mut *self.hot, self.cold.as_mut_slice(), 0);
+        let hot = &mut *self.hot;
+        let cold = self.cold.as_mut_slice();
+        let mut cold_count = 0;
         for (&input, &target) in pairs {
             let key = key(input, target);
             let (owner, count) = &mut hot[place_among(HOT, key)];
@@ -115,9 +140,7 @@ impl Drop for Counter<'_> {
             .enumerate()
             .filter(|&(_, &count)| count > 0)
             .map(|(cell, &count)| (cell_key(cell), count));
-        for (key, count) in dense.chain(self.hot.iter().copied().filter(|&(_, count)| count > 0)) {
-            self.tally.lock(shard_of(key)).add_each(&[[key]], |_| count, |_| ());
-        }
+        self.tally.add_counts(dense.chain(self.hot.iter().copied()));
         for (shard, waiting) in self.waiting.iter().enumerate() {
             self.tally.lock(shard).add_each(waiting, |_| 1, |_| ());
         }

@@ -45,6 +45,8 @@ pub struct Evaluation {
     pub lossless: bool,
     /// The share of the predicted tokens that are `<unk>`.
     pub unknown_rate: f64,
+    /// The share of the text's long lines, by bytes, that the training text has too, if that can be told.
+    pub overlap: Option<f64>,
     /// The losses of counted models on the same pairs.
     pub baselines: Baselines,
     /// The interval of `loss` less Kneser-Ney's, from both models' losses on the same groups of text.
@@ -112,9 +114,11 @@ impl LanguageModel {
 
         let omission = self.omission(scored.text.omission);
         let unknown_rate = scored.pairs.target_share(self.vocabulary().unknown);
+        let is_training = std::ptr::eq(scored, &self.setup.dataset[Split::Train]);
+        let overlap = self.setup.dataset.overlap(scored).filter(|_| !is_training);
         Some(Evaluation {
             step: self.step(),
-            finished: self.is_finished,
+            finished: self.warning().is_none(),
             pairs,
             loss,
             interval: loss_residuals.interval(loss).map(above_zero),
@@ -125,9 +129,15 @@ impl LanguageModel {
             omission,
             lossless: scored.text.lossless,
             unknown_rate,
+            overlap,
             baselines,
+
             kneser_ney_interval: lead_residuals.interval(loss - baselines.kneser_ney),
-            warnings: self.setup.unknown_warning(unknown_rate, name).into_iter().collect(),
+            warnings: if is_training {
+                Vec::new()
+            } else {
+                self.setup.warnings_about(scored, name)
+            },
             bits_residuals,
         })
     }

@@ -8,7 +8,7 @@ use crate::dataset::baseline::unigram;
 use crate::dataset::{Extras, FIRST_TOKEN};
 use crate::tokenizer::Omission;
 use crate::tokenizer::spelling::{
-    CONTEXTS, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
+    CONTEXTS, DROPPED_BYTE, FIXED, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
 };
 use crate::training::Setup;
 
@@ -75,7 +75,9 @@ fn spelling_costs(setup: &Setup) -> Vec<f64> {
         let total: f64 = row.iter().sum();
         costs.extend(row.iter().map(|count| (total / count).ln()));
     }
-    costs[LEADING_SPACE as usize * SYMBOLS] = LN_2;
+    let fixed = &mut costs[FIXED as usize * SYMBOLS..];
+    fixed[LEADING_SPACE as usize] = LN_2;
+    fixed[DROPPED_BYTE as usize] = 8.0 * LN_2;
     costs
 }
 

@@ -5,29 +5,34 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use super::extras::ExtraCosts;
-use crate::config::{STANDARD_INPUT, Settings};
+use crate::config::{Config, Settings};
 use crate::corpus::{Listing, Reader, Source, Split, normalized};
 use crate::dataset::shift;
 use crate::error::{Error, Result, Warning};
 use crate::model::Predictor;
 use crate::model::weights::Tensors;
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
-use crate::training::{Checkpoint, Setup, Trainer};
+use crate::training::{Checkpoint, History, Metrics, Setup, Trainer};
 
 /// Enough to pay for handing them to a thread.
 const PAIRS_IN_A_TASK: usize = 4096;
 
 /// The settings that say how to read a file, and nothing of what a run is.
-const READING_KEYS: [&str; 5] =
-    ["data.format", "data.encoding", "data.field", "data.document", "data.verbatim"];
+const READING_KEYS: [&str; 6] = [
+    "data.format",
+    "data.encoding",
+    "data.field",
+    "data.document",
+    "data.separator",
+    "data.verbatim",
+];
 
 /// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
 #[derive(Clone)]
 pub struct LanguageModel {
     pub(crate) setup: Arc<Setup>,
     step: u64,
-    /// Whether its training has come to its end.
-    pub(crate) is_finished: bool,
+    history: Arc<[Metrics]>,
     pub(crate) weights: Tensors,
     pub(crate) predictor: Arc<Predictor>,
     extra_costs: Arc<OnceLock<ExtraCosts>>,
@@ -36,7 +41,7 @@ pub struct LanguageModel {
 impl Trainer {
     /// The model at `checkpoint`. Later steps leave it alone.
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
-        LanguageModel::new(self.setup(), self.checkpoint(checkpoint)?, self.ending().is_some())
+        LanguageModel::new(self.setup(), self.checkpoint(checkpoint)?, self.history().evaluations())
     }
 }
 
@@ -44,13 +49,14 @@ impl LanguageModel {
     pub(crate) fn new(
         setup: &Arc<Setup>,
         (step, weights): (u64, Tensors),
-        is_finished: bool,
+        history: &[Metrics],
     ) -> Result<Self> {
         let predictor = setup.model().freeze(&weights)?.into();
         Ok(Self {
             setup: setup.clone(),
             step,
-            is_finished,
+            history: history.into(),
+
             predictor,
             weights,
             extra_costs: Arc::default(),
@@ -104,9 +110,18 @@ impl LanguageModel {
         self.step
     }
 
+    /// Every evaluation of its run. A shipped model may have lost them.
+    pub fn history(&self) -> &[Metrics] {
+        &self.history
+    }
+
     /// What should stand beside any figure of this model.
     pub fn warning(&self) -> Option<Warning> {
-        (!self.is_finished).then_some(Warning::Unfinished { steps: self.setup.config.train.steps })
+        let config = &self.setup.config.train;
+        History::new(self.history.iter().copied())?
+            .ending(config)
+            .is_none()
+            .then_some(Warning::Unfinished { steps: config.steps })
     }
 
     pub(crate) fn extra_costs(&self) -> &ExtraCosts {
@@ -134,21 +149,10 @@ impl LanguageModel {
                 format!("cannot be set for a trained run; these can: {}", READING_KEYS.join(", ")),
             ));
         }
-        let mut values = self.setup.config.values();
-        // The corpus's format says nothing of a file with another extension, or its encoding of a pipe.
-        let corpus = || self.setup.provenance.files.iter().flatten();
-        if !source
-            .paths()
-            .iter()
-            .all(|path| path.is_dir() || Reader::has_extension_of(path, corpus()))
-        {
-            values.remove("data.format");
-        }
-        if source.paths().iter().any(|path| path == STANDARD_INPUT) {
-            values.remove("data.encoding");
-        }
-        values.extend(asked);
-        let data = crate::config::Config::from_values(values).expect("they were settings").data;
+        reading.resolve()?;
+        let data = Config::from_values(self.setup.values_for(source, asked))
+            .expect("they were settings")
+            .data;
         let reader = Reader { data, ..self.setup.reader() };
         let listing = Listing::held_out(source)?;
         reader.refuse_unused_settings(&listing.files, &reading.data)?;

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use crate::config::OptimizerKind;
 use crate::dataset::PairCounts;
 
 /// A rarer token would overfit an embedding of its own.
@@ -132,15 +133,24 @@ impl RowMap {
     ///
     /// Good and Turing's estimate: as often as it led to a token that training saw once. Training
     /// adds these to its pairs. Else the seen tokens, which share embeddings, crowd the others out.
-    pub fn novel_shares(&self, pairs: &PairCounts) -> Vec<f32> {
+    pub fn novel_shares(&self, pairs: &PairCounts, optimizer: OptimizerKind) -> Vec<f32> {
         if self.len() == 1 || !self.row_of.contains(&(self.unseen_row() as u32)) {
             return Vec::new();
         }
+        // Text from elsewhere has far more new tokens, above all after rare ones. Expecting a few more
+        // there costs next to nothing at home.
+        let (per_singleton, per_input) = if optimizer == OptimizerKind::Newton {
+            (super::sparse::tune("NS", 1.0), super::sparse::tune("NI", 0.0))
+        } else {
+            (1.0, 0.0)
+        };
         let totals = pairs.target_totals();
         let share = |input| {
             let singletons =
                 pairs.targets_of(input).iter().filter(|&&target| totals[target as usize] == 1);
-            (singletons.count() as f64 / pairs.total() as f64) as f32
+            let seen = f64::from(!pairs.row(input).is_empty());
+            ((per_singleton * singletons.count() as f64 + per_input * seen) / pairs.total() as f64)
+                as f32
         };
         (0..pairs.vocab_size()).into_par_iter().map(share).collect()
     }

@@ -39,7 +39,7 @@ pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Par
     let train = &config.train;
     let (bias_share, pair_share, smoothing) = match train.optimizer {
         // The biases start near their goal, so they need only small steps.
-        OptimizerKind::Newton => (tune("BR", 0.14), 1.0, tune("SM", 0.65)),
+        OptimizerKind::Newton => (tune("BR", 0.12), 1.0, tune("SM", 0.73)),
         // Pair weights move slowly, so that the classes get to explain a pair first.
         _ if config.model.classes > 0 => (1.0, 0.4, 1.0),
         _ => (1.0, 1.0, 1.0),
@@ -76,7 +76,7 @@ impl Model for SparseModel {
         let (embedding_rate, embedding_penalty, projection_rate, projection_penalty) =
             match train.optimizer {
                 OptimizerKind::Newton => {
-                    (tune("ER", 0.056), tune("EP", 5.0), tune("PR", 0.116), tune("PP", 38.0))
+                    (tune("ER", 0.088), tune("EP", 5.0), tune("PR", 0.13), tune("PP", 44.0))
                 }
                 _ => (0.1, 6.3, 0.075, 34.0),
             };
@@ -95,7 +95,7 @@ impl Model for SparseModel {
             factor(
                 OWN_FACTORS[0],
                 [self.rows.with_factors(), classes],
-                tune("ED", 1.7) as f32,
+                tune("ED", 1.66) as f32,
                 1.0,
                 1.0,
             ),
@@ -111,7 +111,7 @@ impl Model for SparseModel {
             factor(
                 PROJECTIONS[1],
                 [WIDTH, classes],
-                tune("QD", 0.26) as f32,
+                tune("QD", 0.2) as f32,
                 projection_rate,
                 projection_penalty,
             ),
@@ -125,7 +125,11 @@ impl Model for SparseModel {
         }
         let kernel = match &mut self.kernel {
             Some(kernel) => kernel,
-            none => none.insert(SparseKernel::new(&self.pairs, &self.rows)?),
+            none => none.insert(SparseKernel::new(
+                &self.pairs,
+                &self.rows,
+                self.rows.novel_shares(&self.pairs, self.config.train.optimizer),
+            )?),
         };
         let (loss, tensors) = kernel.gradients(&tensors(weights), batch)?;
         Ok(Gradients { loss, tensors })
@@ -172,7 +176,8 @@ impl SparseModel {
         let class_sums = b.broadcast_mul(&row_masses.unsqueeze(1)?)?.sum(0)?;
         let background_sums = a.broadcast_mul(&class_sums)?.sum(1)?.index_select(&row_of, 0)?;
         let novel_shares =
-            Tensor::new(self.rows.novel_shares(&self.pairs), device)?.to_dtype(DType::F64)?;
+            Tensor::new(self.rows.novel_shares(&self.pairs, self.config.train.optimizer), device)?
+                .to_dtype(DType::F64)?;
 
         let mut gradients = Gradients::default();
         for inputs in self.pairs.row_ranges(0..self.pairs.vocab_size(), TILE_PAIRS) {

@@ -1,70 +1,77 @@
 //! Several runs' validation curves on one page.
 
+use std::collections::HashMap;
 use std::f64::consts::LN_2;
 
 use minijinja::context;
 use minijinja::value::Serde;
-use plotters::style::RGBColor;
 
-use super::chart::{COLOURS, Chart, Line, span};
-use super::render;
+use super::chart::{self, COLOURS, Line};
+use super::templates::{HEAD, render};
+use crate::config::values::in_words;
 use crate::corpus::Split;
 use crate::error::Result;
 use crate::run::Run;
+use crate::run::compare::ranked;
 use crate::support::display::printable;
-use crate::training::Checkpoint;
 
-/// The page for `runs`. Its curves are in bits per byte, which every tokenizer shares.
+/// The page for `runs`. Its curves are in bits per byte, which every tokenizer shares, or in nats if some run has no text.
 pub fn overlay(runs: &[Run]) -> Result<String> {
-    let (mut curves, mut marks, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-    for (run, colour) in runs.iter().zip(COLOURS.into_iter().cycle()) {
-        let best = run.evaluate(Checkpoint::Best, Split::Validation)?;
+    let text_of = |run: &Run| run.dataset()[Split::Validation].text.clone();
+    let has_bytes = runs.iter().all(|run| text_of(run).bytes > 0);
+    let mut curves = HashMap::new();
+    let entries = ranked(runs.iter().map(Ok), |run, model| {
+        let best = model.evaluate(Split::Validation)?;
         // Only the pairs' losses change in training, so each step's figure follows from the best's.
-        let bits_per_nat =
-            best.pairs as f64 / LN_2 / run.dataset()[Split::Validation].text.bytes as f64;
+        let bits_per_nat = best.pairs as f64 / LN_2 / text_of(run).bytes as f64;
         let point = |step: u64, loss: f64| {
-            (step as f64, best.bits_per_byte + (loss - best.loss) * bits_per_nat)
+            (
+                step as f64,
+                if has_bytes {
+                    best.bits_per_byte + (loss - best.loss) * bits_per_nat
+                } else {
+                    loss
+                },
+            )
         };
-        let history = run.history()?;
-        let points = history
-            .evaluations()
-            .iter()
-            .map(|metrics| point(metrics.step, metrics.validation_loss));
-        curves.push((colour, Vec::from_iter(points)));
-        marks.push((None, point(best.step, best.loss)));
-        let RGBColor(red, green, blue) = colour;
+        let mut points = Vec::from_iter(
+            model.history().iter().map(|metrics| point(metrics.step, metrics.validation_loss)),
+        );
+        points.resize(points.len().max(1), point(best.step, best.loss));
+        curves.insert(
+            run.path().display().to_string(),
+            Line {
+                name: String::new(),
+                colour: "",
+                points,
+                best: Some(point(best.step, best.loss)),
+            },
+        );
+        Ok(best)
+    })?;
+
+    let mut lines = Vec::new();
+    let mut rows = Vec::new();
+    for (entry, colour) in entries.iter().zip(COLOURS.into_iter().cycle()) {
+        lines.push(Line { colour, ..curves[&entry.run].clone() });
         rows.push(context! {
-            name => printable(&run.path().to_string_lossy()),
-            colour => format!("rgb({red} {green} {blue})"),
-            tokenizer => run.config().tokenizer.kind.to_string(),
-            vocab_size => run.tokenizer().vocabulary().size,
-            model => run.config().model.to_string(),
-            omission => best.omission.map(|omission| omission.to_string()),
-            best => Serde(&best),
+            name => printable(&entry.run),
+            colour,
+            entry => Serde(entry),
+            model => entry.model.to_string(),
+            omission => entry.evaluation.omission.map(|omission| omission.to_string()),
+            settings => Vec::from_iter(entry.chosen.iter().map(|key| printable(&in_words(entry.settings[key].as_ref())))),
         });
     }
-
-    // From this quarter of each run on.
-    let chart = |quarter: usize| {
-        let shown = curves.iter().flat_map(|(_, points)| &points[points.len() * quarter / 4..]);
-        let range = span(shown.chain(marks.iter().map(|(_, point)| point)).map(|point| point.1));
-        let line = |(colour, points): &(_, Vec<_>)| Line {
-            name: None,
-            colour: *colour,
-            is_dashed: false,
-            points: points.clone(),
-        };
-        Chart {
-            unit: "bits per byte",
-            range,
-            lines: curves.iter().map(line).collect(),
-            marks: marks.clone(),
-        }
-        .to_svg()
+    let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
+    let page = context! {
+        title => format!("{} bigram runs", runs.len()),
+        unit,
+        runs => rows,
+        keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.chosen.clone())),
+        share_text => runs.iter().all(|run| text_of(run).fingerprint == text_of(&runs[0]).fingerprint),
+        whole => chart::whole(unit, &lines),
+        close_up => chart::close_up(unit, &lines, None),
     };
-    let fingerprint = |run: &Run| run.dataset()[Split::Validation].text.fingerprint.clone();
-    let share_text = runs.iter().all(|run| fingerprint(run) == fingerprint(&runs[0]));
-    let page =
-        context! { runs => rows, share_text, whole_curve => chart(0)?, close_up => chart(1)? };
-    render(&format!("{} bigram runs", runs.len()), include_str!("overlay.html"), page)
+    render(&[HEAD, include_str!("overlay.html")], page)
 }

@@ -1,147 +1,93 @@
 //! What the model believes, and where it pays: the rows behind the report's tables.
 
-use std::cmp::Reverse;
+use minijinja::{Value, context};
 
-use serde::Serialize;
+use crate::corpus::Split;
+use crate::dataset::baseline::KneserNey;
+use crate::language_model::LanguageModel;
 
-use crate::dataset::PairCounts;
-use crate::model::Predictor;
-use crate::tokenizer::Tokenizer;
-
-/// A vocabulary of up to this many seen tokens is mapped whole. A larger one shows its commonest.
-const LARGEST_WHOLE_MAP: usize = 72;
-const COMMONEST_IN_MAP: usize = 40;
-const ROWS: usize = 20;
+const ROWS: usize = 12;
 const SUCCESSORS: usize = 5;
 const IN_A_CLASS: usize = 6;
+/// The classes are described by this many of the commonest tokens.
+const DESCRIBING: usize = 5000;
 
-#[derive(Serialize)]
-pub(super) struct HeatMap {
-    is_whole: bool,
-    labels: Vec<String>,
-    rows: Vec<Vec<f64>>,
+/// The `most` of `items` with the highest scores, highest first.
+fn highest<T>(items: impl Iterator<Item = T>, most: usize, score: impl Fn(&T) -> f64) -> Vec<T> {
+    let mut scored = Vec::from_iter(items.map(|item| (score(&item), item)));
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(most).map(|(_, item)| item).collect()
 }
 
-pub(super) fn heat_map(predictor: &Predictor, tokenizer: &Tokenizer) -> HeatMap {
-    let mut tokens = commonest(predictor.training_pairs());
-    let is_whole = tokens.len() <= LARGEST_WHOLE_MAP;
-    if is_whole {
-        tokens.sort_unstable();
-    } else {
-        tokens.truncate(COMMONEST_IN_MAP);
-    }
-    let probabilities = |&input: &u32| {
-        tokens.iter().map(|&target| predictor.log_probability(input, target).exp()).collect()
-    };
-    HeatMap {
-        is_whole,
-        labels: tokens.iter().map(|&id| tokenizer.label(id)).collect(),
-        rows: tokens.iter().map(probabilities).collect(),
-    }
-}
-
-/// The commonest tokens, each with its likeliest successors and their probabilities.
-pub(super) fn successors(
-    predictor: &Predictor,
-    tokenizer: &Tokenizer,
-) -> Vec<(String, Vec<(String, f64)>)> {
-    let likeliest = |input: u32| {
-        let mut row: Vec<(u32, f64)> = (0..).zip(predictor.row(input)).collect();
-        row.sort_by(|a, b| b.1.total_cmp(&a.1));
-        row.into_iter()
-            .take(SUCCESSORS)
-            .map(|(target, log_probability)| (tokenizer.label(target), log_probability.exp()))
-            .collect()
-    };
-    commonest(predictor.training_pairs())
-        .into_iter()
-        .take(ROWS)
-        .map(|input| (tokenizer.label(input), likeliest(input)))
-        .collect()
-}
-
-#[derive(Serialize)]
-pub(super) struct Class {
-    /// Of the training pairs' backgrounds.
-    share: f64,
-    inputs: Vec<String>,
-    targets: Vec<String>,
+/// The `commonest` tokens, each with its likeliest successors and their probabilities.
+pub(super) fn successors(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
+    let label = |id| model.tokenizer().label(id);
+    let target = |(id, log_probability): (u32, f64)| context! { label => label(id), probability => log_probability.exp() };
+    let row = |&input: &u32| context! { label => label(input), targets => Vec::from_iter(model.predictor.likeliest(input, SUCCESSORS, |_| true).into_iter().map(target)) };
+    commonest.iter().take(ROWS).map(row).collect()
 }
 
 /// What each class has learned, from the most used down. A model without classes has no rows.
-pub(super) fn classes(predictor: &Predictor, tokenizer: &Tokenizer) -> Vec<Class> {
-    let Some(mixture) = predictor.mixture() else { return Vec::new() };
-    let (pairs, totals) = (predictor.training_pairs(), predictor.training_pairs().input_totals());
-    let memberships = Vec::from_iter(
-        pairs.inputs().map(|input| (input, Vec::from_iter(mixture.class_parts(input as usize)))),
-    );
-    let leading = |mut scored: Vec<(u32, f64)>| {
-        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-        scored.into_iter().take(IN_A_CLASS).map(|(id, _)| tokenizer.label(id)).collect()
+pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
+    let Some(mixture) = model.predictor.mixture().filter(|mixture| mixture.classes > 1) else {
+        return Vec::new();
+    };
+    let tokens = &commonest[..commonest.len().min(DESCRIBING)];
+    let totals = model.predictor.training_pairs().input_totals();
+    let memberships = Vec::from_iter(tokens.iter().map(|&token| {
+        let all: f64 = mixture.class_parts(token as usize).sum();
+        Vec::from_iter(mixture.class_parts(token as usize).map(|part| part / all))
+    }));
+    let uses =
+        |class: usize, at: usize| totals[tokens[at] as usize] as f64 * memberships[at][class];
+    let all_uses: f64 = tokens.iter().map(|&token| totals[token as usize] as f64).sum();
+    let share =
+        |&class: &usize| (0..tokens.len()).map(|at| uses(class, at)).sum::<f64>() / all_uses;
+    let leading = |score: &dyn Fn(&usize) -> f64| {
+        Vec::from_iter(
+            highest(0..tokens.len(), IN_A_CLASS, score)
+                .into_iter()
+                .map(|at| model.tokenizer().label(tokens[at])),
+        )
     };
     let describe = |class: usize| {
-        let uses = memberships.iter().map(|(input, shares)| {
-            (*input, totals[*input as usize] as f64 * shares[class], shares[class])
-        });
-        Class {
-            share: uses.clone().map(|(_, count, _)| count).sum::<f64>() / pairs.total() as f64,
-            // Weighted by the share once more, or the commonest tokens would lead every class.
-            inputs: leading(uses.map(|(input, count, share)| (input, count * share)).collect()),
-            targets: leading(
-                (0..)
-                    .zip((0..pairs.vocab_size()).map(|token| mixture.probability_in(class, token)))
-                    .collect(),
-            ),
+        context! {
+            share => share(&class),
+            // Weighted by the membership once more, or the commonest tokens would lead every class.
+            inputs => leading(&|&at| uses(class, at) * memberships[at][class]),
+            targets => leading(&|&at| mixture.probability_in(class, tokens[at] as usize)),
         }
     };
-    let count = mixture.classes;
-    let mut classes = Vec::from_iter((0..count).filter(|_| count > 1).map(describe));
-    classes.sort_by(|a, b| b.share.total_cmp(&a.share));
-    classes
+    highest(0..mixture.classes, usize::MAX, share).into_iter().map(describe).collect()
 }
 
-#[derive(Serialize)]
-pub(super) struct Cost {
-    input: String,
-    target: String,
-    count: u64,
-    probability: f64,
-    loss: f64,
-    /// Of the split's summed loss.
-    share: f64,
-}
-
-/// The pairs whose count times loss is highest.
-pub(super) fn costliest(
-    predictor: &Predictor,
-    tokenizer: &Tokenizer,
-    pairs: &PairCounts,
-) -> Vec<Cost> {
-    let with_cost = |pair @ (input, target, count)| {
-        (-predictor.log_probability(input, target) * count as f64, pair)
+/// The validation pairs on which the model was most wrong, and those on which it gains and loses most against Kneser-Ney.
+pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
+    struct Pair {
+        tokens: [u32; 2],
+        count: u64,
+        loss: f64,
+        counted_loss: f64,
+    }
+    let training = model.predictor.training_pairs();
+    let kneser_ney = KneserNey::new(training);
+    let scored = |(input, target, count)| Pair {
+        tokens: [input, target],
+        count,
+        loss: 0.0 - model.predictor.log_probability(input, target),
+        counted_loss: 0.0 - kneser_ney.probability(input, target).ln(),
     };
-    let mut costs: Vec<_> = pairs.iter().map(with_cost).collect();
-    let total = costs.iter().map(|(cost, _)| cost).sum::<f64>().max(f64::MIN_POSITIVE);
-    costs.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let describe = |(cost, (input, target, count)): (f64, (u32, u32, u64))| {
-        let loss = cost / count as f64;
-        Cost {
-            input: tokenizer.label(input),
-            target: tokenizer.label(target),
-            count,
-            probability: (-loss).exp(),
-            loss,
-            share: cost / total,
-        }
+    let pairs = Vec::from_iter(model.setup().pairs(Split::Validation).iter().map(scored));
+    let gain = |pair: &Pair| pair.count as f64 * (pair.counted_loss - pair.loss);
+    let describe = |pair @ &Pair { tokens: [input, target], count, loss, counted_loss }: &Pair| {
+        context! { input => model.tokenizer().label(input), target => model.tokenizer().label(target), trained => training.count(input, target), gain => gain(pair), count, loss, counted_loss }
     };
-    costs.into_iter().take(ROWS).map(describe).collect()
-}
-
-/// The tokens that training saw as inputs, commonest first.
-fn commonest(pairs: &PairCounts) -> Vec<u32> {
-    let totals = pairs.input_totals();
-    let mut tokens: Vec<u32> =
-        (0..totals.len() as u32).filter(|&id| totals[id as usize] > 0).collect();
-    tokens.sort_by_key(|&id| Reverse(totals[id as usize]));
-    tokens
+    let table = |score: &dyn Fn(&Pair) -> f64| {
+        Vec::from_iter(
+            highest(pairs.iter().filter(|pair| score(pair) > 0.0), ROWS, |pair| score(pair))
+                .into_iter()
+                .map(describe),
+        )
+    };
+    context! { wrong => table(&|pair| pair.loss), gains => table(&gain), losses => table(&|pair| -gain(pair)) }
 }

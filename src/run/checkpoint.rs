@@ -1,6 +1,7 @@
 //! Saving and loading `last.safetensors`, and the two files that are copied out of it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use crate::model::weights::{Parameter, Tensors};
 use crate::optimizer::Optimizer;
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write;
+use crate::training::snapshots::{Frame, Snapshots};
 use crate::training::{History, Metrics, Setup, State};
 
 const OPTIMIZER_PREFIX: &str = "optimizer.";
@@ -47,28 +49,35 @@ impl Checkpoints<'_> {
         if state.history.best().step != state.step {
             tensors.extend(on_cpu(BEST_PREFIX, &state.best_weights)?);
         }
-        let mut last = self.container(LAST, state.step, &state.history, &tensors)?;
+        let mut last = self.container(LAST, state.step, state.history.best().step, &tensors)?;
         let row =
             |metrics: &Metrics| [metrics.step as f64, metrics.train_loss, metrics.validation_loss];
         last.put(HISTORY, &[3], Vec::from_iter(state.history.evaluations().iter().flat_map(row)));
+        let Snapshots { cells, frames } = &state.snapshots;
+        last.put("snapshots.cells", &[2], cells.as_flattened());
+        last.put(
+            "snapshots.steps",
+            &[2],
+            Vec::from_iter(frames.iter().flat_map(|frame| [frame.step as f64, frame.loss])),
+        );
+        last.put(
+            "snapshots.values",
+            &[cells.len()],
+            Vec::from_iter(frames.iter().flat_map(|frame| frame.values.iter().copied())),
+        );
         last.save()?;
         if !best_is_saved {
-            self.save_best(state)?;
+            self.save_best(state.history.best().step, &state.best_weights)?;
         }
         self.save_metrics(&state.history)
     }
 
-    fn save_best(&self, state: &State) -> Result<()> {
-        self.container(
-            BEST,
-            state.history.best().step,
-            &state.history,
-            &on_cpu("", &state.best_weights)?,
-        )?
-        .save()
+    /// `best_step` is that of the `weights`.
+    pub fn save_best(&self, best_step: u64, weights: &Tensors) -> Result<()> {
+        self.container(BEST, best_step, best_step, &on_cpu("", weights)?)?.save()
     }
 
-    fn save_metrics(&self, history: &History) -> Result<()> {
+    pub fn save_metrics(&self, history: &History) -> Result<()> {
         write::replace(&self.folder.join(METRICS), |file| {
             file.write_all(history.to_jsonl().as_bytes())
         })
@@ -78,15 +87,10 @@ impl Checkpoints<'_> {
         &self,
         file: &str,
         step: u64,
-        history: &History,
+        best_step: u64,
         tensors: &'t [(String, Tensor)],
     ) -> Result<Container<'t>> {
-        let header = Header {
-            file: file.into(),
-            run: self.identity.into(),
-            step,
-            best_step: history.best().step,
-        };
+        let header = Header { file: file.into(), run: self.identity.into(), step, best_step };
         let mut container = Container::new(&self.folder.join(file), header);
         put_tensors(&mut container, tensors)?;
         Ok(container)
@@ -101,7 +105,7 @@ impl Checkpoints<'_> {
     ) -> Result<Vec<PathBuf>> {
         let mut restored = Vec::new();
         if saved_best_step != Some(state.history.best().step) {
-            self.save_best(state)?;
+            self.save_best(state.history.best().step, &state.best_weights)?;
             restored.push(self.folder.join(BEST));
         }
         if self.read_metrics().as_ref() != Some(&state.history) {
@@ -160,7 +164,14 @@ impl Checkpoints<'_> {
             let is_best = history.best().step == step;
             let best_weights =
                 if is_best { weights.clone() } else { get_tensors(last, BEST_PREFIX, self.setup)? };
-            Ok(State { step, weights, optimizer, history, best_weights })
+            Ok(State {
+                step,
+                weights,
+                optimizer,
+                history,
+                best_weights,
+                snapshots: get_snapshots(last).unwrap_or_default(),
+            })
         })
     }
 
@@ -187,6 +198,22 @@ impl Checkpoints<'_> {
             Header { step, .. } => take(step, &container),
         }
     }
+}
+
+/// A run need not have any.
+fn get_snapshots(last: &Container) -> Result<Snapshots> {
+    let cells: Arc<[_]> = last.get("snapshots.cells", &[2])?.as_chunks().0.into();
+    let steps = last.get::<f64>("snapshots.steps", &[2])?;
+    let values = last.get("snapshots.values", &[cells.len()])?;
+    let frame = |(&[step, loss], values): (&[f64; 2], &[f32])| Frame {
+        step: step as u64,
+        loss,
+        values: values.into(),
+    };
+    Ok(Snapshots {
+        frames: steps.as_chunks().0.iter().zip(values.chunks(cells.len())).map(frame).collect(),
+        cells,
+    })
 }
 
 /// `tensors`, each under its name with `prefix`.

@@ -1,12 +1,13 @@
 //! Ranks runs by bits per byte, the one figure that means the same under every tokenizer.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::saved::Run;
-use crate::config::{ModelConfig, Settings, TokenizerKind};
+use crate::config::{ModelConfig, STANDARD_INPUT, Settings, TokenizerKind};
 use crate::corpus::{Listener, Source, Split};
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
@@ -45,7 +46,7 @@ pub struct Entry {
 /// is not complete come after all the others.
 pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
     let mut shared_text = None;
-    ranked(paths, |path, model| {
+    ranked(paths.iter().map(Run::open), |run, model| {
         let evaluation = model.evaluate(split)?;
         let text = &model.setup().dataset[split].text;
         let first = shared_text.get_or_insert_with(|| text.clone());
@@ -56,7 +57,7 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
             "{} and {} do not hold out the same {split} text ({} and {}), so their losses cannot be \
              compared: train them with the same [data] settings, or compare them on other files",
             paths[0].display(),
-            path.display(),
+            run.path().display(),
             counted(first.bytes, "byte"),
             counted(text.bytes, "byte"),
         )))
@@ -70,23 +71,32 @@ pub fn compare_on(
     reading: &Settings,
     listener: Listener,
 ) -> Result<Vec<Entry>> {
-    ranked(paths, |_, model| model.evaluate_on(source.clone(), reading, listener))
+    if source.paths().iter().any(|path| path == STANDARD_INPUT) {
+        return Err(Error::input(
+            "standard input".as_ref(),
+            "each run must read the text anew, so save it to a file",
+        ));
+    }
+    ranked(paths.iter().map(Run::open), |_, model| {
+        model.evaluate_on(source.clone(), reading, listener)
+    })
 }
 
 pub(crate) fn ranked(
-    paths: &[PathBuf],
-    mut evaluate: impl FnMut(&PathBuf, &LanguageModel) -> Result<Evaluation>,
+    runs: impl Iterator<Item = Result<impl Borrow<Run>>>,
+    mut evaluate: impl FnMut(&Run, &LanguageModel) -> Result<Evaluation>,
 ) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let mut chosen = BTreeSet::new();
-    for path in paths {
-        let run = Run::open(path)?;
+    for run in runs {
+        let run = run?;
+        let run = run.borrow();
         let model = run.language_model(Checkpoint::Best)?;
-        let mut evaluation = evaluate(path, &model)?;
+        let mut evaluation = evaluate(run, &model)?;
         evaluation.warnings.extend(model.warning());
         let config = run.config();
         entries.push(Entry {
-            run: path.display().to_string(),
+            run: run.path().display().to_string(),
             tokenizer: config.tokenizer.kind,
             tokenizer_source: config.tokenizer.source.clone(),
             vocab_size: model.vocabulary().size,
@@ -97,7 +107,7 @@ pub(crate) fn ranked(
             settings: config.values().into_iter().map(|(key, value)| (key, Some(value))).collect(),
             chosen: BTreeSet::new(),
         });
-        chosen.extend(run.chosen.into_keys());
+        chosen.extend(run.chosen.keys().cloned());
     }
 
     entries.sort_by(|Entry { evaluation: a, .. }, Entry { evaluation: b, .. }| {

@@ -2,7 +2,9 @@
 
 use super::container::Container;
 use crate::corpus::Split;
-use crate::dataset::{CountedText, Extras, FIRST_TOKEN, Group, PairCounts, TextSummary};
+use crate::dataset::{
+    CountedText, Extras, FIRST_TOKEN, Group, LineSample, PairCounts, TextSummary,
+};
 use crate::error::Result;
 use crate::tokenizer::spelling::SYMBOLS;
 
@@ -27,6 +29,9 @@ pub(super) fn put_split<'a>(file: &mut Container<'a>, split: Split, counted: &'a
         &[3],
         Vec::from_iter(groups.iter().flat_map(|group| flattened(&group.extras))),
     );
+    if let Some(lines) = &counted.lines {
+        file.put(&name("lines"), &[2], bytemuck::cast_slice::<_, i64>(&lines.0));
+    }
     file.put(&name("group_shares"), &[], Vec::from_iter(groups.iter().map(|group| group.share)));
 }
 
@@ -71,7 +76,11 @@ pub(super) fn get_split(
         .zip(&*shares)
         .map(group)
         .collect::<Option<_>>();
-    Ok(CountedText { pairs: pairs.into(), text, extras, groups: groups.ok_or_else(misfit)? })
+    let lines = file
+        .get::<i64>(&name("lines"), &[2])
+        .ok()
+        .map(|lines| LineSample(bytemuck::cast_slice(&lines).to_vec()));
+    Ok(CountedText { pairs: pairs.into(), text, extras, lines, groups: groups.ok_or_else(misfit)? })
 }
 
 fn flattened(extras: &Extras) -> impl Iterator<Item = i64> {

@@ -154,7 +154,15 @@ fn refuse_foreign_files(folder: &Path) -> Result<()> {
     }
 }
 
-fn holds_run(path: &Path) -> bool {
+/// Fails if another process is training in the run at `path`. It writes nothing.
+pub(super) fn expect_unlocked(path: &Path) -> Result<()> {
+    match File::open(path.join(MARKER)).map(|marker| marker.try_lock_shared()) {
+        Ok(Err(TryLockError::WouldBlock)) => Err(Error::Locked(path.to_owned())),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn holds_run(path: &Path) -> bool {
     path.join(LAST).exists() || path.join(BEST).exists()
 }
 

@@ -16,6 +16,7 @@ mod packed;
 mod record;
 mod resume;
 mod saved;
+mod sources;
 mod training;
 
 pub(crate) use container::write_header;

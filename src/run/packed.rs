@@ -21,7 +21,7 @@ impl LanguageModel {
         let mut packed = Record::new(&Settings::default(), self.setup(), &json)
             .pack(Path::new(NAME), self.setup());
         packed.body["step"] = self.step().into();
-        packed.body["finished"] = self.is_finished.into();
+        packed.body["history"] = serde_json::json!(self.history());
         packed.put(TOKENIZER, &[], json.as_bytes());
         put_tensors(&mut packed, &weights)?;
         let mut bytes = Vec::new();
@@ -36,6 +36,8 @@ impl LanguageModel {
         let (_, setup) = Record::unpack(&mut packed, json, Path::new(NAME))?;
         let weights = get_tensors(&packed, "", &setup)?;
         let step = packed.body["step"].as_u64().unwrap_or_default();
-        Self::new(&setup.into(), (step, weights), packed.body["finished"] == true)
+        let history: Vec<_> = serde_json::from_value(packed.body["history"].take())
+            .map_err(|_| packed.misfit("history"))?;
+        Self::new(&setup.into(), (step, weights), &history)
     }
 }

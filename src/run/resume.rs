@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::folder::{is_run, newest_run};
 use super::saved::Run;
+use super::sources::is_source;
 use crate::config::values::{Values, in_words};
 use crate::config::{STANDARD_INPUT, Settings, names_corpus};
 use crate::corpus::{self, CorpusFile, Listener, Split};
@@ -122,7 +123,7 @@ fn refuse_changed_corpus(run: &Run, settings: &Settings, listener: Listener) -> 
             HashSet::<_>::from_iter(candidates.iter().flatten().map(|file| &file.fingerprint));
         for path in paths.unwrap_or(own) {
             let may_be_gone = !is_typed || own.contains(path) && path != STANDARD_INPUT;
-            let files = if may_be_gone && !corpus::exists(path) {
+            let files = if may_be_gone && (!corpus::exists(path) || is_source(path)) {
                 Vec::new()
             } else {
                 corpus::files_under(path)?

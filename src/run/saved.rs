@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use super::checkpoint::Checkpoints;
 use super::container::{Container, read_bytes};
+use super::folder::Folder;
 use super::record::Record;
 use super::{config_file, folder};
-use crate::config::values::Values;
+use crate::config::values::{Values, typed};
 use crate::config::{Config, Settings};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
-use crate::error::{Result, Warning};
+use crate::error::Result;
 use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
 use crate::support::run_files::{CONFIG, COUNTS, LAST, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
+use crate::training::snapshots::Snapshots;
 use crate::training::{Checkpoint, History, Setup, is_better};
 
 /// A saved run: its settings, tokenizer and pair counts, and the way to its checkpoints.
@@ -75,8 +77,18 @@ impl Run {
     /// that it has evaluated and its last.
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let checkpoints = self.checkpoints();
-        let is_finished = self.warning().is_none();
-        let model_of = |weights| LanguageModel::new(&self.setup, weights, is_finished);
+        // The metrics are the cheap way to the history, but while training goes on they can be behind.
+        let final_history = checkpoints
+            .read_metrics()
+            .filter(|history| history.ending(&self.config().train).is_some());
+        let history = final_history.or_else(|| self.history().ok());
+        let model_of = |weights| {
+            LanguageModel::new(
+                &self.setup,
+                weights,
+                history.as_ref().map_or(&[], History::evaluations),
+            )
+        };
         let last = || model_of(checkpoints.read_weights(LAST)?);
         if checkpoint == Checkpoint::Last {
             return last();
@@ -92,16 +104,6 @@ impl Run {
         Ok(if is_better(last.validation_loss(), best.validation_loss()) { last } else { best })
     }
 
-    /// What should stand beside any figure of this run.
-    pub fn warning(&self) -> Option<Warning> {
-        let config = &self.config().train;
-        // The metrics are the cheap way to tell, but they can be behind.
-        let has_ended = |history: History| history.ending(config).is_some();
-        let is_finished = self.checkpoints().read_metrics().is_some_and(has_ended)
-            || self.history().ok().is_none_or(has_ended);
-        (!is_finished).then_some(Warning::Unfinished { steps: config.steps })
-    }
-
     /// Scores one of its splits.
     pub fn evaluate(&self, checkpoint: Checkpoint, split: Split) -> Result<Evaluation> {
         self.language_model(checkpoint)?.evaluate(split)
@@ -114,6 +116,11 @@ impl Run {
             Some(history) => Ok(history),
             None => Ok(self.checkpoints().read_state()?.history),
         }
+    }
+
+    /// A run without its last checkpoint has none.
+    pub(crate) fn snapshots(&self) -> Snapshots {
+        self.checkpoints().read_state().map(|state| state.snapshots).unwrap_or_default()
     }
 
     /// Its folder.
@@ -139,6 +146,23 @@ impl Run {
     /// Its splits' pair counts.
     pub fn dataset(&self) -> &Dataset {
         &self.setup.dataset
+    }
+}
+
+impl LanguageModel {
+    /// Saves it in a new `folder`, as a run that has no last checkpoint: all but resuming works on that.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let mut folder = Folder::for_new_run(folder.as_ref())?;
+        folder.clear()?;
+        let run = Run::create(
+            folder.path(),
+            &typed(&self.setup.config.values()).expect("they were settings"),
+            &self.setup,
+        )?;
+        if let Some(history) = History::new(self.history().iter().copied()) {
+            run.checkpoints().save_metrics(&history)?;
+        }
+        run.checkpoints().save_best(self.step(), &self.weights)
     }
 }
 

@@ -1,7 +1,8 @@
 //! A loaded tokenizer: encoding, decoding, and the forms of one token.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use tokenizers::pipeline::Model;
 use tokenizers::{DecodeOptions, EncodeOptions};
@@ -11,6 +12,7 @@ use super::json;
 use super::specials::{UNSPELLABLE, with_unspellable_specials};
 use super::vocabulary::{TokenList, Vocabulary};
 use crate::config::TokenizerKind;
+use crate::corpus::IdRules;
 use crate::error::{Error, Result};
 
 /// A fitted or pretrained tokenizer.
@@ -28,12 +30,20 @@ pub struct Tokenizer {
     gaps: OnceLock<Vec<u32>>,
     /// Each token's length in bytes, and 0 for a special one.
     pub(super) lengths: OnceLock<Vec<u32>>,
+    /// Each token's length without its white space, as far as it has been needed.
+    pub(super) printed_lengths: OnceLock<Vec<AtomicU32>>,
+    /// Whether its decoded text never has a line end.
+    pub(super) drops_line_ends: bool,
+    padding_ids: OnceLock<Arc<[u32]>>,
 }
 
 impl Tokenizer {
     /// Loads the text of a tokenizer.json that a run has stored.
     pub(crate) fn from_json(json: String, vocabulary: Vocabulary) -> Result<Self> {
-        let is_listed = matches!(vocabulary.kind, TokenizerKind::Char | TokenizerKind::Word);
+        let is_listed = matches!(
+            vocabulary.kind,
+            TokenizerKind::Char | TokenizerKind::Word | TokenizerKind::Ids
+        );
         let tokens = is_listed
             .then(|| json::tokens(&json))
             .transpose()
@@ -61,9 +71,16 @@ impl Tokenizer {
             drops_leading_space: false,
             gaps: OnceLock::new(),
             lengths: OnceLock::new(),
+            printed_lengths: OnceLock::new(),
+            drops_line_ends: false,
+            padding_ids: OnceLock::new(),
         };
-        tokenizer.drops_leading_space = vocabulary.kind == TokenizerKind::Pretrained
-            && tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();
+        if vocabulary.kind == TokenizerKind::Pretrained {
+            tokenizer.drops_leading_space =
+                tokenizer.encode(" a").ok() == tokenizer.encode("a").ok();
+            tokenizer.drops_line_ends =
+                tokenizer.encode("a\nb").ok() == tokenizer.encode("a b").ok();
+        }
         Ok(tokenizer)
     }
 
@@ -84,6 +101,31 @@ impl Tokenizer {
             Some(Direct::Word { words, .. }) => json::write(TokenizerKind::Word, words, &[]).into(),
             _ => self.json.as_str().into(),
         }
+    }
+
+    /// What a file of its IDs must be like. Its special tokens are used to pad, and so is 0.
+    pub(crate) fn id_rules(&self) -> IdRules {
+        let specials = self.padding_ids.get_or_init(|| {
+            json::special_ids(&self.json)
+                .into_iter()
+                .chain([0])
+                .chain(self.vocabulary.boundary)
+                .collect()
+        });
+        IdRules {
+            vocab_size: Some(self.vocabulary.size),
+            specials: specials.clone(),
+            is_pretrained: self.vocabulary.kind != TokenizerKind::Ids,
+        }
+    }
+
+    /// Whether `other` gives every text the same IDs.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let parsed =
+            |tokenizer: &Self| serde_json::from_str::<serde_json::Value>(&tokenizer.json).ok();
+        self.vocabulary == other.vocabulary
+            && (self.json() == other.json()
+                || parsed(self).is_some_and(|own| Some(own) == parsed(other)))
     }
 
     /// Its size and special tokens.
@@ -107,7 +149,15 @@ impl Tokenizer {
     pub(super) fn encode_whole(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
         if let Some(direct) = &self.direct {
             direct.encode_into(text, ids);
-            return Ok(());
+            let problem =
+                "this run knows only IDs, so write each token as its number, which must be below V";
+            let has_other_words =
+                self.vocabulary.kind == TokenizerKind::Ids && self.vocabulary.check(ids).is_err();
+            return if has_other_words {
+                Err(Error::tokenizer("encode this text")(problem))
+            } else {
+                Ok(())
+            };
         }
         let as_plain_text = EncodeOptions::no_specials()
             .with_encode_special_tokens(true)
@@ -162,7 +212,7 @@ impl Tokenizer {
     /// One token's own bytes, which need not be whole characters.
     pub fn token(&self, id: u32) -> Vec<u8> {
         let token = self.spelling(id);
-        let is_byte_level = self.vocabulary.kind != TokenizerKind::Word
+        let is_byte_level = !matches!(self.direct, Some(Direct::Word { .. }))
             && matches!(self.library().get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level
             .then(|| token.chars().map(json::byte_of_symbol).collect::<Option<Vec<u8>>>());

@@ -22,7 +22,7 @@ impl Tokenizer {
     pub(crate) fn safe_cut(&self, text: &str) -> Option<usize> {
         match self.vocabulary().kind {
             TokenizerKind::Char | TokenizerKind::Byte => anywhere(text),
-            TokenizerKind::Word => before_white_space(text),
+            TokenizerKind::Word | TokenizerKind::Ids => before_white_space(text),
             TokenizerKind::Bpe | TokenizerKind::Pretrained => self.tried_cut(text),
         }
     }

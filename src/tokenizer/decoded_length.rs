@@ -1,5 +1,7 @@
 //! How many bytes of text some token IDs stand for.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokenizers::DecodeOptions;
 
 use super::codec::Tokenizer;
@@ -26,6 +28,35 @@ impl Tokenizer {
         let fidelity =
             if has_unknown { Fidelity::Lacking(Omission::UnknownIds) } else { Fidelity::Lossless };
         Ok((fidelity, plain + lengths.filter(|&length| length == 0).count()))
+    }
+
+    /// How many bytes of `text`, white space aside, its known `ids` do not give back.
+    pub(super) fn dropped_bytes(&self, text: &str, ids: &[u32]) -> u64 {
+        const NOT_YET: u32 = u32::MAX;
+        let printed = |text: &str| {
+            text.bytes().map(|byte| u64::from(!byte.is_ascii_whitespace())).sum::<u64>()
+        };
+        let lengths = self
+            .printed_lengths
+            .get_or_init(|| (0..self.vocabulary().size).map(|_| NOT_YET.into()).collect());
+        let length_of = |&id: &u32| {
+            let stored = &lengths[id as usize];
+            if stored.load(Relaxed) == NOT_YET {
+                // A decoder treats a first token apart, so it is the second that is measured.
+                let [once, twice] = [&[id][..], &[id, id]]
+                    .map(|ids| self.decode(ids).map_or(0, |text| printed(&text)));
+                stored.store(
+                    if Some(id) == self.vocabulary().unknown {
+                        0
+                    } else {
+                        twice.saturating_sub(once) as u32
+                    },
+                    Relaxed,
+                );
+            }
+            u64::from(stored.load(Relaxed))
+        };
+        printed(text).saturating_sub(ids.iter().map(length_of).sum())
     }
 
     /// It is tried twice in a row, because a lone space can decode to nothing too.

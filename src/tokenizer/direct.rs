@@ -35,9 +35,12 @@ impl Direct {
                 }
                 Some(Self::Char { ids, unknown })
             }
-            (TokenizerKind::Word, Some(unknown)) => {
-                Some(Self::Word { words: tokens, ids: OnceLock::new(), unknown })
-            }
+            // IDs are words that are spelled as numbers. They have no unknown token.
+            (TokenizerKind::Word | TokenizerKind::Ids, unknown) => Some(Self::Word {
+                words: tokens,
+                ids: OnceLock::new(),
+                unknown: unknown.unwrap_or(u32::MAX),
+            }),
             _ => None,
         }
     }

@@ -10,9 +10,9 @@ use super::codec::Tokenizer;
 use super::direct::for_each_stretch;
 use super::vocabulary::{TokenList, Vocabulary};
 use super::words::WordCounts;
-use super::{cuts, json, pretrained};
+use super::{cuts, json};
 use crate::config::{TokenizerConfig, TokenizerKind};
-use crate::corpus::{CHUNK_BYTES, Chunk, Corpus, Emit, Listener, Packer, Split, stoppable};
+use crate::corpus::{CHUNK_BYTES, Chunk, Content, Corpus, Emit, Packer, Split, stoppable};
 use crate::error::{Error, Result};
 
 /// The BPE trainer sees an even sample of the training text: at most this much for each token that
@@ -25,20 +25,6 @@ const BPE_STRETCH_BYTES: usize = 1024;
 const PURPOSE: &str = "fitting the tokenizer";
 
 impl Tokenizer {
-    /// The pretrained tokenizer that `config` names, if it names one.
-    pub(crate) fn pretrained(
-        config: &TokenizerConfig,
-        needs_boundary: bool,
-        listener: Listener,
-    ) -> Result<Option<Self>> {
-        let load = |source: String| {
-            stoppable(listener, "loading the tokenizer", move || {
-                pretrained::load(&source, needs_boundary)
-            })
-        };
-        config.source.clone().map(load).transpose()
-    }
-
     /// Fits a built-in kind on the training split of `corpus`.
     pub(crate) fn fit(config: &TokenizerConfig, corpus: &Corpus) -> Result<Self> {
         let TokenizerConfig { kind, min_count, .. } = *config;
@@ -47,6 +33,7 @@ impl Tokenizer {
         let (mut tokens, merges) = match kind {
             TokenizerKind::Char => (characters(corpus)?, Vec::new()),
             TokenizerKind::Word => (frequent_words(corpus, min_count, room - 1)?, Vec::new()),
+            TokenizerKind::Ids => (numbers(corpus, config.vocab_size)?, Vec::new()),
             TokenizerKind::Bpe => {
                 let sample = even_sample(corpus, room)?;
                 let learn = move || {
@@ -113,6 +100,22 @@ fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<TokenL
     let counts = in_parallel(corpus, cuts::before_white_space, WordCounts::count)?;
     let counts = counts.into_iter().reduce(WordCounts::merged).unwrap_or_default();
     Ok(counts.commonest(min_count, most, |word| word != json::UNKNOWN))
+}
+
+/// The IDs below `vocab_size`, or else up to the highest of any split.
+fn numbers(corpus: &Corpus, vocab_size: Option<u64>) -> Result<TokenList> {
+    let mut size = vocab_size.unwrap_or(0);
+    if vocab_size.is_none() {
+        corpus.read(PURPOSE, &Split::ALL, &mut |_, content| {
+            let Content::Ids(ids) = content else {
+                let problem = "= \"ids\" is for files of token IDs, and this corpus has text: choose another kind, or check data.format";
+                return if content.is_empty() { Ok(()) } else { Err(Error::setting("tokenizer.kind", problem)) };
+            };
+            size = ids.iter().fold(size, |size, &id| size.max(u64::from(id) + 1));
+            Ok(())
+        })?;
+    }
+    Ok((0..size).map(|id| id.to_string()).collect())
 }
 
 /// All of a small training split. Of a large one, every second, fourth or eighth stretch, and so

@@ -51,7 +51,7 @@ pub(super) fn write(
         TokenizerKind::Char => {
             (Value::Null, json!({ "type": "Fuse" }), Model { unk_token: Some(UNKNOWN), ..bpe })
         }
-        TokenizerKind::Word => {
+        TokenizerKind::Word | TokenizerKind::Ids => {
             let model =
                 Model { r#type: "WordLevel", unk_token: Some(UNKNOWN), merges: None, ..bpe };
             (json!({ "type": "WhitespaceSplit" }), Value::Null, model)
@@ -77,6 +77,20 @@ pub(super) fn tokens(file: &str) -> serde_json::Result<TokenList> {
         deserializer.deserialize_map(TokenList::default())
     }
     Ok(serde_json::from_str::<File>(file)?.model.vocab)
+}
+
+/// The IDs of the special added tokens of any tokenizer.json.
+pub(super) fn special_ids(file: &str) -> Vec<u32> {
+    #[derive(Deserialize)]
+    struct File {
+        added_tokens: Vec<Value>,
+    }
+    let added = serde_json::from_str::<File>(file).map_or(Vec::new(), |file| file.added_tokens);
+    added
+        .iter()
+        .filter(|token| token["special"] == true)
+        .filter_map(|token| Some(token["id"].as_u64()? as u32))
+        .collect()
 }
 
 /// An object's key, which is borrowed unless it has an escape.

@@ -17,35 +17,38 @@ const END_OF_TEXT: [&str; 6] =
 /// Ten times the largest vocabulary in use. Each ID below the highest costs memory, token or not.
 const HIGHEST_ID: u64 = 10_000_000;
 
-/// Loads `source`: an absolute path, or a Hub name.
-pub(super) fn load(source: &str, needs_boundary: bool) -> Result<Tokenizer> {
-    let path = match Path::new(source) {
-        folder if folder.is_absolute() && folder.is_dir() => folder.join("tokenizer.json"),
-        file if file.is_absolute() => file.to_owned(),
-        #[cfg(feature = "hub")]
-        _ => super::hub::fetch(source)?,
-        #[cfg(not(feature = "hub"))]
-        _ => {
-            let problem = "fetching it from the Hub needs the cargo feature `hub`".into();
-            return Err(Error::Hub { name: source.into(), problem });
-        }
-    };
-    if path
-        .extension()
-        .is_some_and(|extension| ["model", "spm"].iter().any(|known| extension == *known))
-    {
-        let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, run \
+impl Tokenizer {
+    /// Loads `source`: an absolute path, or a Hub name.
+    pub(crate) fn pretrained(source: &str, needs_boundary: bool) -> Result<Self> {
+        let path = match Path::new(source) {
+            folder if folder.is_absolute() && folder.is_dir() => folder.join("tokenizer.json"),
+            file if file.is_absolute() => file.to_owned(),
+            #[cfg(feature = "hub")]
+            _ => super::hub::fetch(source)?,
+            #[cfg(not(feature = "hub"))]
+            _ => {
+                let problem = "fetching it from the Hub needs the cargo feature `hub`".into();
+                return Err(Error::Hub { name: source.into(), problem });
+            }
+        };
+        if path
+            .extension()
+            .is_some_and(|extension| ["model", "spm"].iter().any(|known| extension == *known))
+        {
+            let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, run \
                        transformers.AutoTokenizer.from_pretrained(ITS_FOLDER).save_pretrained(OUT) in \
                        Python, or set tokenizer.source to the model's name on the Hub";
-        return Err(Error::input(&path, problem));
-    }
-    let adopted = adopt(&read_text(&path)?, needs_boundary);
-    adopted.map_err(|error| match error {
-        Error::Tokenizer { cause, .. } => {
-            Error::input(&path, format!("tokenizer.source is not a usable tokenizer.json: {cause}"))
+            return Err(Error::input(&path, problem));
         }
-        other => other,
-    })
+        let adopted = adopt(&read_text(&path)?, needs_boundary);
+        adopted.map_err(|error| match error {
+            Error::Tokenizer { cause, .. } => Error::input(
+                &path,
+                format!("tokenizer.source is not a usable tokenizer.json: {cause}"),
+            ),
+            other => other,
+        })
+    }
 }
 
 pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
@@ -104,8 +107,8 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     };
     let tokenizer = Tokenizer::from_json(file.to_string(), vocabulary)?;
     for token in added_tokens(&file) {
-        let (id, content) =
-            (token["id"].as_u64().unwrap_or(0), token["content"].as_str().unwrap_or_default());
+        let id = token["id"].as_u64().unwrap_or(0);
+        let content = token["content"].as_str().unwrap_or_default();
         let spellings = [content.to_owned(), format!("{UNSPELLABLE}{content}")];
         let loaded =
             spellings.iter().find_map(|spelling| tokenizer.library().token_to_id(spelling));

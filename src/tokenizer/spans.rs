@@ -3,6 +3,7 @@
 use super::codec::Tokenizer;
 use super::spelling::*;
 use super::words::WordIds;
+use crate::config::TokenizerKind;
 use crate::corpus::{Content, Span};
 use crate::error::Result;
 
@@ -44,7 +45,16 @@ impl Tokenizer {
         let opening = self.vocabulary().boundary.filter(|_| span.starts_text);
         let closing = self.vocabulary().boundary.filter(|_| span.ends_text);
         ids.extend(opening);
-        if let Content::Ids(own) = content {
+        if self.vocabulary().kind == TokenizerKind::Ids {
+            ids.extend(if let Content::Ids(own) = content {
+                own.into()
+            } else {
+                self.encode(content.text())?
+            });
+            ids.extend(closing);
+            measured.fidelity = Fidelity::Lacking(Omission::NoText);
+            return Ok(());
+        } else if let Content::Ids(own) = content {
             let (fidelity, bytes) = self.measure_ids(own, !span.continues)?;
             measured.fidelity = measured.fidelity.and(fidelity);
             measured.bytes += bytes as u64;
@@ -85,7 +95,7 @@ impl Tokenizer {
     ) -> Result<Fidelity> {
         let word_ids = self.direct.as_ref().and_then(|direct| direct.word_ids());
         if sides.is_first() && (self.drops_leading_space || word_ids.is_some()) {
-            speller.add(LEADING_SPACE, 0, 1);
+            speller.add(FIXED, LEADING_SPACE, 1);
         }
         if let Some((word_ids, unknown)) = word_ids {
             return Ok(spell_words(word_ids, unknown, text, sides, ids, speller));
@@ -102,11 +112,21 @@ impl Tokenizer {
                 Fidelity::Spelled
             }
             (Some(_), None) => Fidelity::Lossless,
-            // Decoding is slow, and would tell nothing new.
-            (None, None) if self.vocabulary().always_lossless || so_far.omission().is_some() => {
-                so_far
+            (None, _) if self.vocabulary().always_lossless => so_far,
+            (None, _) => {
+                // Decoding is slow. It tells nothing new of a text that is known to lack something,
+                // unless it can find what an unknown token stands for.
+                let may_find_unknown =
+                    unknown.is_some() && !(self.drops_line_ends && text.contains('\n'));
+                let fidelity = match so_far {
+                    Fidelity::Lacking(_) if !may_find_unknown => so_far,
+                    _ => self.spell_by_decoding(text, sides, ids, unknown, speller)?,
+                };
+                if fidelity.omission().is_some() {
+                    speller.add(FIXED, DROPPED_BYTE, self.dropped_bytes(text, ids));
+                }
+                fidelity
             }
-            (None, _) => self.spell_by_decoding(text, sides, ids, unknown, speller)?,
         })
     }
 

@@ -16,9 +16,13 @@ pub(crate) const UNKNOWN: u32 = 256;
 pub(super) const GAP: u32 = 257;
 pub(super) const OPENING: u32 = 258;
 pub(super) const CLOSING: u32 = 259;
+/// The context of what has a fixed price, and its two symbols.
+pub(crate) const FIXED: u32 = 260;
 /// Whether running text starts with white space. It costs one bit, because training's blocks nearly
 /// all do and a user's texts nearly never.
-pub(crate) const LEADING_SPACE: u32 = 260;
+pub(crate) const LEADING_SPACE: u32 = 0;
+/// A byte that a tokenizer has dropped. It costs eight, so that such a text cannot rank first.
+pub(crate) const DROPPED_BYTE: u32 = 1;
 pub(crate) const CONTEXTS: usize = 261;
 
 /// Takes a context, a symbol, and how many times that pair came.
@@ -72,7 +76,9 @@ pub(crate) enum Fidelity {
 }
 
 /// Why a figure in bits per byte does not pay for the whole text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each has its message")]
@@ -87,6 +93,8 @@ pub enum Omission {
     Characters,
     #[error("the text behind its unknown IDs is not in the corpus")]
     UnknownIds,
+    #[error("its tokens are IDs with no text")]
+    NoText,
     #[error(
         "it is a run of format 1, which has no counts of first tokens, spelling or groups of \
          text: train it again"

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use tokenizers::EncodeOptions;
 
-use super::spelling::{LEADING_SPACE, Speller};
+use super::spelling::{DROPPED_BYTE, FIXED, Speller};
 use super::*;
 use crate::corpus::{Content, Span};
 use crate::testing::{config, corpus, seeded, settings};
@@ -98,7 +98,7 @@ fn spelled(tokenizer: &Tokenizer, text: &str, is_document: bool) -> (Fidelity, V
     ids.retain(|&id| Some(id) != tokenizer.vocabulary().boundary);
     let bytes = pairs
         .into_iter()
-        .filter(|&(context, _)| context < LEADING_SPACE)
+        .filter(|&(context, _)| context != FIXED)
         .filter_map(|(_, symbol)| u8::try_from(symbol).ok());
     (measured.fidelity, ids, bytes.collect())
 }
@@ -277,4 +277,22 @@ fn a_boundary_moves_no_added_token_and_an_id_that_would_move_is_refused() {
     }
     let message = pretrained::adopt(&with_added(64).to_string(), false).err().unwrap().to_string();
     assert!(message.contains("\"covid\" has the ID 64, but loads as 62"), "{message}");
+}
+
+#[test]
+fn bytes_that_a_tokenizer_drops_are_paid_for_whatever_came_before() {
+    let bert = adopted(&bert_style(), false);
+    for fidelity in [Fidelity::Lossless, Fidelity::Lacking(Omission::Case)] {
+        let mut pairs = Vec::new();
+        let text = Content::Text("thé \u{1}\u{2} aing");
+        bert.encode_span(
+            Span::default(),
+            text,
+            &mut Vec::new(),
+            &mut pairs,
+            &mut Measured { bytes: 0, fidelity },
+        )
+        .unwrap();
+        assert_eq!(pairs.iter().filter(|&&pair| pair == (FIXED, DROPPED_BYTE)).count(), 3);
+    }
 }

@@ -22,11 +22,6 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// V, if a corpus may be given as this tokenizer's IDs.
-    pub(crate) fn id_limit(&self) -> Option<usize> {
-        (self.kind == TokenizerKind::Pretrained).then_some(self.size)
-    }
-
     /// Fails on the first ID that is not below V.
     pub(crate) fn check(&self, ids: &[u32]) -> Result<()> {
         match ids.iter().find(|&&id| id as usize >= self.size) {

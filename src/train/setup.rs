@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::config::{Config, Settings};
-use crate::corpus::{Corpus, Listener, Listing, Provenance, Reader, Reading, Source, Split};
-use crate::dataset::{self, Dataset, PairCounts};
+use super::counts::{Counts, reader_for};
+use crate::config::values::Values;
+use crate::config::{Config, STANDARD_INPUT, Settings};
+use crate::corpus::{Listener, Provenance, Reader, Reading, Source, Split};
+use crate::dataset::{CountedText, Dataset, PairCounts};
 use crate::error::{Error, Result, Warning};
 use crate::model::{self, Model, RowMap};
 use crate::support::display::{counted, listed};
@@ -12,6 +14,9 @@ use crate::tokenizer::Tokenizer;
 
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
+
+/// Ordinary prose repeats a few of its long lines in a hundred. This many is a leak.
+const LARGE_OVERLAP: f64 = 0.1;
 
 /// Training that takes longer than this is worth a word before it starts.
 const SLOW_SECONDS: f64 = 120.0;
@@ -32,69 +37,41 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Splits `source`, fits a tokenizer and counts pairs. An error from `listener` stops it.
-    pub fn new(settings: &Settings, source: Source, listener: Listener) -> Result<Self> {
-        // What can be refused quickly comes before the corpus, which may take minutes.
-        let mut settings = settings.clone();
-        settings.set_files(source.paths())?;
-        let config = settings.resolve()?;
-        model::device(config.train.device)?;
-        for warning in settings.without_effect(&config) {
-            listener(Reading::Notice(&warning))?;
-        }
-
-        let listing = Listing::for_training(&source, &config.data)?;
-        let mut reader =
-            Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
-        reader.refuse_unused_settings(&listing.files, &settings.data)?;
-        let pretrained = Tokenizer::pretrained(&config.tokenizer, reader.has_boundary, listener)?;
-        reader.id_limit =
-            pretrained.as_ref().and_then(|tokenizer| tokenizer.vocabulary().id_limit());
-        let corpus = Corpus::new(listing, reader, listener)?;
-        let mut tokenizer =
-            pretrained.map_or_else(|| Tokenizer::fit(&config.tokenizer, &corpus), Ok)?;
-        model::check_size(&config, tokenizer.vocabulary().size, 0)?;
-        let (dataset, provenance) = dataset::count(&corpus, &tokenizer)?;
-        tokenizer.shrink();
-        provenance.warnings().into_iter().try_for_each(|warning| corpus.warn(warning))?;
-        for (role, later) in [(Split::Train, 1), (Split::Validation, 2)] {
-            provenance
-                .leaks(role, &provenance.files[later..].concat())
-                .into_iter()
-                .try_for_each(|leak| corpus.warn(leak))?;
-        }
-        Self::of_counts(&settings, tokenizer.into(), dataset, provenance, listener)
-    }
-
-    fn of_counts(
+    pub(crate) fn of_counts(
         settings: &Settings,
-        tokenizer: Arc<Tokenizer>,
-        dataset: Dataset,
-        provenance: Provenance,
+        Counts { tokenizer, dataset, provenance }: Counts,
         listener: Listener,
     ) -> Result<Self> {
-        expect_pairs(&dataset, &provenance, Split::Train, "training")?;
-        expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
+        // A shard that is only counted may lack a split, but must have some text.
+        if settings.train.steps != Some(0)
+            || Split::ALL.iter().all(|&split| dataset[split].pairs.total() == 0)
+        {
+            expect_pairs(&dataset, &provenance, Split::Train, "training")?;
+            expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
+        }
         let pairs = &dataset[Split::Train].pairs;
         let config = settings.resolve_for(Some(pairs.size()))?;
         model::check_size(&config, pairs.vocab_size(), pairs.distinct())?;
         let rows = match config.model.classes {
-            0 => RowMap::single(pairs.vocab_size()),
-            _ => RowMap::pooled(pairs, &|id| tokenizer.spelling(id)),
+            1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.spelling(id)),
+            _ => RowMap::single(pairs.vocab_size()),
         };
         let seconds = config.train.steps as f64
             * model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
         let is_slow = seconds > SLOW_SECONDS && settings.train.steps.is_none();
         let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into() };
 
-        let unknown_share = setup.dataset[Split::Validation]
-            .pairs
-            .target_share(setup.tokenizer.vocabulary().unknown);
-        let warnings = [
-            setup.unknown_warning(unknown_share, "the validation split"),
-            is_slow.then(|| Warning::SlowTraining { minutes: (seconds / 60.0) as u64 }),
-        ];
-        warnings.iter().flatten().try_for_each(|warning| listener(Reading::Notice(warning)))?;
+        let mut warnings =
+            setup.warnings_about(&setup.dataset[Split::Validation], "the validation split");
+        warnings.extend(
+            setup
+                .provenance
+                .unknown_in_new_text
+                .and_then(|share| setup.unknown_warning(share, "the new text")),
+        );
+        warnings
+            .extend(is_slow.then(|| Warning::SlowTraining { minutes: (seconds / 60.0) as u64 }));
+        warnings.iter().try_for_each(|warning| listener(Reading::Notice(warning)))?;
         Ok(setup)
     }
 
@@ -109,17 +86,47 @@ impl Setup {
 
     /// How its corpus was read.
     pub(crate) fn reader(&self) -> Reader {
-        let vocabulary = self.tokenizer.vocabulary();
-        let reader = Reader::for_training(&self.config.data, vocabulary.kind, &[]);
-        Reader {
-            id_limit: vocabulary.id_limit(),
-            has_boundary: vocabulary.boundary.is_some(),
-            ..reader
+        reader_for(&self.config, &self.tokenizer)
+    }
+
+    /// Its settings as they apply to more text from `source`, with those that are `asked` for.
+    pub(crate) fn values_for(&self, source: &Source, asked: Values) -> Values {
+        let mut values = self.config.values();
+        // The corpus's format says nothing of a file with another extension, or its encoding of a pipe.
+        let corpus = || self.provenance.files.iter().flatten();
+        if !source
+            .paths()
+            .iter()
+            .all(|path| path.is_dir() || Reader::has_extension_of(path, corpus()))
+        {
+            values.remove("data.format");
         }
+        if source.paths().iter().any(|path| path == STANDARD_INPUT) {
+            values.remove("data.encoding");
+        }
+        // These are two ways to part documents, so either replaces both.
+        if asked.contains_key("data.document") || asked.contains_key("data.separator") {
+            values.retain(|key, _| key != "data.document" && key != "data.separator");
+        }
+        values.extend(asked);
+        values
     }
 
     pub(crate) fn model(&self) -> Box<dyn Model> {
         model::new(&self.config, self.pairs(Split::Train), &self.rows)
+    }
+
+    /// Why the loss on `held_out`, which is called `name`, may mislead.
+    pub(crate) fn warnings_about(&self, held_out: &CountedText, name: &str) -> Vec<Warning> {
+        let unknown = self.unknown_warning(
+            held_out.pairs.target_share(self.tokenizer.vocabulary().unknown),
+            name,
+        );
+        let overlap = self.dataset.overlap(held_out).filter(|&share| share > LARGE_OVERLAP);
+        unknown
+            .into_iter()
+            .chain(overlap.map(|share| Warning::Overlap { share, text: name.into() }))
+            .collect()
     }
 
     /// A warning, if such a `share` of the tokens of `text` is unknown that its loss misleads.

@@ -5,13 +5,19 @@ use std::sync::Arc;
 
 use super::history::{Ending, History, Metrics, is_better};
 use super::setup::Setup;
-use crate::config::{BatchSize, Settings};
-use crate::corpus::{Source, Split};
+use super::snapshots::Snapshots;
+use crate::config::BatchSize;
+use crate::corpus::Split;
 use crate::dataset::{Batch, Batches};
 use crate::error::{Error, Result, Warning};
 use crate::model::weights::{self, Parameter, Tensors, Variables, copied};
-use crate::model::{self, Gradients, Model};
+use crate::model::{self, Gradients, Model, Predictor};
 use crate::optimizer::Optimizer;
+
+/// The loss falls fastest at first, so the first steps have snapshots, with or without an evaluation.
+/// Each costs as much as a step, so a model with more pairs and tokens than a small one has fewer.
+const EARLY_STEPS: [u64; 2] = [48, 2];
+const SMALL_MODEL: usize = 20_000;
 
 /// Which of a run's two sets of weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +56,7 @@ pub struct Trainer {
     gradients: Gradients,
     history: History,
     best_weights: Tensors,
+    snapshots: Snapshots,
 }
 
 /// All that a [`Trainer`] needs to go on exactly as if it had never stopped.
@@ -59,6 +66,7 @@ pub struct State {
     pub(crate) optimizer: Tensors,
     pub(crate) history: History,
     pub(crate) best_weights: Tensors,
+    pub(crate) snapshots: Snapshots,
 }
 
 impl Trainer {
@@ -91,7 +99,7 @@ impl Trainer {
 
         // Validation chooses the weights that are kept.
         let is_due = self.step.is_multiple_of(config.eval_every) || self.step == config.steps;
-        let metrics = is_due.then(|| self.evaluate()).transpose()?;
+        let metrics = self.look_at_weights(is_due)?;
         let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
         if is_best {
             self.best_weights = copied(&weights::tensors(&self.weights))?;
@@ -99,9 +107,34 @@ impl Trainer {
         Ok(Step { number: self.step, batch_loss, metrics, is_best })
     }
 
+    /// Evaluates if that `is_due`, and takes a snapshot if there is reason to.
+    fn look_at_weights(&mut self, is_due: bool) -> Result<Option<Metrics>> {
+        let pairs = self.setup.pairs(Split::Train);
+        let is_early = self.step
+            <= EARLY_STEPS[usize::from(pairs.distinct() + pairs.vocab_size() > SMALL_MODEL)];
+        let is_pictured = (is_due || is_early) && self.snapshots.has_room_at(self.step)
+            || self.step == self.setup.config.train.steps;
+        if !is_due && !is_pictured {
+            return Ok(None);
+        }
+        let predictor = self.freeze()?;
+        let metrics = is_due.then(|| self.losses_of(&predictor)).transpose()?;
+        if is_pictured {
+            self.snapshots.record(self.step, self.gradients.loss, &predictor);
+        }
+        Ok(metrics)
+    }
+
+    fn freeze(&self) -> Result<Predictor> {
+        Ok(self.model.freeze(&weights::tensors(&self.weights))?)
+    }
+
     /// Both splits' losses now. It changes nothing, and fails if training has diverged.
     pub fn evaluate(&self) -> Result<Metrics> {
-        let predictor = self.model.freeze(&weights::tensors(&self.weights))?;
+        self.losses_of(&self.freeze()?)
+    }
+
+    fn losses_of(&self, predictor: &Predictor) -> Result<Metrics> {
         let train_loss = match self.setup.config.train.batch_size {
             BatchSize::Full => self.gradients.loss,
             BatchSize::Pairs(_) => predictor.loss(self.setup.pairs(Split::Train)),
@@ -143,33 +176,40 @@ impl Trainer {
 }
 
 impl Trainer {
-    /// Reads and counts `source`, in place of `data.files`, and starts from ln V.
-    pub fn new(settings: &Settings, source: Source) -> Result<Self> {
-        Self::start(Arc::new(Setup::new(settings, source, &|_| Ok(()))?))
-    }
-
     /// Starts from ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let weights =
             weights::starting_weights(&setup.model().parameters(), setup.config.train.seed)?;
-        let history_of = |first| History::new([first]).expect("it has one");
-        let unmeasured =
-            history_of(Metrics { step: 0, train_loss: f64::NAN, validation_loss: f64::NAN });
+        let uniform = Metrics {
+            step: 0,
+            train_loss: setup.uniform_loss(),
+            validation_loss: setup.uniform_loss(),
+        };
+        let history = History::new([uniform]).expect("it has one");
+        let snapshots = Snapshots::default();
         let state = State {
             step: 0,
             best_weights: weights.clone(),
             weights,
             optimizer: Tensors::new(),
-            history: unmeasured,
+            history,
+            snapshots,
         };
         let mut trainer = Self::resume(setup, state)?;
-        trainer.history = history_of(trainer.evaluate()?);
+        // A corpus that is only counted may have no pairs to measure a loss on.
+        if trainer.ending().is_none() {
+            trainer.history = History::new(trainer.look_at_weights(true)?).expect("it was due");
+        }
         Ok(trainer)
     }
 
     /// Goes on from the [state](Self::state) of a trainer that had the same setup.
     pub fn resume(setup: Arc<Setup>, state: State) -> Result<Self> {
-        let State { step, weights, optimizer, history, best_weights } = state;
+        let State { step, weights, optimizer, history, best_weights, mut snapshots } = state;
+        if snapshots.cells.is_empty() {
+            snapshots =
+                Snapshots::new(setup.pairs(Split::Train), setup.tokenizer.vocabulary().kind);
+        }
         let config = &setup.config.train;
         let mut model = setup.model();
         let fits = |parameter: &Parameter| {
@@ -182,7 +222,13 @@ impl Trainer {
         let optimizer = Optimizer::new(config, model.parameters(), &weights, optimizer)?;
         let batches = Batches::new(setup.pairs(Split::Train), config.batch_size, config.seed);
         let batch = batches.at(step);
-        let gradients = model.gradients(&weights, &batch)?;
+
+        let is_counted_only = config.steps == 0;
+        let gradients = if is_counted_only {
+            Gradients { loss: setup.uniform_loss(), ..Gradients::default() }
+        } else {
+            model.gradients(&weights, &batch)?
+        };
         Ok(Self {
             setup,
             model,
@@ -194,6 +240,7 @@ impl Trainer {
             gradients,
             history,
             best_weights,
+            snapshots,
         })
     }
 
@@ -215,6 +262,7 @@ impl Trainer {
             optimizer: self.optimizer.state().clone(),
             history: self.history.clone(),
             best_weights: self.best_weights.clone(),
+            snapshots: self.snapshots.clone(),
         }
     }
 

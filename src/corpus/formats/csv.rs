@@ -9,6 +9,8 @@ use super::decode::decode;
 use super::lines::record_too_long;
 use super::normalize::with_line_feeds;
 use super::sink::{Field, Sink, choose_among};
+use crate::config::Format;
+use crate::corpus::bytes::extensions;
 use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
 use crate::support::display::counted;
@@ -18,7 +20,9 @@ const NO_SEPARATOR: u8 = 0x1F;
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', NO_SEPARATOR];
 
 pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let mut table = Table::default();
+    let is_tsv = sink.reader.data.format == Format::Tsv;
+    let mut table =
+        Table { separator: is_tsv.then_some(b'\t'), has_quotes: !is_tsv, ..Table::default() };
     decode(stream, sink, &mut |text, sink| table.push(text, false, sink))?;
     table.push("", true, sink)
 }
@@ -33,11 +37,11 @@ enum Parsed<'t> {
 }
 
 /// The first row of `text`. `is_all` says that nothing more will come.
-fn first_row(text: &str, separator: u8, is_all: bool) -> Parsed<'_> {
+fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parsed<'_> {
     let mut cells = Vec::new();
     let mut rest = text;
     loop {
-        let length = if let Some(quoted) = rest.strip_prefix('"') {
+        let length = if let Some(quoted) = rest.strip_prefix('"').filter(|_| has_quotes) {
             // A quote that is not doubled closes the cell.
             let mut quotes = memchr::memchr_iter(b'"', quoted.as_bytes());
             let closing = std::iter::from_fn(|| {
@@ -85,11 +89,13 @@ struct Table {
     next_attempt: usize,
     /// The lines before `pending`.
     lines: u64,
+    /// It is known from the format, from Excel's `sep=` line, or else from the header.
+    separator: Option<u8>,
+    has_quotes: bool,
     header: Option<Header>,
 }
 
 struct Header {
-    separator: u8,
     names: Vec<String>,
     /// The column of `data.field`.
     column: usize,
@@ -101,13 +107,17 @@ impl Table {
         let mut rest = pending.as_str();
         while !rest.is_empty() && (rest.len() >= self.next_attempt || is_all) {
             let line = self.lines + 1;
-            let separator = self
-                .header
-                .as_ref()
-                .map_or_else(|| likeliest_separator(rest, is_all, sink), |header| header.separator);
-            match first_row(rest, separator, is_all) {
+            let separator =
+                self.separator.unwrap_or_else(|| likeliest_separator(rest, is_all, sink));
+            match first_row(rest, separator, self.has_quotes, is_all) {
                 Parsed::Row(cells, length) => {
-                    self.take_row(&cells, separator, line, sink)?;
+                    match rest[..length].trim_end_matches(['\r', '\n']).trim_matches('"').as_bytes()
+                    {
+                        &[b's', b'e', b'p', b'=', stated] if line == 1 => {
+                            self.separator = Some(stated)
+                        }
+                        _ => self.take_row(&cells, separator, line, sink)?,
+                    }
                     self.lines += with_line_feeds(&rest[..length]).matches('\n').count() as u64;
                     self.next_attempt = 0;
                     rest = &rest[length..];
@@ -119,7 +129,8 @@ impl Table {
                 Parsed::Malformed => {
                     return Err(sink.error(format!(
                         "line {line} has a cell that opens with a quote and is not closed by one. If the file \
-                         is whole, put such a cell in quotes and double those inside it, as spreadsheets do"
+                         is whole, put such a cell in quotes and double those inside it, as spreadsheets do. If it has \
+                         tabs and no quoting, set data.format = \"tsv\""
                     )));
                 }
             }
@@ -138,11 +149,23 @@ impl Table {
     ) -> Result<()> {
         let is_blank = |cells: &[Cow<str>]| cells.iter().all(|cell| cell.trim().is_empty());
         let Some(Header { names, column, .. }) = &self.header else {
-            self.header = (!is_blank(cells))
-                .then(|| Header::new(cells, separator, line, sink))
-                .transpose()?;
+            if !is_blank(cells) {
+                self.header = Some(Header::new(cells, line, sink)?);
+                self.separator = Some(separator);
+            }
             return Ok(());
         };
+        let swallows_rows = |cell: &Cow<str>| {
+            let line_ends = with_line_feeds(cell).matches('\n').count();
+            line_ends > 0 && cell.matches('\t').count() == line_ends * (names.len() - 1)
+        };
+        let has_tabs = separator == b'\t' || names.len() == 1 && extensions(sink.path).0 == "tsv";
+        if sink.is_guessed && has_tabs && cells.iter().any(swallows_rows) {
+            return Err(sink.error(format!(
+                "line {line} has a quote that seems to swallow the rows after it: set data.format = \"tsv\" if quotes are \
+                 only text, or data.format = \"csv\" if this is one cell of several lines"
+            )));
+        }
         // An empty line is no record, and a table that was joined from several repeats its header.
         if cells == [""] || names.len() > 1 && cells.iter().map(|cell| cell.trim()).eq(names) {
             return Ok(());
@@ -165,11 +188,11 @@ impl Table {
 }
 
 impl Header {
-    fn new(cells: &[Cow<str>], separator: u8, line: u64, sink: &Sink) -> Result<Self> {
+    fn new(cells: &[Cow<str>], line: u64, sink: &Sink) -> Result<Self> {
         let field = &sink.reader.data.field;
         let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));
         match columns_named(field, cells)[..] {
-            [column] => Ok(Self { separator, names, column }),
+            [column] => Ok(Self { names, column }),
             [] => Err(sink.error(format!(
                 "the header, line {line}, has no column {field:?}: {}, remove any lines above the real \
                  header, or set data.format = \"text\"",
@@ -180,13 +203,18 @@ impl Header {
     }
 }
 
+/// Those with just that name or, if there are none, with that name in any letter case.
 fn columns_named(field: &str, header: &[Cow<str>]) -> Vec<usize> {
-    (0..header.len()).filter(|&at| header[at].trim() == field).collect()
+    let is_exact = header.iter().any(|name| name.trim() == field);
+    let fits = |name: &str| {
+        if is_exact { name == field } else { name.to_lowercase() == field.to_lowercase() }
+    };
+    (0..header.len()).filter(|&at| fits(header[at].trim())).collect()
 }
 
 /// The one that gives the first row a column `data.field`, or else the most columns.
 fn likeliest_separator(text: &str, is_all: bool, sink: &Sink) -> u8 {
-    let fit = |&separator: &u8| match first_row(text, separator, is_all) {
+    let fit = |&separator: &u8| match first_row(text, separator, true, is_all) {
         Parsed::Row(cells, _) => {
             (!columns_named(&sink.reader.data.field, &cells).is_empty(), cells.len())
         }

@@ -15,9 +15,13 @@ pub(super) fn decode(
     sink: &mut Sink,
     emit: &mut dyn FnMut(&str, &mut Sink) -> Result<()>,
 ) -> Result<()> {
-    let (path, data, mut decoder) = (sink.path, &sink.reader.data, sink.encoding.new_decoder());
-    let (mut bytes, mut text) = (vec![0; CHUNK_BYTES], String::new());
-    let (mut offset, mut line) = (0, 1);
+    let path = sink.path;
+    let data = &sink.reader.data;
+    let mut decoder = sink.encoding.new_decoder();
+    let mut bytes = vec![0; sink.expected_bytes.clamp(1, CHUNK_BYTES)];
+    let mut text = String::new();
+    let mut offset = 0;
+    let mut line = 1;
     let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
     loop {
         let length = source.read(&mut bytes).map_err(|cause| unreadable(path, cause))?;
@@ -29,9 +33,10 @@ pub(super) fn decode(
             decoder.decode_to_string_without_replacement(&bytes[..length], &mut text, length == 0);
         offset += read;
 
-        let remedy = "If this is a text file, set data.encoding to what it was saved in, such as";
+        let remedy = "If it holds token IDs, set data.format to \"u16\", \"u32\" or \"u64\". If it is text, set data.encoding to what it was saved in, such as";
         if let DecoderResult::Malformed(bad, after) = result {
-            let (line, byte) = (line + line_ends(&text), offset - usize::from(bad + after));
+            let line = line + line_ends(&text);
+            let byte = offset - usize::from(bad + after);
             let encoding = decoder.encoding().name();
             let problem = format!(
                 "line {line}, byte {byte} is not {encoding} text. {remedy} \"windows-1252\""

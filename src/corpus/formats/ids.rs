@@ -26,7 +26,7 @@ struct Layout {
 
 /// IDs that are `width` bytes each, unless a header says otherwise.
 pub(super) fn read_bin(mut stream: impl Read, width: usize, sink: &mut Sink) -> Result<()> {
-    sink.id_limit()?;
+    sink.id_rules()?;
     let start = read_up_to(&mut stream, SHARD_HEADER_BYTES, sink)?;
     let words = Vec::from_iter(start.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
     let layout = |width, count: Option<u32>| Layout {
@@ -37,24 +37,21 @@ pub(super) fn read_bin(mut stream: impl Read, width: usize, sink: &mut Sink) -> 
     match words[..] {
         [20240520, 1, count, ..] => read_ids(stream, layout(2, Some(count)), sink),
         [20240801, 7, count, ..] => read_ids(stream, layout(4, Some(count)), sink),
-        _ if sink.is_guessed && width == 2 && words.len() >= 16 && words.iter().all(|word| word >> 16 == 0) => Err(sink.error(
-            "every second ID is 0 when this is read as u16, so it looks like wider numbers: set \
-             data.format = \"u32\" or \"u16\"",
-        )),
         _ => read_ids(start.chain(stream), layout(width, None), sink),
     }
 }
 
 pub(super) fn read_npy(mut stream: impl Read, sink: &mut Sink) -> Result<()> {
-    sink.id_limit()?;
+    sink.id_rules()?;
     let start = read_up_to(&mut stream, MOST_NPY_HEADER_BYTES, sink)?;
     // The header's parser takes exponential time over nested brackets, which no fit header has.
     let text = start.iter().skip(10).take_while(|&&byte| byte != b'\n');
-    let is_flat = text.filter(|byte| b"([{".contains(byte)).count() <= 2;
+    let is_flat =
+        text.filter(|byte| b"([{".contains(byte)).count() <= 2 || !start.starts_with(b"\x93NUMPY");
     let mut rest = start.as_slice();
     let header = is_flat.then(|| NpyHeader::from_reader(&mut rest)).transpose();
     let header = header.map_err(|reason| {
-        sink.error(format!("this NumPy file is cut off or damaged ({:.200})", reason.to_string()))
+        sink.error(format!("this NumPy file is cut off or damaged ({:.200}). If it is bare IDs with no header, set data.format to \"u16\", \"u32\" or \"u64\"", reason.to_string()))
     })?;
     let layout = header.and_then(|header| match (header.dtype(), header.shape()) {
         (DType::Plain(number), &[count])

@@ -8,7 +8,7 @@ use super::decode::decode;
 use super::json_field::{Flaw, field_of};
 use super::lines::{Lines, record_too_long};
 use super::normalize::with_line_feeds;
-use super::sink::{Sink, choose_among};
+use super::sink::{MASK, Sink, choose_among, mask_beside};
 use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
 
@@ -51,15 +51,20 @@ pub(super) fn starts_as_json(text: &str) -> bool {
 }
 
 fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
+    let json = json.trim_end();
     if json.is_empty() {
         return Ok(());
     }
-    let (name, strict) = (&sink.reader.data.field, std::cell::OnceCell::new());
-    let field = field_of(json, name).or_else(|flaw| match flaw {
-        Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json, true)).0, name),
-        flaw => Err(flaw),
-    });
-    let field = field.map_err(|flaw| {
+    let name = &sink.reader.data.field;
+    let strict = std::cell::OnceCell::new();
+    let field_at = |path: &str| {
+        field_of(json, path).or_else(|flaw| match flaw {
+            Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json, true)).0, path),
+            flaw => Err(flaw),
+        })
+    };
+    let field = field_at(name);
+    let mut field = field.map_err(|flaw| {
         sink.error(match flaw {
             Flaw::Missing(names) => format!("line {line} has no field {name:?}: {}", choose_among(names)),
             Flaw::NotText(kind) => format!(
@@ -75,6 +80,12 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
     if let (Some(&(_, replaced)), Some(text)) = (strict.get(), &field.text) {
         sink.mended.replaced_surrogates +=
             replaced.min(text.matches(char::REPLACEMENT_CHARACTER).count()) as u64;
+    }
+    if !field.ids.is_empty() && json.contains(MASK) {
+        field.mask = match field_at(&mask_beside(name)) {
+            Err(Flaw::Missing(_)) => None,
+            mask => Some(mask.map_or(Vec::new(), |mask| mask.ids)),
+        };
     }
     sink.record(&field, line, || to_give_back(json))
 }

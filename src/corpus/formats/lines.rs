@@ -13,7 +13,7 @@ pub(super) fn record_too_long(path: &Path, line: u64) -> Error {
     Error::input(path, problem)
 }
 
-/// Cuts a stream of text into numbered lines, without trailing white space.
+/// Cuts a stream of text into numbered lines.
 #[derive(Default)]
 pub(super) struct Lines {
     unfinished: String,
@@ -35,7 +35,7 @@ impl Lines {
                 line = &self.unfinished;
             }
             self.finished += 1;
-            emit(line.trim_end(), self.finished)?;
+            emit(line, self.finished)?;
             self.unfinished.clear();
             start = end + 1;
         }

@@ -2,6 +2,7 @@
 
 mod csv;
 mod decode;
+mod id_checks;
 mod ids;
 mod json;
 mod json_field;
@@ -11,11 +12,14 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod reader;
+mod signatures;
 mod sink;
 mod text;
 
+pub(crate) use id_checks::IdRules;
 pub(crate) use normalize::normalized;
 pub(crate) use options::Reader;
+pub(super) use signatures::LFS_POINTER;
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! How files are to be read, and what each is taken for.
 
+use super::id_checks::IdRules;
 use crate::config::{DataConfig, Document, Format, TokenizerKind};
 use crate::corpus::bytes::extensions;
 use crate::corpus::source::{CorpusFile, Storage};
@@ -10,8 +11,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Reader {
     pub data: DataConfig,
     pub tokens: TokenizerKind,
-    /// V, if the files may hold the tokenizer's IDs.
-    pub id_limit: Option<usize>,
+    /// If the files may hold token IDs, what those must be like.
+    pub ids: Option<IdRules>,
     /// Whether the run has a boundary, which stands for a plain file's last line end.
     pub has_boundary: bool,
     /// Whether to give each record's other fields too.
@@ -24,7 +25,7 @@ impl Reader {
         let reader = Self {
             data: data.clone(),
             tokens,
-            id_limit: None,
+            ids: None,
             has_boundary: false,
             keeps_records: false,
         };
@@ -42,7 +43,9 @@ impl Reader {
             (_, "parquet" | "pq") => Format::Parquet,
             (_, "csv" | "tsv") => Format::Csv,
             (_, "npy") => Format::Npy,
-            (_, "bin") if self.id_limit > Some(1 << 16) => Format::U32,
+            (_, "bin") if self.ids.as_ref().is_some_and(|ids| ids.vocab_size > Some(1 << 16)) => {
+                Format::U32
+            }
             (_, "bin") => Format::U16,
             _ => Format::Text,
         }
@@ -50,13 +53,13 @@ impl Reader {
 
     pub fn holds_documents(&self, file: &CorpusFile) -> bool {
         match self.format_of(file) {
-            Format::Text => self.data.document == Document::Line,
+            Format::Text => self.data.document == Document::Line || self.data.separator.is_some(),
             _ => !self.holds_running_ids(file),
         }
     }
 
     pub fn holds_running_ids(&self, file: &CorpusFile) -> bool {
-        matches!(self.format_of(file), Format::U16 | Format::U32 | Format::Npy)
+        matches!(self.format_of(file), Format::U16 | Format::U32 | Format::U64 | Format::Npy)
     }
 
     /// Refuses a setting of `asked` that is not the default, and applies to none of `files`.
@@ -72,20 +75,21 @@ impl Reader {
                 "data.field",
                 asked.field.as_ref().is_some_and(|field| *field != default.field),
                 "JSON, CSV and Parquet",
-                &[Jsonl, Csv, Parquet],
+                &[Jsonl, Csv, Tsv, Parquet],
             ),
             ("data.document", asked.document == Some(Document::Line), "plain text", &[Text]),
+            ("data.separator", asked.separator.is_some(), "plain text", &[Text]),
             (
                 "data.encoding",
                 asked.encoding.is_some_and(|encoding| encoding != default.encoding),
                 "plain text, JSON and CSV",
-                &[Text, Jsonl, Csv],
+                &[Text, Jsonl, Csv, Tsv],
             ),
             (
                 "data.verbatim",
                 asked.verbatim == Some(true),
                 "text",
-                &[Text, Jsonl, Csv, Parquet, Auto],
+                &[Text, Jsonl, Csv, Tsv, Parquet, Auto],
             ),
         ];
         for (key, is_changed, in_words, formats) in rules {

@@ -10,7 +10,7 @@ use parquet::file::reader::{FileReader, Length, SerializedFileReader};
 use parquet::record::{self, Row};
 use parquet::schema::types::{ColumnDescriptor, Type};
 
-use super::sink::{Field, Sink, choose_among};
+use super::sink::{Field, MASK, Sink, choose_among, mask_beside};
 use crate::corpus::bytes::Bytes;
 use crate::error::{Error, Result};
 
@@ -40,7 +40,11 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
     }
 
     let mut fields = metadata.schema().get_fields().to_vec();
-    fields.retain(|field| sink.reader.keeps_records || field.name() == column.path().parts()[0]);
+    let mask_name = mask_beside(name);
+    let has_mask = columns.iter().any(|column| dotted_path(column) == mask_name);
+    fields.retain(|field| {
+        sink.reader.keeps_records || [MASK, &column.path().parts()[0]].contains(&field.name())
+    });
     let projection = Type::group_type_builder(metadata.schema().name()).with_fields(fields);
     let mut rows = guarded(path, || reader.get_row_iter(Some(projection.build()?)))?
         .with_batch_size(ROWS_AT_ONCE);
@@ -51,6 +55,11 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
         let mut field = Field::default();
         if gather_in_row(&row, name, &mut field).is_none() {
             return Err(sink.error(format!("row {line} of {name:?} holds neither text nor a list of token IDs: set data.field to a column that does")));
+        }
+        if has_mask && !field.ids.is_empty() {
+            let mut mask = Field::default();
+            gather_in_row(&row, &mask_name, &mut mask);
+            field.mask = Some(mask.ids);
         }
         sink.read_so_far.store((file_bytes as f64 * line as f64 / all_rows as f64) as u64, Relaxed);
         sink.record(&field, line, || row.to_json_value().to_string())?;
@@ -86,6 +95,7 @@ fn gather<'r>(
         }
         Str(text) => found.push_text(text.into()),
         Bytes(bytes) => found.push_text(bytes.as_utf8().ok()?.into()),
+        Bool(flag) if is_in_list => found.ids.push(i64::from(*flag)),
         number => found.ids.push(number.to_json_value().as_i64().filter(|_| is_in_list)?),
     }
     Some(())

@@ -1,10 +1,11 @@
 //! Opens one file, and hands it to its format.
 
 use super::options::Reader;
+use super::signatures::other_kind;
 use super::sink::{Field, Sink};
 use super::{csv, ids, json, text};
 use crate::config::Format;
-use crate::corpus::bytes::{Bytes, extensions};
+use crate::corpus::bytes::Bytes;
 use crate::corpus::chunk::Chunk;
 use crate::corpus::source::{CorpusFile, Storage};
 use crate::error::{Error, Result};
@@ -23,12 +24,15 @@ impl Reader {
         // Whether the format is only what the name suggests, so that the content is looked at too.
         let is_guessed = self.data.format == Format::Auto && !is_in_memory;
         let mut bytes = Bytes::open(file)?;
-        if is_guessed || format != Format::Text && !is_in_memory {
-            refuse_other_kinds(file, &bytes.start, is_guessed)?;
+        if (is_guessed || format != Format::Text && !is_in_memory)
+            && let Some(kind) = other_kind(bytes.start(&file.path)?, format)
+        {
+            return Err(Error::input(&file.path, format!("this is {kind}")));
         }
 
         let mut sink = Sink::new(&file.path, self, send);
         sink.is_guessed = is_guessed;
+        sink.expected_bytes = if is_in_memory { file.bytes as usize } else { usize::MAX };
         sink.read_so_far = bytes.read_so_far.clone();
         if is_in_memory {
             sink.encoding = encoding_rs::UTF_8;
@@ -39,9 +43,10 @@ impl Reader {
                 sink.record(&Field::of_text(text), line, String::new)
             }),
             (Format::Jsonl, _) => json::read(&mut bytes, &mut sink),
-            (Format::Csv, _) => csv::read(&mut bytes, &mut sink),
+            (Format::Csv | Format::Tsv, _) => csv::read(&mut bytes, &mut sink),
             (Format::U16, _) => ids::read_bin(&mut bytes, 2, &mut sink),
             (Format::U32, _) => ids::read_bin(&mut bytes, 4, &mut sink),
+            (Format::U64, _) => ids::read_bin(&mut bytes, 8, &mut sink),
             (Format::Npy, _) => ids::read_npy(&mut bytes, &mut sink),
             #[cfg(feature = "parquet")]
             (Format::Parquet, _) => super::parquet::read(&mut bytes, &mut sink),
@@ -53,29 +58,10 @@ impl Reader {
         };
         // What came before an error is still given.
         sink.flush().and(parsed)?;
+        sink.check_ids()?;
         let mut file = file.clone();
         file.mended = sink.mended;
         file.fingerprint = bytes.fingerprint(&file.path)?;
         Ok(file)
     }
-}
-
-/// These can pass for text, and the remedy is not another encoding.
-fn refuse_other_kinds(file: &CorpusFile, start: &[u8], is_guessed: bool) -> Result<()> {
-    let remedy = match &*extensions(&file.path).0 {
-        _ if start.starts_with(b"version https://git-lfs.github.com/spec/") => {
-            return Err(Error::input(
-                &file.path,
-                "this is a Git LFS pointer, and not the file: fetch that with `git lfs pull`",
-            ));
-        }
-        "pdf" | "docx" | "epub" if is_guessed => "convert it to plain text",
-        "zip" | "tar" | "tgz" | "7z" if is_guessed => "unpack it",
-        "xlsx" | "arrow" | "feather" | "pkl" if is_guessed => "save it as Parquet, JSONL or CSV",
-        _ => return Ok(()),
-    };
-    Err(Error::input(
-        &file.path,
-        format!("this kind of file is not text in any data.encoding: {remedy}"),
-    ))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::id_checks::{IdRules, IdTally};
 use super::lines::record_too_long;
 use super::normalize::normalized;
 use super::options::Reader;
@@ -14,16 +15,27 @@ use crate::corpus::source::Mended;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
 
+/// The name of the list that says which of a record's IDs are padding.
+pub(super) const MASK: &str = "attention_mask";
+/// Each ID below the highest costs memory, so a corpus with no tokenizer can have none past this.
+const MOST_IDS: usize = 10_000_000;
+
+/// The path of the mask that belongs to `field`.
+pub(super) fn mask_beside(field: &str) -> String {
+    format!("{}{MASK}", &field[..field.rfind('.').map_or(0, |dot| dot + 1)])
+}
+
 /// What `data.field` holds in one record: strings, or the integers of a list.
 #[derive(Default)]
 pub(super) struct Field<'a> {
     pub text: Option<Cow<'a, str>>,
     pub ids: Vec<i64>,
+    pub mask: Option<Vec<i64>>,
 }
 
 impl<'a> Field<'a> {
     pub fn of_text(text: &'a str) -> Self {
-        Self { text: Some(text.into()), ids: Vec::new() }
+        Self { text: Some(text.into()), ..Self::default() }
     }
 
     /// Strings that come through a list are joined with line ends.
@@ -41,10 +53,13 @@ pub(super) struct Sink<'a> {
     pub encoding: &'static encoding_rs::Encoding,
     /// Whether the format is only what the file's name suggests.
     pub is_guessed: bool,
+    /// A short text in memory needs no large buffer.
+    pub expected_bytes: usize,
     pub read_so_far: Arc<AtomicU64>,
     pub mended: Mended,
     send: &'a mut dyn FnMut(Chunk) -> Result<()>,
     chunk: Chunk,
+    id_tally: IdTally,
     /// Whether running text has begun, and the length of the word that it ends in so far.
     has_begun: bool,
     open_word: usize,
@@ -65,6 +80,8 @@ impl<'a> Sink<'a> {
             mended: Mended::default(),
             send,
             chunk: Chunk::default(),
+            id_tally: IdTally::default(),
+            expected_bytes: usize::MAX,
             has_begun: false,
             open_word: 0,
         }
@@ -118,7 +135,21 @@ impl<'a> Sink<'a> {
         line: u64,
         whole: impl FnOnce() -> String,
     ) -> Result<()> {
-        match (field.text.as_deref(), field.ids.as_slice()) {
+        let mut ids = Cow::from(&field.ids);
+        if let Some(mask) = &field.mask {
+            if mask.len() != ids.len() {
+                return Err(self.error(format!(
+                    "line {line} has an {MASK} that is not a 0 or a 1 for each ID"
+                )));
+            }
+            ids = ids
+                .iter()
+                .zip(mask)
+                .filter(|&(_, &is_kept)| is_kept != 0)
+                .map(|(&id, _)| id)
+                .collect();
+        }
+        match (field.text.as_deref(), &*ids) {
             (Some(_), [_, ..]) => {
                 Err(self.error(format!("line {line} has both text and numbers in data.field")))
             }
@@ -127,11 +158,10 @@ impl<'a> Sink<'a> {
                 line,
                 whole,
             ),
-            (None, ids @ [_, ..]) => self.document(
-                Content::Ids(&self.checked_ids(ids, |_| format!("line {line}"))?),
-                line,
-                whole,
-            ),
+            (None, [_, ..]) => {
+                let ids = self.checked_ids(&ids, |_| format!("line {line}"))?;
+                self.document(Content::Ids(&ids), line, whole)
+            }
             _ => {
                 self.mended.skipped_records += 1;
                 Ok(())
@@ -142,10 +172,13 @@ impl<'a> Sink<'a> {
     /// The same, for content that is normalized and checked already.
     pub fn document(
         &mut self,
-        content: Content,
+        mut content: Content,
         line: u64,
         whole: impl FnOnce() -> String,
     ) -> Result<()> {
+        if let (Content::Text(text), TokenizerKind::Word) = (content, self.reader.tokens) {
+            content = Content::Text(without_sentence_marks(text));
+        }
         if content.len() > LONGEST_RECORD {
             return Err(record_too_long(self.path, line));
         }
@@ -163,23 +196,56 @@ impl<'a> Sink<'a> {
     }
 
     /// Checks `ids` against V. `place` names the one at an index.
-    pub fn checked_ids(&self, ids: &[i64], place: impl Fn(usize) -> String) -> Result<Vec<u32>> {
-        let limit = self.id_limit()?;
-        match ids.iter().position(|&id| id as u64 >= limit as u64) {
-            None => Ok(ids.iter().map(|&id| id as u32).collect()),
-            Some(at) => Err(self.error(format!(
-                "{} has the ID {}, but V = {}: check tokenizer.source, and data.format",
+    pub fn checked_ids(
+        &mut self,
+        ids: &[i64],
+        place: impl Fn(usize) -> String,
+    ) -> Result<Vec<u32>> {
+        let rules = self.id_rules()?;
+        let limit = rules.vocab_size.unwrap_or(MOST_IDS) as u64;
+        if let Some(at) = ids.iter().position(|&id| id as u64 >= limit) {
+            let setting =
+                if rules.is_pretrained { "tokenizer.source" } else { "tokenizer.vocab_size" };
+            return Err(self.error(format!(
+                "{} has the ID {}, but IDs must be below {}: check {setting}, and data.format",
                 place(at),
                 ids[at],
-                grouped(limit as u64)
-            ))),
+                grouped(limit)
+            )));
         }
+        let ids = Vec::from_iter(ids.iter().map(|&id| id as u32));
+        self.id_tally.add(&ids, rules);
+        Ok(ids)
     }
 
-    pub fn id_limit(&self) -> Result<usize> {
-        let problem = "this holds token IDs, which need their tokenizer: train with tokenizer.kind = \"pretrained\" and tokenizer.source";
-        self.reader.id_limit.ok_or_else(|| self.error(problem))
+    /// Judges all the IDs of a file together.
+    pub fn check_ids(&self) -> Result<()> {
+        self.reader
+            .ids
+            .as_ref()
+            .and_then(|rules| self.id_tally.problem(rules))
+            .map_or(Ok(()), |problem| Err(self.error(problem)))
     }
+
+    pub fn id_rules(&self) -> Result<&'a IdRules> {
+        let problem = "this holds token IDs: train with tokenizer.kind = \"pretrained\" and their tokenizer in \
+                       tokenizer.source, or with tokenizer.kind = \"ids\" if they have none";
+        self.reader.ids.as_ref().ok_or_else(|| self.error(problem))
+    }
+}
+
+/// `<s>` and `</s>` around a document of words are its boundaries, which every document gets.
+fn without_sentence_marks(text: &str) -> &str {
+    let is_apart =
+        |rest: &&str, edge: Option<char>| rest.is_empty() || edge.is_some_and(char::is_whitespace);
+    let opened = text
+        .trim_ascii_start()
+        .strip_prefix("<s>")
+        .filter(|rest| is_apart(rest, rest.chars().next()));
+    let text = opened.map_or(text, str::trim_start);
+    text.strip_suffix("</s>")
+        .filter(|rest| is_apart(rest, rest.chars().next_back()))
+        .map_or(text, str::trim_end)
 }
 
 /// The remedy for a missing field. It lists only a few short names: a record may have any number.

@@ -40,7 +40,7 @@ fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec
     let data =
         DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
     let reader = Reader {
-        id_limit: Some(300),
+        ids: Some(IdRules { vocab_size: Some(300), specials: [0].into(), is_pretrained: true }),
         keeps_records: true,
         ..Reader::for_training(&data, TokenizerKind::Pretrained, &[])
     };
@@ -59,7 +59,7 @@ fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec
         Ok(())
     };
     let mut sink = Sink::new(Path::new("the-file"), &reader, &mut send);
-    format(&mut stream, &mut sink).and_then(|()| sink.flush())?;
+    format(&mut stream, &mut sink).and_then(|()| sink.flush()).and_then(|()| sink.check_ids())?;
     let mended = sink.mended;
     Ok((lines, mended))
 }

@@ -45,9 +45,9 @@ pub struct SparseKernel {
 }
 
 impl SparseKernel {
-    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>) -> Result<Self> {
+    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>, novel_shares: Vec<f32>) -> Result<Self> {
         let cells = Cells::new(pairs, rows);
-        let novel_shares = rows.novel_shares(pairs);
+
         let mut novel_by_row = vec![0.0; rows.len()];
         rows.row_of
             .iter()

@@ -34,7 +34,9 @@ pub(super) fn fetch(name: &str) -> Result<PathBuf> {
     let home = path("HF_HOME").or(user_cache.map(|cache| cache.join("huggingface")));
     let home =
         home.ok_or_else(|| failed("there is no home folder for the Hub's cache: set HF_HOME"))?;
-    let cache = path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub"));
+    let cache = path("HF_HUB_CACHE")
+        .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+        .unwrap_or_else(|| home.join("hub"));
     let model = cache.join(format!("models--{}", name.replace('/', "--")));
     let snapshot = |commit: &str| model.join("snapshots").join(commit).join(FILE);
 
@@ -45,9 +47,12 @@ pub(super) fn fetch(name: &str) -> Result<PathBuf> {
     if let Some(path) = cached_commit.as_deref().map(snapshot).filter(is_sound) {
         return Ok(path);
     }
-    if is_on("HF_HUB_OFFLINE") {
-        let problem = "it is not cached, and HF_HUB_OFFLINE says to stay offline";
-        return Err(failed(&format!("{problem}. {OFFLINE_REMEDY}")));
+    if let Some(name) =
+        ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name))
+    {
+        return Err(failed(&format!(
+            "it is not cached, and {name} says to stay offline. {OFFLINE_REMEDY}"
+        )));
     }
 
     let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());

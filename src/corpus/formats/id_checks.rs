@@ -1,0 +1,67 @@
+//! Token IDs that are within the vocabulary, and yet cannot be what they are taken for.
+
+use std::sync::Arc;
+
+use crate::support::display::grouped;
+
+/// Fewer IDs can look odd by chance.
+const FEWEST_TO_JUDGE: u64 = 48;
+
+/// What is known of the tokenizer whose IDs a file may hold.
+#[derive(Clone)]
+pub(crate) struct IdRules {
+    /// V, unless the IDs are yet to give it.
+    pub vocab_size: Option<usize>,
+    /// The tokens that are used to pad.
+    pub specials: Arc<[u32]>,
+    pub is_pretrained: bool,
+}
+
+/// What one file's IDs have been like.
+#[derive(Default)]
+pub(super) struct IdTally {
+    count: u64,
+    /// The highest at the even places, and at the odd ones.
+    highest: [u32; 2],
+    /// Special tokens that stand beside their like. One between documents is no padding.
+    padding: u64,
+}
+
+impl IdTally {
+    pub fn add(&mut self, ids: &[u32], rules: &IdRules) {
+        for (place, &id) in (self.count..).zip(ids) {
+            let highest = &mut self.highest[place as usize % 2];
+            *highest = id.max(*highest);
+        }
+        self.count += ids.len() as u64;
+        let runs = ids
+            .chunk_by(|a, b| a == b)
+            .filter(|run| run.len() > 1 && rules.specials.contains(&run[0]));
+        self.padding += runs.map(|run| run.len() as u64).sum::<u64>();
+    }
+
+    /// Why these IDs would give a wrong figure, if they would.
+    pub fn problem(&self, rules: &IdRules) -> Option<String> {
+        let [even, odd] = self.highest;
+        let vocab_size = rules.vocab_size.unwrap_or(0) as u64;
+        Some(if self.count < FEWEST_TO_JUDGE {
+            return None;
+        } else if even > 1 && odd <= even / 4096 {
+            // The upper half of a number past 65,535 is small, but not zero.
+            "every second ID is 0 or nearly, so these are wider numbers: set data.format = \"u32\" or, for NumPy's default integers, \"u64\"".into()
+        } else if 4 * self.padding > self.count {
+            format!(
+                "{}% of its IDs are padding, which would flatter the model: remove it, or save rows with their attention_mask",
+                100 * self.padding / self.count
+            )
+        } else if rules.is_pretrained && 100 * u64::from(even.max(odd)) < vocab_size {
+            format!(
+                "its highest ID is {}, of V = {}, so these are another tokenizer's: check tokenizer.source, or set tokenizer.kind = \"ids\" to read IDs without one",
+                even.max(odd),
+                grouped(vocab_size)
+            )
+        } else {
+            return None;
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! How much of a held-out text the training text has too, from a bounded sample of each one's long lines.
+//!
+//! A sample keeps the lines with the lowest hashes. So a line that is in two texts is in both samples
+//! or in neither, and the samples of two texts add up to that of both.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::corpus::{Content, Span};
+
+/// A shorter line, such as `ROMEO:`, is repeated by nature, and is no leak.
+const SHORTEST_LINE: usize = 40;
+/// A line is known by this many bytes of its start.
+const COMPARED_BYTES: usize = 1024;
+const MOST_LINES: usize = 1 << 16;
+/// With fewer, a sample's share could be off by a quarter.
+const FEWEST_COMPARED: usize = 20;
+
+/// The hashes of some long lines in order, each with the bytes of all its occurrences.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct LineSample(pub Vec<[u64; 2]>);
+
+impl LineSample {
+    /// The sample of `lines`, which may be in any order.
+    pub fn new(mut lines: Vec<[u64; 2]>) -> Self {
+        lines.sort_unstable();
+        lines.dedup_by(|[hash, bytes], [earlier_hash, earlier_bytes]| {
+            *earlier_bytes += if hash == earlier_hash { *bytes } else { 0 };
+            hash == earlier_hash
+        });
+        lines.truncate(MOST_LINES);
+        Self(lines)
+    }
+
+    /// It has every line of its text up to this hash.
+    fn reach(&self) -> u64 {
+        self.0.get(MOST_LINES - 1).map_or(u64::MAX, |&[hash, _]| hash)
+    }
+
+    /// The share of its text's long lines, by bytes, that `training` has too.
+    pub fn overlap(&self, training: &Self) -> Option<f64> {
+        let compared = &self.0[..self.0.partition_point(|&[hash, _]| hash <= training.reach())];
+        let is_shared = |[hash, _]: &&[u64; 2]| {
+            training.0.binary_search_by_key(hash, |&[hash, _]| hash).is_ok()
+        };
+        let shared: u64 = compared.iter().filter(is_shared).map(|[_, bytes]| bytes).sum();
+        let all: u64 = compared.iter().map(|[_, bytes]| bytes).sum();
+        (all > 0 && compared.len() >= self.0.len().min(FEWEST_COMPARED))
+            .then(|| shared as f64 / all as f64)
+    }
+}
+
+/// Samples the three splits as they stream by. A line that was dealt in parts belongs to the last.
+pub(super) struct LineSampler {
+    lines: [Vec<[u64; 2]>; 3],
+    reaches: [u64; 3],
+    /// The start of the line that has not ended yet, and the length of the rest of it.
+    open: String,
+    beyond: usize,
+    /// Token IDs have no lines.
+    has_ids: [bool; 3],
+}
+
+impl LineSampler {
+    pub fn new() -> Self {
+        Self {
+            lines: Default::default(),
+            reaches: [u64::MAX; 3],
+            open: String::new(),
+            beyond: 0,
+            has_ids: [false; 3],
+        }
+    }
+
+    pub fn add(&mut self, span: Span, content: Content) {
+        let split = span.split as usize;
+        self.has_ids[split] |= matches!(content, Content::Ids(_));
+        let text = content.text();
+        let mut start = 0;
+        for end in
+            memchr::memchr_iter(b'\n', text.as_bytes()).chain(span.ends_text.then_some(text.len()))
+        {
+            if self.open.is_empty() {
+                self.add_line(split, &text[start..end], 0);
+            } else {
+                self.hold(&text[start..end]);
+                let open = std::mem::take(&mut self.open);
+                self.add_line(split, &open, self.beyond);
+                self.beyond = 0;
+            }
+            start = text.len().min(end + 1);
+        }
+        self.hold(&text[start..]);
+    }
+
+    fn hold(&mut self, text: &str) {
+        let kept = text.ceil_char_boundary((2 * COMPARED_BYTES).saturating_sub(self.open.len()));
+        self.open += &text[..kept];
+        self.beyond += text.len() - kept;
+    }
+
+    #[inline(always)]
+    fn add_line(&mut self, split: usize, line: &str, bytes_beyond: usize) {
+        let line = line.as_bytes().trim_ascii();
+        if line.len() < SHORTEST_LINE {
+            return;
+        }
+        let hash = xxh3_64(&line[..line.len().min(COMPARED_BYTES)]);
+        let lines = &mut self.lines[split];
+        lines.extend(
+            (hash <= self.reaches[split]).then_some([hash, (line.len() + bytes_beyond) as u64]),
+        );
+        if lines.len() == MOST_LINES * 3 / 2 {
+            let sample = LineSample::new(std::mem::take(lines));
+            self.reaches[split] = sample.reach();
+            *lines = sample.0;
+        }
+    }
+
+    pub fn finish(&mut self, split: usize) -> Option<LineSample> {
+        (!self.has_ids[split]).then(|| LineSample::new(std::mem::take(&mut self.lines[split])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+    use crate::testing::assert_near;
+
+    /// Of running text that arrives in pieces of `size`.
+    fn sample(numbers: Range<u32>, size: usize) -> LineSample {
+        let text = String::from_iter(numbers.map(|number| format!("  {number:050}\nshort\n")));
+        let mut sampler = LineSampler::new();
+        text.as_bytes().chunks(size).for_each(|piece| {
+            sampler.add(Span::default(), Content::Text(str::from_utf8(piece).unwrap()))
+        });
+        sampler.finish(0).unwrap()
+    }
+
+    #[test]
+    fn overlap_is_exact_for_a_small_text_and_estimated_or_unknown_for_a_large_one() {
+        assert_eq!(sample(70..170, 7).overlap(&sample(0..100, 999)), Some(0.3));
+        let large = sample(0..400_000, 4096);
+        assert_near(sample(394_000..414_000, 31).overlap(&large).unwrap(), 0.3, 0.03);
+        assert_eq!(
+            [sample(0..30, 99).overlap(&large), sample(0..0, 9).overlap(&large)],
+            [None, None]
+        );
+        assert!(
+            LineSample::new([sample(0..150_000, 99).0, sample(150_000..400_000, 99).0].concat())
+                == large
+        );
+    }
+}

@@ -1,0 +1,92 @@
+//! Counts add. So does all else that is known of a text.
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::counted::{CountedText, Group};
+use super::overlap::LineSample;
+use super::tally::Tally;
+use crate::error::{Error, Result};
+use crate::support::display::hex;
+
+/// Twice what one text has. Past this, every other group stands for two.
+const MOST_GROUPS: usize = 80;
+
+/// One split of several corpora that have one tokenizer.
+pub(crate) struct TextSum {
+    /// All of it but for the pairs in `tally`.
+    pub so_far: CountedText,
+    /// One text needs none, and keeps its pairs as they are.
+    tally: Option<Tally>,
+    total: u64,
+}
+
+impl TextSum {
+    pub fn new(first: &CountedText) -> Self {
+        Self { so_far: first.clone(), tally: None, total: first.pairs.total() }
+    }
+
+    pub fn add(&mut self, part: &CountedText) -> Result<()> {
+        let is_empty = |text: &CountedText| text.pairs.total() == 0 && text.text.bytes == 0;
+        if is_empty(part) {
+            return Ok(());
+        } else if self.tally.is_none() && is_empty(&self.so_far) {
+            *self = Self::new(part);
+            return Ok(());
+        }
+        // No count is above these two, and files store signed numbers.
+        let added = |a: u64, b| a.checked_add(b).filter(|&sum| i64::try_from(sum).is_ok());
+        let too_large = || {
+            Error::TooLarge(
+                "the sum of these runs is past the limit of 2^63 pairs or bytes in a split".into(),
+            )
+        };
+        let sum = &mut self.so_far;
+        self.total = added(self.total, part.pairs.total()).ok_or_else(too_large)?;
+        sum.text.bytes = added(sum.text.bytes, part.text.bytes).ok_or_else(too_large)?;
+        let tally = self.tally.get_or_insert_with(|| Tally::starting_from(&sum.pairs));
+        tally.add(&part.pairs);
+
+        sum.text.documents += part.text.documents;
+        sum.text.lossless &= part.text.lossless;
+        sum.text.omission = sum.text.omission.max(part.text.omission);
+        let fingerprints = sum.text.fingerprint.take().zip(part.text.fingerprint.as_deref());
+        sum.text.fingerprint =
+            fingerprints.map(|(first, second)| hex(xxh3_128((first + second).as_bytes())));
+        part.extras.iter().for_each(|(&key, count)| *sum.extras.entry(key).or_default() += count);
+        sum.lines = sum
+            .lines
+            .take()
+            .zip(part.lines.as_ref())
+            .map(|(first, second)| LineSample::new([&*first.0, &second.0].concat()));
+        // Groups from only some of the text would say nothing of the rest.
+        let groups = std::mem::take(&mut sum.groups);
+        if !groups.is_empty() && !part.groups.is_empty() {
+            sum.groups = thinned([groups, part.groups.clone()].concat());
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> CountedText {
+        match self.tally {
+            Some(tally) => CountedText { pairs: tally.into_counts().into(), ..self.so_far },
+            None => self.so_far,
+        }
+    }
+}
+
+/// Halves the groups that stand for the least text, so that in the end all stand for about as much.
+fn thinned(mut groups: Vec<Group>) -> Vec<Group> {
+    while groups.len() > MOST_GROUPS {
+        let highest_share = groups.iter().map(|group| group.share).fold(0.0, f64::max);
+        let mut is_kept = false;
+        groups.retain_mut(|group| {
+            if group.share <= highest_share / 2.0 {
+                return true;
+            }
+            group.share /= 2.0;
+            is_kept = !is_kept;
+            is_kept
+        });
+    }
+    groups
+}

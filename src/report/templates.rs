@@ -1,0 +1,27 @@
+//! Fills the HTML templates, which escape all that they are given.
+
+use minijinja::{Environment, Value, context};
+
+use crate::error::{Error, Result};
+use crate::support::display::{grouped, percent};
+
+/// What every report starts with, and so how an earlier one is told from a user's own page.
+pub(crate) const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
+
+pub(super) const HEAD: &str = include_str!("head.html");
+
+/// The `parts` of a template, which can draw a chart with `plot`, filled with `values`.
+pub(super) fn render(parts: &[&str], values: Value) -> Result<String> {
+    let mut environment = Environment::new();
+    environment.add_filter("grouped", grouped);
+    environment.add_filter("percent", percent);
+    environment.add_filter("fixed", |value: f64, digits: usize| format!("{value:.digits$}"));
+    let template = include_str!("chart.svg").trim_end().to_owned() + &parts.concat();
+    // The name's extension is what turns escaping on.
+    let page = environment.render_named_str(
+        "page.html",
+        &template,
+        context! { signature => SIGNATURE, ..values },
+    );
+    page.map_err(|reason| Error::Report(reason.into()))
+}

@@ -1,0 +1,192 @@
+//! A corpus as its tokenizer and its counts: from text, or as the sum of others.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::config::{Config, DataSettings, TokenizerKind};
+use crate::corpus::{Corpus, IdRules, Listener, Listing, Provenance, Reader, Source, Split};
+use crate::dataset::{self, Dataset, TextSum};
+use crate::error::{Error, Result};
+use crate::model;
+use crate::tokenizer::Tokenizer;
+
+/// Two corpora can deal the same few short documents to validation by chance, but not this much.
+const TELLING_BYTES: u64 = 1024;
+
+pub(crate) struct Counts {
+    pub tokenizer: Arc<Tokenizer>,
+    pub dataset: Dataset,
+    pub provenance: Provenance,
+}
+
+impl Counts {
+    /// Reads and counts `source`. `given_tokenizer` hears whether the text has documents, and gives
+    /// the tokenizer unless one is to be fitted. `asked` is the part of `config` that the user set.
+    pub fn of_text(
+        config: &Config,
+        asked: &DataSettings,
+        source: &Source,
+        given_tokenizer: impl FnOnce(Option<bool>) -> Result<Option<Arc<Tokenizer>>>,
+        listener: Listener,
+    ) -> Result<Self> {
+        let listing = Listing::for_training(source, &config.data)?;
+        let mut reader =
+            Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
+        reader.refuse_unused_settings(&listing.files, asked)?;
+        let tokenizer = given_tokenizer(listing.files[0].first().map(|_| reader.has_boundary))?;
+        if let Some(tokenizer) = &tokenizer {
+            reader = reader_for(config, tokenizer);
+        } else if config.tokenizer.kind == TokenizerKind::Ids {
+            let vocab_size = config.tokenizer.vocab_size.map(|size| size as usize);
+            reader.ids = Some(IdRules { vocab_size, specials: [0].into(), is_pretrained: false });
+        }
+        let corpus = Corpus::new(listing, reader, listener)?;
+        let mut tokenizer = tokenizer
+            .map_or_else(|| Tokenizer::fit(&config.tokenizer, &corpus).map(Arc::new), Ok)?;
+        model::check_size(config, tokenizer.vocabulary().size, 0)?;
+        let (dataset, provenance) = dataset::count(&corpus, &tokenizer)?;
+        Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
+
+        let leaks = [Split::Train, Split::Validation]
+            .map(|role| provenance.leaks(role, &provenance.files[role as usize + 1..].concat()));
+        provenance
+            .warnings()
+            .into_iter()
+            .chain(leaks.concat())
+            .try_for_each(|warning| corpus.warn(warning))?;
+        Ok(Self { tokenizer, dataset, provenance })
+    }
+}
+
+/// How a run with this `config` and `tokenizer` reads files.
+pub(super) fn reader_for(config: &Config, tokenizer: &Tokenizer) -> Reader {
+    let vocabulary = tokenizer.vocabulary();
+    // Nobody has the IDs of a tokenizer that was fitted just now.
+    let takes_ids = matches!(config.tokenizer.kind, TokenizerKind::Pretrained | TokenizerKind::Ids);
+    Reader {
+        ids: takes_ids.then(|| tokenizer.id_rules()),
+        has_boundary: vocabulary.boundary.is_some(),
+        ..Reader::for_training(&config.data, vocabulary.kind, &[])
+    }
+}
+
+/// Adds up corpora, one at a time.
+pub(crate) struct CountsSum {
+    pub tokenizer: Arc<Tokenizer>,
+    splits: [TextSum; 3],
+    provenance: Provenance,
+    /// The corpus that each fingerprint came from, and the first of all.
+    owners: HashMap<String, String>,
+    first_name: String,
+}
+
+impl CountsSum {
+    pub fn new(name: &str, first: Counts) -> Self {
+        let owners = texts_of(&first, &Split::ALL)
+            .map(|(fingerprint, _)| (fingerprint, name.into()))
+            .collect();
+        let provenance = Provenance { unknown_in_new_text: None, ..first.provenance };
+        Self {
+            tokenizer: first.tokenizer,
+            splits: first.dataset.0.each_ref().map(TextSum::new),
+            provenance,
+            owners,
+            first_name: name.into(),
+        }
+    }
+
+    pub fn add(&mut self, name: &str, part: Counts) -> Result<()> {
+        let refused =
+            |problem: String| Error::NotAddable(format!("{name} cannot be added: {problem}"));
+        self.check_documents(name, part.tokenizer.vocabulary().boundary.is_some())?;
+        if !Arc::ptr_eq(&self.tokenizer, &part.tokenizer)
+            && !self.tokenizer.is_same(&part.tokenizer)
+        {
+            let first = &self.first_name;
+            return Err(refused(format!(
+                "its tokenizer is not that of {first}. Give its text in its place, or count that again with \
+                 tokenizer.kind = \"pretrained\" and tokenizer.source = {first:?}"
+            )));
+        }
+        // Shards can share their ready-made held-out files, which then count once.
+        let is_shared = |split: Split| {
+            let fingerprint = &part.dataset[split].text.fingerprint;
+            split != Split::Train
+                && !part.provenance.files[split as usize].is_empty()
+                && *fingerprint == self.splits[split as usize].so_far.text.fingerprint
+        };
+        let splits = Vec::from_iter(Split::ALL.into_iter().filter(|&split| !is_shared(split)));
+        let texts = Vec::from_iter(texts_of(&part, &splits));
+        if let Some((owner, text)) =
+            texts.iter().find_map(|(fingerprint, text)| Some((self.owners.get(fingerprint)?, text)))
+        {
+            return Err(refused(format!(
+                "{owner} has {text} already, and no text may count twice. Leave one of them out"
+            )));
+        }
+        self.owners.extend(texts.into_iter().map(|(fingerprint, _)| (fingerprint, name.into())));
+
+        let Provenance {
+            mut files,
+            left_out,
+            skipped_records,
+            replaced_surrogates,
+            copies,
+            unknown_in_new_text: _,
+            ..
+        } = part.provenance;
+        for split in splits {
+            self.splits[split as usize].add(&part.dataset[split])?;
+            self.provenance.files[split as usize].append(&mut files[split as usize]);
+        }
+        self.provenance.left_out.extend(left_out);
+        self.provenance.skipped_records += skipped_records;
+        self.provenance.replaced_surrogates += replaced_surrogates;
+        self.provenance.copies += copies;
+        self.provenance.has_uncounted_copies = true;
+        Ok(())
+    }
+
+    /// Documents have boundaries and running text has none, so the two do not add up.
+    pub fn check_documents(&self, name: &str, has_documents: bool) -> Result<()> {
+        let (kind, remedy) = match (has_documents, self.tokenizer.vocabulary().boundary) {
+            (true, None) => {
+                ("documents", "running text. Give it as plain text, or train on both texts anew")
+            }
+            (false, Some(_)) => (
+                "running text",
+                "documents. Read it with data.document = \"line\" or a data.separator",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::NotAddable(format!(
+            "{name} cannot be added: it is {kind}, and {} has a tokenizer for {remedy}",
+            self.first_name
+        )))
+    }
+
+    pub fn finish(self) -> Counts {
+        Counts {
+            tokenizer: self.tokenizer,
+            dataset: Dataset(self.splits.map(TextSum::finish)),
+            provenance: self.provenance,
+        }
+    }
+}
+
+/// The fingerprints by which the text of some `splits` can be known again, each with its name.
+fn texts_of(counts: &Counts, splits: &[Split]) -> impl Iterator<Item = (String, String)> {
+    let files = splits
+        .iter()
+        .flat_map(|&split| &counts.provenance.files[split as usize])
+        .filter(|file| file.bytes > 0);
+    // The same text deals the same validation split, however it was saved.
+    let validation = &counts.dataset[Split::Validation].text;
+    let dealt = validation
+        .fingerprint
+        .clone()
+        .filter(|_| splits.contains(&Split::Validation) && validation.bytes >= TELLING_BYTES);
+    files
+        .map(|file| (file.fingerprint.clone(), file.path.display().to_string()))
+        .chain(dealt.map(|fingerprint| (fingerprint, "the same text".into())))
+}
