@@ -1,6 +1,8 @@
 //! A bigram language model from text to test perplexity, in plain candle. Copy it, and change it.
 //!
 //! `cargo run --release --example textbook -- book.txt`. Without a file it reads built-in prose.
+//!
+//! A copy needs a text for `PROSE`, and these: `cargo add candle-core@0.11 candle-nn@0.11 serde_json tokenizers@1`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -93,7 +95,8 @@ fn character_tokenizer(text: &str) -> Result<Tokenizer> {
 fn batches(tokenizer: &Tokenizer, text: &str) -> Result<Vec<Batch>> {
     let encodings = tokenizer.encode(text, &EncodeOptions::no_specials()).wait()?;
     let ids = encodings[0].ids();
-    let (inputs, targets) = (&ids[..ids.len() - 1], &ids[1..]);
+    let inputs = &ids[..ids.len() - 1];
+    let targets = &ids[1..];
     // Pairs are dealt out like cards, so that each batch draws on the whole text.
     let count = inputs.len().div_ceil(BATCH_SIZE);
     let hand = |ids: &[u32]| Tensor::from_iter(ids.iter().copied().step_by(count), &Device::Cpu);
@@ -101,7 +104,8 @@ fn batches(tokenizer: &Tokenizer, text: &str) -> Result<Vec<Batch>> {
 }
 
 fn mean_loss(model: &Embedding, batches: &[Batch]) -> Result<f32> {
-    let (mut sum, mut pairs) = (0.0, 0.0);
+    let mut sum = 0.0;
+    let mut pairs = 0.0;
     for (inputs, targets) in batches {
         let loss = cross_entropy(&model.forward(inputs)?, targets)?.to_scalar::<f32>()?;
         sum += loss * targets.elem_count() as f32;

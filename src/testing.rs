@@ -76,7 +76,8 @@ pub fn damage() -> impl Strategy<Value = Damage> {
 }
 
 pub fn damaged(bytes: &[u8], damage: &Damage) -> Vec<u8> {
-    let (mut bytes, length) = (bytes.to_vec(), bytes.len());
+    let length = bytes.len();
+    let mut bytes = bytes.to_vec();
     match *damage {
         Damage::Flip(at, bit) => bytes[at % length] ^= 1 << bit,
         Damage::CutOff(at) => bytes.truncate(at % length),

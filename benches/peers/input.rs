@@ -7,34 +7,32 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::measure::{BIGRAM, GPT2, Process, absolute, in_turns};
+use crate::measure::{BIGRAM, GPT2, Process, absolute, in_turns, start_of};
 
-const BYTES: [&str; 2] = ["tokenizer.kind=byte", "--stop-after=0"];
-const IDS: usize = 100_000_000;
+const BYTES: [&str; 2] = ["tokenizer.kind=byte", "train.steps=0"];
 
 pub fn run(corpus: &Path, kenlm: &Path, python: &Path) -> Result<()> {
-    let (folder, text) = (tempfile::tempdir()?, fs::read_to_string(corpus)?);
+    let folder = tempfile::tempdir()?;
+    let text = fs::read_to_string(corpus)?;
     let lines = Vec::from_iter(text.lines());
     let documents = Vec::from_iter(lines.chunks(60).map(|lines| lines.join("\n")));
     memory(folder.path(), &documents)?;
     shards(&folder.path().join("shards"), &documents)?;
     ids(&folder.path().join("ids.bin"), corpus, &text, python)?;
-    scoring(corpus, kenlm)
+    scoring(&start_of(corpus, 10, folder.path())?, kenlm)
 }
 
-/// Writes `copies` of `documents`, each with a number that keeps it from being a copy.
-fn write(path: &Path, documents: &[String], copies: std::ops::Range<usize>) -> Result<()> {
-    let (mut file, kind) =
-        (BufWriter::new(File::create(path)?), path.extension().unwrap_or_default());
+fn write(path: &Path, documents: &[String]) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    let kind = path.extension().unwrap_or_default();
     let [opening, between, closing] = match kind.to_str() {
         Some("json") => ["[", ",", "]"],
         Some("csv") => ["text\n", "\n", "\n"],
         _ => ["", "\n", "\n"],
     };
-    let texts = copies.flat_map(|copy| documents.iter().map(move |text| format!("{copy} {text}")));
-    for (index, text) in texts.enumerate() {
+    for (index, text) in documents.iter().enumerate() {
         let record = match kind.to_str() {
-            Some("txt") => text,
+            Some("txt") => text.clone(),
             Some("csv") => format!("\"{}\"", text.replace('"', "\"\"")),
             _ => json!({ "id": index, "text": text }).to_string(),
         };
@@ -46,13 +44,14 @@ fn write(path: &Path, documents: &[String], copies: std::ops::Range<usize>) -> R
 
 fn memory(folder: &Path, documents: &[String]) -> Result<()> {
     for name in ["corpus.txt", "corpus.jsonl", "corpus.json", "corpus.csv"] {
-        let [small, large] = [1, 10].map(|copies| {
-            write(&folder.join(name), documents, 0..copies)?;
+        let [small, large] = [10, 1].map(|parts| {
+            write(&folder.join(name), &documents[..documents.len() / parts])?;
             in_turns(3, [&|| Process::train(&folder.join(name), &BYTES)])
         });
-        let ([small], [large]) = (small?, large?);
+        let [small] = small?;
+        let [large] = large?;
         let growth = large.megabytes / small.megabytes;
-        println!("{name}, ten copies: {large}, {growth:.2} times the memory of one");
+        println!("{name}: {large}, {growth:.2} times the memory of its first tenth");
         fs::remove_file(folder.join(name))?;
     }
     Ok(())
@@ -60,31 +59,32 @@ fn memory(folder: &Path, documents: &[String]) -> Result<()> {
 
 fn shards(folder: &Path, documents: &[String]) -> Result<()> {
     fs::create_dir(folder)?;
-    for shard in 0..4 {
+    for (shard, documents) in documents.chunks(documents.len().div_ceil(4)).enumerate() {
         let path = folder.join(format!("{shard}.jsonl"));
-        write(&path, documents, 2 * shard..2 * shard + 2)?;
+        write(&path, documents)?;
         Process::new("gzip", &[path])?;
     }
     let zcat = ["-c", "zcat \"$0\"/* > /dev/null", &absolute(folder)?];
     let [ours, theirs] =
-        in_turns(5, [&|| Process::train(folder, &BYTES), &|| Process::new("sh", &zcat)])?;
+        in_turns(3, [&|| Process::train(folder, &BYTES), &|| Process::new("sh", &zcat)])?;
     println!("four gzipped shards: {ours}; zcat: {theirs}; {:.2}", ours.seconds / theirs.seconds);
     Ok(())
 }
 
 fn ids(path: &Path, corpus: &Path, text: &str, python: &Path) -> Result<()> {
-    let settings = [GPT2[0], GPT2[1], "--stop-after=0"];
+    let settings = [GPT2[0], GPT2[1], "train.steps=0"];
     let ids = Process::train(corpus, &settings)?.run()?.tokenizer().encode(text)?;
-    let ids = ids.iter().cycle().take(IDS).flat_map(|&id| (id as u16).to_le_bytes());
+    let count = ids.len();
+    let ids = ids.iter().flat_map(|&id| (id as u16).to_le_bytes());
     fs::write(path, Vec::from_iter(ids))?;
     File::open(path)?.sync_all()?;
     let script = [concat!(env!("CARGO_MANIFEST_DIR"), "/benches/numpy_pairs.py"), &absolute(path)?];
     let [ours, theirs] = in_turns(
-        5,
+        3,
         [&|| Process::train(path, &settings), &|| Process::new(absolute(python)?, &script)],
     )?;
     println!(
-        "100 million IDs: {ours}; NumPy: {theirs}; {:.2} of its time, {:.2} of its memory",
+        "{count} IDs: {ours}; NumPy: {theirs}; {:.2} of its time, {:.2} of its memory",
         ours.seconds / theirs.seconds,
         ours.megabytes / theirs.megabytes
     );
@@ -93,8 +93,10 @@ fn ids(path: &Path, corpus: &Path, text: &str, python: &Path) -> Result<()> {
 
 fn scoring(corpus: &Path, kenlm: &Path) -> Result<()> {
     let trained = Process::train(corpus, &["tokenizer.kind=word", "data.document=line"])?;
-    let (run, corpus) = (absolute(trained.run()?.path())?, absolute(corpus)?);
-    let (arpa, binary) = (format!("{run}.arpa"), format!("{run}.binary"));
+    let run = absolute(trained.run()?.path())?;
+    let corpus = absolute(corpus)?;
+    let arpa = format!("{run}.arpa");
+    let binary = format!("{run}.binary");
     Process::new(BIGRAM, &["export", &run, "--format=arpa", "--out", &arpa])?;
     Process::new(absolute(&kenlm.join("build_binary"))?, &[&arpa, &binary])?;
     let query = absolute(&kenlm.join("query"))?;
@@ -103,7 +105,7 @@ fn scoring(corpus: &Path, kenlm: &Path) -> Result<()> {
     };
     let theirs = |model: &str| shell("\"$0\" -v sentence \"$1\" < \"$2\"", [&query, model]);
     let [ours, from_arpa, from_binary] = in_turns(
-        5,
+        3,
         [
             &|| shell("\"$0\" score \"$1\" --lines \"$2\"", [BIGRAM, &run]),
             &|| theirs(&arpa),

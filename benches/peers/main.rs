@@ -1,11 +1,11 @@
 //! Times bigram beside its peers, in one run. `docs/benchmarks.md` has the set-up and the results.
 
-mod classes;
+mod adding;
 mod input;
+mod kenlm;
 mod measure;
 mod quality;
 mod reading;
-mod sparse;
 mod table;
 
 use std::path::PathBuf;
@@ -24,31 +24,28 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Benchmark {
-    /// The table model beside PyTorch, and GPT-2's tokenizer with a rank, on Tiny Shakespeare
+    /// Equal work beside KenLM: a folder with Penn Treebank, and any large UTF-8 texts
+    Kenlm { kenlm: PathBuf, folder: PathBuf, corpora: Vec<PathBuf> },
+    /// The defaults' perplexity over Kneser-Ney's: on each corpus's test split, and on a text from elsewhere
+    Quality { elsewhere: PathBuf, corpora: Vec<PathBuf> },
+    /// The table model beside PyTorch, on Tiny Shakespeare
     Table { corpus: PathBuf, python: PathBuf },
-    /// The sparse model beside KenLM, on a folder with Penn Treebank's train.txt, valid.txt and
-    /// test.txt
-    Sparse { folder: PathBuf, kenlm: PathBuf },
-    /// The default model on the words of a 40 MB UTF-8 text, beside KenLM and a bare loop
-    Classes { corpus: PathBuf, kenlm: PathBuf },
+    /// Counting a large UTF-8 text, beside a bare loop and each tokenizer.json alone
+    Reading { corpus: PathBuf, tokenizers: Vec<PathBuf> },
     /// Records, token IDs and `score --lines` from that text, beside zcat, NumPy and KenLM
     Input { corpus: PathBuf, kenlm: PathBuf, python: PathBuf },
-    /// Reading and counting ten copies of a 40 MB UTF-8 text, beside KenLM and bare loops
-    Reading { corpus: PathBuf, kenlm: PathBuf, gpt2_tokenizer_json: PathBuf },
-    /// The defaults' validation perplexity over Kneser-Ney's, for each corpus and tokenizer
-    Quality { corpora: Vec<PathBuf> },
+    /// Adding up the runs of 8 and of 64 shards of that text
+    Adding { corpus: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
     match Arguments::parse().benchmark {
+        Some(Benchmark::Kenlm { kenlm, folder, corpora }) => kenlm::run(&folder, &corpora, &kenlm),
+        Some(Benchmark::Quality { elsewhere, corpora }) => quality::run(&corpora, &elsewhere),
         Some(Benchmark::Table { corpus, python }) => table::run(&corpus, &python),
-        Some(Benchmark::Sparse { folder, kenlm }) => sparse::run(&folder, &kenlm),
-        Some(Benchmark::Reading { corpus, kenlm, gpt2_tokenizer_json }) => {
-            reading::run(&corpus, &kenlm, &gpt2_tokenizer_json)
-        }
-        Some(Benchmark::Classes { corpus, kenlm }) => classes::run(&corpus, &kenlm),
+        Some(Benchmark::Reading { corpus, tokenizers }) => reading::run(&corpus, &tokenizers),
         Some(Benchmark::Input { corpus, kenlm, python }) => input::run(&corpus, &kenlm, &python),
-        Some(Benchmark::Quality { corpora }) => quality::run(&corpora),
+        Some(Benchmark::Adding { corpus }) => adding::run(&corpus),
         None => Ok(<Arguments as clap::CommandFactory>::command().print_help()?),
     }
 }

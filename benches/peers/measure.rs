@@ -1,7 +1,7 @@
 //! Wall time and peak memory of whole processes, and wall time of loops.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -88,13 +88,12 @@ impl Process {
         )
     }
 
-    pub fn run(&self) -> Result<Run> {
-        Ok(Run::open(self.folder.as_ref().context("nothing was trained")?.path().join("run"))?)
+    pub fn folder(&self) -> Result<&Path> {
+        Ok(self.folder.as_ref().context("no program ran")?.path())
     }
 
-    /// Of a `train`: its validation perplexity over Kneser-Ney's.
-    pub fn over_kneser_ney(&self) -> f64 {
-        (self.number("/best_validation_loss") - self.number("/baselines/kneser_ney")).exp()
+    pub fn run(&self) -> Result<Run> {
+        Ok(Run::open(self.folder()?.join("run"))?)
     }
 
     pub fn number(&self, pointer: &str) -> f64 {
@@ -130,6 +129,14 @@ pub fn absolute(path: &Path) -> Result<String> {
     Ok(std::path::absolute(path)?.display().to_string())
 }
 
+/// Writes the first of so many `parts` of `corpus` to a file in `folder`.
+pub fn start_of(corpus: &Path, parts: usize, folder: &Path) -> Result<PathBuf> {
+    let text = std::fs::read_to_string(corpus)?;
+    let path = folder.join(format!("first-of-{parts}.txt"));
+    std::fs::write(&path, &text[..text.floor_char_boundary(text.len() / parts)])?;
+    Ok(path)
+}
+
 /// The median time of `work`, which is given the number of its turn.
 pub fn median_seconds(times: u64, mut work: impl FnMut(u64) -> Result<()>) -> Result<f64> {
     let timed = |turn| Ok(Process::timing(|| work(turn))?.seconds);
@@ -142,7 +149,8 @@ pub fn median_seconds(times: u64, mut work: impl FnMut(u64) -> Result<()>) -> Re
 pub fn step_seconds(run: &Run, steps: u64) -> Result<f64> {
     let mut setup = Setup::clone(run.setup());
     // No evaluation falls among the steps that are timed.
-    (setup.config.train.steps, setup.config.train.eval_every) = (steps + 1, steps + 1);
+    setup.config.train.steps = steps + 1;
+    setup.config.train.eval_every = steps + 1;
     let mut trainer = Trainer::start(setup.into())?;
     // As the command does, from one of rayon's threads.
     rayon::scope(|_| median_seconds(steps, |_| Ok(trainer.step().map(drop)?)))

@@ -1,12 +1,14 @@
-//! How the defaults fare against Kneser-Ney, on validation text.
+//! How the defaults fare against Kneser-Ney: on test text, and on text from another source.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use bigram::language_model::Evaluation;
+use bigram::{Checkpoint, Settings, Source, Split};
 
 use crate::measure::{GPT2, Process};
 
-pub fn run(corpora: &[PathBuf]) -> Result<()> {
+pub fn run(corpora: &[PathBuf], elsewhere: &Path) -> Result<()> {
     let tokenizers: [&[&str]; 5] = [
         &["tokenizer.kind=char"],
         &["tokenizer.kind=byte"],
@@ -14,25 +16,36 @@ pub fn run(corpora: &[PathBuf]) -> Result<()> {
         &["tokenizer.kind=bpe"],
         &GPT2,
     ];
-    println!(
-        "Perplexity over Kneser-Ney's: the default / rank 16\n\n| corpus | char | byte | word | bpe | \
-         GPT-2 |\n|{}",
-        " --- |".repeat(6)
-    );
-    let mut log_sums = [0.0; 2];
+    let log_ratio = |evaluation: Evaluation| evaluation.loss - evaluation.baselines.kneser_ney;
+    let mut tables = [String::new(), String::new()];
+    let mut sums = [0.0; 3];
+    let mut verdicts = std::collections::BTreeSet::new();
     for corpus in corpora {
-        print!("| {} |", corpus.file_name().unwrap_or_default().display());
+        tables.iter_mut().for_each(|table| {
+            *table += &format!("\n| {} |", corpus.file_stem().unwrap_or_default().display())
+        });
         for tokenizer in tokenizers {
-            let ratio = |model: &[&str]| {
-                anyhow::Ok(Process::train(corpus, &[tokenizer, model].concat())?.over_kneser_ney())
-            };
-            let ratios = [ratio(&[])?, ratio(&["model.rank=16"])?];
-            print!(" {:.4} / {:.4} |", ratios[0], ratios[1]);
-            log_sums = [0, 1].map(|model| log_sums[model] + ratios[model].ln());
+            let trained = Process::train(corpus, tokenizer)?;
+            verdicts.insert(trained.json["verdict"].to_string());
+            let model = trained.run()?.language_model(Checkpoint::Best)?;
+            let abroad =
+                model.evaluate_on(Source::files([elsewhere]), &Settings::default(), &|_| Ok(()))?;
+            let figures =
+                [model.evaluate(Split::Test)?, abroad, model.evaluate(Split::Validation)?]
+                    .map(log_ratio);
+            tables
+                .iter_mut()
+                .zip(figures)
+                .for_each(|(table, figure)| *table += &format!(" {:.3} |", figure.exp()));
+            sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure);
         }
-        println!();
     }
-    let means = log_sums.map(|sum| (sum / (corpora.len() * tokenizers.len()) as f64).exp());
-    println!("\ngeometric means: {:.4} / {:.4}", means[0], means[1]);
+    let [test, abroad, validation] =
+        sums.map(|sum| (sum / (corpora.len() * tokenizers.len()) as f64).exp());
+    println!("Perplexity over Kneser-Ney's, for char, byte, word, bpe and GPT-2.");
+    println!("\nOn the test split:{}\n\nOn {}:{}", tables[0], elsewhere.display(), tables[1]);
+    println!(
+        "\ngeometric means: test {test:.4}, elsewhere {abroad:.4}, validation {validation:.4}\nverdicts: {verdicts:?}"
+    );
     Ok(())
 }

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::measure::{GPT2, Process, absolute, in_turns, step_seconds};
+use crate::measure::{Process, absolute, in_turns, step_seconds};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/pytorch_bigram.py");
+
+const FULL_BATCH_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/pytorch_table.py");
 
 pub fn run(corpus: &Path, python: &Path) -> Result<()> {
     let train = |words: &[&str]| {
@@ -33,6 +35,30 @@ pub fn run(corpus: &Path, python: &Path) -> Result<()> {
     println!("a step on 16,384 pairs: bigram {:.3} ms, PyTorch {:.3} ms", ours * 1e3, theirs * 1e3);
     println!("  bigram is {:.1} times faster", theirs / ours);
 
-    println!("GPT-2's tokenizer, rank 16: {}", train(&[GPT2[0], GPT2[1], "model.rank=16"])?);
+    for vocab_size in [700, 2000] {
+        let size = format!("tokenizer.vocab_size={vocab_size}");
+        let start = train(&["model.kind=table", "tokenizer.kind=word", &size, "--stop-after=0"])?;
+        let run = start.run()?;
+        // The command has an allocator of its own, so its steps are timed as the difference of two runs.
+        let of_steps = |steps: u64| {
+            Process::train(
+                run.path(),
+                &["model.kind=table", &format!("train.steps={steps}"), "train.eval_every=9999"],
+            )
+        };
+        let arguments = [FULL_BATCH_SCRIPT, &absolute(run.path())?, &vocab_size.to_string()];
+        let [short, long, theirs] = in_turns(
+            3,
+            [&|| of_steps(50), &|| of_steps(450), &|| Process::new(absolute(python)?, &arguments)],
+        )?;
+        let ours = (long.seconds - short.seconds) / 400.0;
+        let theirs = theirs.number("/step_seconds");
+        println!(
+            "a full batch at V = {vocab_size}: bigram {:.2} ms, PyTorch {:.2} ms",
+            ours * 1e3,
+            theirs * 1e3
+        );
+        println!("  bigram is {:.1} times faster", theirs / ours);
+    }
     Ok(())
 }

@@ -7,7 +7,6 @@ model.evaluate("test")["perplexity"]
 import os
 import tempfile
 from collections.abc import Iterable
-
 from typing import Literal
 
 from numpy.typing import ArrayLike
@@ -36,7 +35,6 @@ def _keep_candle_to_one_thread() -> None:
 _keep_candle_to_one_thread()
 
 
-
 def train(
     files: Path | Model | Iterable[Path | Model] | None = None,
     *,
@@ -53,7 +51,6 @@ def train(
     Args:
         files: A file or folder, or several, in any format that the command reads. A model, or a
             run's folder, stands for its tokenizer and its counts, and the rest is added to those.
-
         texts: In place of files, documents; or one string, which is read as a plain file is.
         ids: In place of files, running token IDs of the tokenizer in `tokenizer.source`.
         settings: Values by dotted key, such as `{"tokenizer.kind": "bpe"}`.
@@ -66,7 +63,7 @@ def train(
         raise ValueError(
             "resume=True goes on from the counts in out: give out, and no texts or ids"
         )
-        with tempfile.TemporaryDirectory() as scratch, Reporter(progress) as reporter:
+    with tempfile.TemporaryDirectory() as scratch, Reporter(progress) as reporter:
         paths = None
         if files is not None:
             sources = [files] if isinstance(files, str | os.PathLike | Model) else files
@@ -83,6 +80,8 @@ def _as_path(source: Path | Model, scratch: str, index: int) -> Path:
     folder = os.path.join(scratch, f"model-{index}")
     source.save(folder)
     return folder
+
+
 def load(
     path: Path, checkpoint: Literal["best", "last"] = "best", *, progress: bool = True
 ) -> Model:

@@ -3,7 +3,6 @@
 import json
 import os
 import warnings
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -38,7 +37,7 @@ def to_corpus(files: Files | None, texts: Texts | None, ids: ArrayLike | None) -
     if sum(given is not None for given in (files, texts, ids)) > 1:
         raise TypeError("give only one of files, texts and ids")
     if files is not None:
-                paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+        paths = [files] if isinstance(files, str | os.PathLike) else list(files)
         for path in paths:
             refuse_text(path)
         return Corpus.files(paths)

@@ -10,7 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import Files, Path, Settings, Texts, to_corpus, to_ids, to_overrides, to_text, to_texts
+from ._arguments import (
+    Files,
+    Path,
+    Settings,
+    Texts,
+    to_corpus,
+    to_ids,
+    to_overrides,
+    to_text,
+    to_texts,
+)
 from ._reporter import Reporter
 
 Split = Literal["train", "validation", "test"]
@@ -45,7 +55,7 @@ class Model:
         self._draws = draws
         self._shape = facts["model"]
 
-        def save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         """Writes it to a new `folder`, on which every command works but resuming."""
         with Reporter(self._draws) as reporter:
             self._native.save(reporter, folder)
@@ -66,7 +76,7 @@ class Model:
             return ids
         return [ids[start:end] for start, end in pairwise(accumulate(lengths, initial=0))]
 
-def decode(self, ids: ArrayLike) -> str:
+    def decode(self, ids: ArrayLike) -> str:
         """The text of `ids`. Bytes that do not make a whole character become U+FFFD."""
         with Reporter(self._draws) as reporter:
             return self._native.decode(reporter, to_ids(ids))
@@ -95,7 +105,7 @@ def decode(self, ids: ArrayLike) -> str:
                 raise TypeError("give a split alone, or files, texts or ids with any settings")
         return {"run": self.run, **json.loads(figures)}
 
-        @overload
+    @overload
     def score(self, text: str, *, tokens: bool = True) -> dict[str, Any]: ...  # type: ignore[overload-overlap]
     @overload
     def score(self, text: Iterable[object]) -> list[dict[str, Any] | None]: ...
@@ -112,11 +122,11 @@ def decode(self, ids: ArrayLike) -> str:
             if not isinstance(text, str):
                 return self._native.score_each(reporter, to_texts(text))
             figures, given, listed = self._native.score(reporter, to_text(text), tokens)
-score = {**json.loads(figures), "given": json.loads(given)}
+        score = {**json.loads(figures), "given": json.loads(given)}
         return {**score, "tokens": [json.loads(token) for token in listed]} if tokens else score
 
-        def inspect(self, text: str, *, top: int = 10) -> dict[str, Any]:
-        """`inputs`, `targets`, the `top` likeliest `next` tokens and the rest of `bigram inspect`."""
+    def inspect(self, text: str, *, top: int = 10) -> dict[str, Any]:
+        """`inputs`, `targets`, the `top` likeliest `next` and the rest of `bigram inspect`."""
         with Reporter(self._draws) as reporter:
             return dict(json.loads(self._native.inspect(reporter, to_text(text), top)))
 
@@ -139,7 +149,7 @@ score = {**json.loads(figures), "given": json.loads(given)}
             return self._native.sample(reporter, to_text(prompt), sampling)
 
     def log_probs(self, ids: ArrayLike) -> NDArray[np.float32]:
-                """[..., V]: ln p of every token after each of `ids`, which are [time] or [batch, time].
+        """[..., V]: ln p of every token after each of `ids`, which are [time] or [batch, time].
 
         It gives at most 4.3 GB at a time.
         """
@@ -158,7 +168,7 @@ score = {**json.loads(figures), "given": json.loads(given)}
         # The rows went in end to end, so the pair across each two is dropped.
         return np.append(log_probs, 0.0)[: array.size].reshape(array.shape)[:, :-1]
 
-def counts(
+    def counts(
         self, split: Split = "train"
     ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """The inputs, targets and counts of a split's distinct pairs, sorted."""

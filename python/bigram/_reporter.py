@@ -23,7 +23,7 @@ class Reporter:
     def progress(self, purpose: str, done: int, total: int) -> None:
         seconds = time.monotonic() - self.began
         if self.draws and seconds > QUIET_SECONDS:
-                        # In ASCII, which standard error takes in any encoding.
+            # In ASCII, which standard error takes in any encoding.
             bar = f" [{'#' * (BAR * done // total):-<{BAR}}] {done / total:.0%}" if total else ""
             self.draw(f"{purpose}{bar}, {seconds:.0f} s")
 

@@ -27,7 +27,7 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-        /// Makes candle's own pool, whose size it reads from the environment once.
+    /// Makes candle's own pool, whose size it reads from the environment once.
     #[pyfunction]
     fn start_candle() {
         candle_core::utils::barrier_pool();

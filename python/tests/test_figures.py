@@ -112,7 +112,9 @@ def test_a_document_stands_between_boundaries(places):
     assert model.token_log_probs(ids).sum() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("fixture", ["format-1/table", "format-1/low-rank", "format-2/classes"])
+@pytest.mark.parametrize(
+    "fixture", ["format-1/table", "format-1/low-rank", "format-2/classes", "format-3/words"]
+)
 def test_saved_runs_open_and_pickle(command, fixture):
     run = Path(__file__).parents[2] / "tests/fixtures" / fixture
     copy = pickle.loads(pickle.dumps(bigram.load(run)))

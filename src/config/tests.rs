@@ -86,7 +86,7 @@ fn mistakes_in_a_file_name_the_line() {
         "[train]\n\nsteps = 'many'",
         "[train]\n\nstep = 1",
         "[train]\n\nsteps = = 1",
-        "\n\ntrain.steps = 0",
+        "\n\ntrain.steps = -1",
         "[train]\nsteps = 1\nsteps = 2",
     ] {
         let message =

@@ -21,6 +21,9 @@ pub(crate) const TUNED_KEYS: [&str; 14] = [
     "train.factor_penalty",
 ];
 
+/// A little more than the bytes.
+const LARGEST_ALPHABET: usize = 300;
+
 /// What the cost of a step follows.
 #[derive(Clone, Copy)]
 pub(crate) struct CorpusSize {
@@ -52,16 +55,13 @@ const NEWTON: Tuned = Tuned {
     steps: 30,
     most_further_steps: 100,
     steps_at_full_rate: 38.0,
-    learning_rate: 0.77,
-    factor_rate_share: 1.0,
-    hold: 0.74,
+    learning_rate: 0.8,
+    factor_rate_share: 0.87,
+    hold: 0.76,
     betas: [0.81, 0.66],
-    discount: 0.84,
-    penalties: [0.017, 0.13, 0.37],
+    discount: 0.86,
+    penalties: [0.012, 0.13, 0.27],
 };
-
-const NEWTON_WITHOUT_CLASSES: Tuned =
-    Tuned { discount: 0.5, penalties: [0.035, 0.07, 0.0], ..NEWTON };
 
 const ADAM: Tuned = Tuned {
     steps: 60,
@@ -97,13 +97,19 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     let is_table = asked.model.kind == Some(ModelKind::Table);
     let is_full_batch = asked.train.batch_size == Some(BatchSize::Full);
     let classes = asked.model.classes.unwrap_or(if is_table { 0 } else { 32 });
-    let best_optimizer =
-        if is_full_batch && !is_table { OptimizerKind::Newton } else { OptimizerKind::Adam };
+    // Where nearly every useful pair has been seen, the pair weights are most of the model, and
+    // Adam's momentum takes them further. Steps are cheap there.
+    let has_tail = classes > 0 && corpus.is_none_or(|size| size.vocab_size > LARGEST_ALPHABET);
+    let best_optimizer = if is_full_batch && !is_table && has_tail {
+        OptimizerKind::Newton
+    } else {
+        OptimizerKind::Adam
+    };
     let optimizer = asked.train.optimizer.unwrap_or(best_optimizer);
 
     let mut tuned = match (optimizer, classes) {
         _ if is_table => TABLE,
-        (OptimizerKind::Newton, 0) => NEWTON_WITHOUT_CLASSES,
+
         (OptimizerKind::Newton, _) => NEWTON,
         (_, 0) => ADAM_WITHOUT_CLASSES,
         _ => ADAM,
@@ -140,7 +146,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
             .steps
             .unwrap_or(tuned.steps)
             .div_ceil(10)
-            .max(if corpus.is_some_and(|size| affordable_steps(size) < 30) { 5 } else { 1 }),
+            .max(if corpus.is_some_and(|size| affordable_steps(size) < 30) { 6 } else { 1 }),
     );
     train.optimizer = Some(optimizer);
     train.learning_rate = Some(learning_rate);
@@ -156,5 +162,5 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
 fn affordable_steps(size: CorpusSize) -> u64 {
     // A token that training saw costs as much as 25 pairs, and any other as much as one.
     let cost = size.distinct_pairs + 24 * size.inputs + size.vocab_size;
-    (4_000_000 / cost.max(1)) as u64
+    (7_500_000 / cost.max(1)) as u64
 }

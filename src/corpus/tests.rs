@@ -50,13 +50,13 @@ pub(super) fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> 
     })
 }
 
-fn running(text: &str, size: usize) -> Spans<'_> {
-    let span = |(at, piece): (usize, _)| {
+fn running<'a>(text: &'a str, size: usize) -> Spans<'a> {
+    let span = |(at, piece): (usize, &'a str)| {
         (
             Span {
                 starts_text: at == 0,
                 continues: at > 0,
-                ends_text: piece == "",
+                ends_text: piece.is_empty(),
                 ..Span::default()
             },
             Content::Text(piece),

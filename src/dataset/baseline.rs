@@ -146,10 +146,12 @@ mod tests {
         let lines = Vec::from_iter(lines);
         // From KenLM 0.3.0: `lmplz -o 2` on the first lines, and `query` on those after line 150.
         for (length, kenlms) in [(40, 438.57401), (150, 573.54862)] {
-            let (training, scored) = (&lines[..length], &lines[150..]);
+            let training = &lines[..length];
+            let scored = &lines[150..];
             let words = training.iter().flat_map(|line| line.split_whitespace());
             let words = Vec::from_iter(std::collections::BTreeSet::from_iter(words));
-            let (unknown, boundary) = (words.len(), words.len() + 1);
+            let unknown = words.len();
+            let boundary = words.len() + 1;
             let ids = |line: &&str| {
                 let ids = line
                     .split_whitespace()

@@ -118,6 +118,7 @@ impl Grouper {
             kept.text.shrink_to_fit();
             self.groups.push(GroupText { kept, bytes: pair.iter().map(|half| half.bytes).sum() });
         }
-        (self.open.kept.position, self.length) = (self.groups.len() as u64, 2 * mean_length);
+        self.open.kept.position = self.groups.len() as u64;
+        self.length = 2 * mean_length;
     }
 }

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use crate::config::CorpusSize;
 
-/// Enough inputs to pay for a task.
-const INPUTS_IN_A_TASK: usize = 256;
+/// Enough to pay for a task.
+const PAIRS_IN_A_TASK: usize = 512;
 
 /// Shifts `ids` by one, into inputs and the targets that follow them.
 pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
@@ -250,9 +250,9 @@ impl PairCounts {
 
     /// The mean of `-log_probability(input, target)`, repeats included.
     pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64 + Sync) -> f64 {
-        let summed_loss = |first: usize| {
+        let summed_loss = |inputs: Range<usize>| {
             let mut sum = 0.0;
-            for input in first..self.vocab_size().min(first + INPUTS_IN_A_TASK) {
+            for input in inputs {
                 for pair in self.row(input) {
                     sum -= self.counts[pair] as f64
                         * log_probability(input as u32, self.targets[pair]);
@@ -261,11 +261,8 @@ impl PairCounts {
             sum
         };
         // Summed in order, so that the threads change nothing.
-        let sums: Vec<f64> = (0..self.vocab_size())
-            .into_par_iter()
-            .step_by(INPUTS_IN_A_TASK)
-            .map(summed_loss)
-            .collect();
+        let tasks = Vec::from_iter(self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK));
+        let sums: Vec<f64> = tasks.into_par_iter().with_max_len(1).map(summed_loss).collect();
         sums.iter().sum::<f64>() / self.total as f64
     }
 

@@ -170,3 +170,16 @@ proptest! {
         prop_assert_eq!(&pairs.find_each(&inputs, &targets)[..sought.len()], expected);
     }
 }
+
+#[test]
+fn a_sum_that_overflows_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.txt"), "ab").unwrap();
+    let mut huge =
+        count(&held_out(folder.path(), true), &BUILT_IN[1]).unwrap().0[Split::Test].clone();
+    huge.pairs = PairCounts::from_sorted(257, [(0, 0, 3 << 60)]).unwrap().into();
+    let mut sum = TextSum::new(&huge);
+    sum.add(&huge).unwrap();
+    assert!(sum.add(&huge).is_err_and(|error| error.to_string().contains("2^63")));
+    assert_eq!(sum.finish().pairs.counts(), [6 << 60]);
+}

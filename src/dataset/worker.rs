@@ -1,5 +1,7 @@
 //! One thread's counts of one split, and how the threads' counts are joined.
 
+use rayon::prelude::*;
+
 use super::counted::{Extras, FIRST_TOKEN};
 use super::tally::{Counter, Tally};
 use crate::corpus::{Chunk, Content, Span};
@@ -112,7 +114,10 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
     // The earliest omission is the one named, whichever thread met it.
     workers.sort_by_key(|worker| worker.fidelity_chunk);
     let mut sum = Totals::default();
-    for Worker { totals, spelled, .. } in workers {
+    // Each counter hands in what it holds as it is dropped here.
+    let parts: Vec<_> =
+        workers.into_par_iter().map(|worker| (worker.totals, worker.spelled)).collect();
+    for (totals, spelled) in parts {
         sum.measured.bytes += totals.measured.bytes;
         sum.measured.fidelity = sum.measured.fidelity.and(totals.measured.fidelity);
         sum.documents += totals.documents;

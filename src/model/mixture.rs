@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use candle_core::Result;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
 use super::kernels::vector::{TILE, Tile, Vector, exp, simd};
@@ -64,11 +64,13 @@ impl Mixture {
         let embeddings = summed_embeddings(rows, &values(EMBEDDINGS)?);
         let role = |role: usize| -> Result<_> {
             let own = Tile::pack(&values(OWN_FACTORS[role])?, classes);
-            let projection = Tile::pack(&values(PROJECTIONS[role])?, classes);
+            let mut projection = Tile::pack(&values(PROJECTIONS[role])?, classes);
+            projection.resize(WIDTH * classes.div_ceil(TILE), Tile::ZERO);
             Ok(scaled_factors(&embeddings, &own, &projection, classes))
         };
-        let (a, mut logit_shifts) = role(0)?;
-        let (b, highest_u) = role(1)?;
+        let (as_input, as_target) = rayon::join(|| role(0), || role(1));
+        let (a, mut logit_shifts) = as_input?;
+        let (b, highest_u) = as_target?;
 
         let mut token_weights = values(BIAS)?;
         let tasks = token_weights
@@ -128,15 +130,38 @@ impl Mixture {
     }
 
     /// In f64, so that it is exactly what [`Self::class_parts`] has summed.
-    #[inline(always)]
     pub fn background(&self, input: usize, target: usize) -> f64 {
+        dispatch!(Level::new(), simd => self.background_with(input, target, simd))
+    }
+
+    #[inline(always)]
+    fn background_with<S: Simd>(&self, input: usize, target: usize, simd: S) -> f64 {
         let a = self.row(0, self.rows.row_of[input] as usize);
         let b = self.row(1, self.rows.row_of[target] as usize);
         let mut product = 0.0;
-        dispatch!(Level::new(), simd => for (a, b) in a.iter().zip(b) {
+        for (a, b) in a.iter().zip(b) {
             product += a.wide_dot(b, simd);
-        });
+        }
         product * f64::from(self.token_weights[target])
+    }
+
+    /// The sum of exp(logit) after `input`, whose seen pairs have these `targets` and `pair_weights`.
+    pub fn normalizer(&self, input: usize, targets: &[u32], pair_weights: &[f32]) -> f64 {
+        let mut seen_background = 0.0;
+        let mut seen = 0.0;
+        let mut gains = [0.0; 64];
+        dispatch!(Level::new(), simd => for (targets, pair_weights) in targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len())) {
+            for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
+                *slot = gain(pair_weight);
+            }
+            for (&target, &gain) in targets.iter().zip(&gains) {
+                let background = self.background_with(input, target as usize, simd);
+                seen_background += background;
+                seen += background * f64::from(gain);
+            }
+        });
+        // In a row that has every target, this difference is only rounding.
+        seen + (self.class_parts(input).sum::<f64>() - seen_background).clamp(0.0, f64::MAX)
     }
 
     /// Each class's part of the sum of the background after `input`.
@@ -196,35 +221,27 @@ fn scaled_factors(
     let mut highest = vec![f32::MIN; embeddings.len()];
     let tasks =
         factors.par_chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.par_chunks_mut(ROWS_IN_A_TASK));
-    tasks.enumerate().for_each(|(task, (factors, highest))| {
-        simd(
-            #[inline(always)]
-            || {
-                for (row, (factors, highest)) in
-                    (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles).zip(highest))
-                {
-                    for (tile, mask) in masks.iter().enumerate() {
-                        let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
-                        for (&x, weights) in
-                            embeddings[row].0.iter().zip(projection.chunks_exact(tiles))
-                        {
-                            sum.add_scaled(x, &weights[tile]);
-                        }
-                        factors[tile] =
-                            sum.zip_with(
-                                mask,
-                                |factor, mask| if mask > 0.0 { factor } else { f32::MIN },
-                            );
-                        *highest = highest.max(super::kernels::vector::highest(&factors[tile].0));
-                    }
-                    for (tile, mask) in factors.iter_mut().zip(&masks) {
-                        *tile = tile.zip_with(mask, |factor, mask| {
-                            mask * exp((factor - *highest).clamp(LOWEST_FACTOR, 0.0))
-                        });
-                    }
+    tasks.enumerate().for_each(|(task, (factors, highest))| dispatch!(Level::new(), simd => {
+        // In three loops, so that the processor can work on several rows at once.
+        for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {
+            for (tile, mask) in masks.iter().enumerate() {
+                let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
+                for (at, &x) in embeddings[row].0.iter().enumerate() {
+                    sum.add_scaled(x, &projection[at * tiles + tile]);
                 }
-            },
-        )
-    });
+                factors[tile] = sum.zip_with(mask, |factor, mask| if mask > 0.0 { factor } else { f32::MIN });
+            }
+        }
+        for (factors, highest) in factors.chunks_exact(tiles).zip(&mut *highest) {
+            for tile in factors {
+                *highest = highest.max(tile.highest(simd));
+            }
+        }
+        for (factors, highest) in factors.chunks_exact_mut(tiles).zip(&*highest) {
+            for (tile, mask) in factors.iter_mut().zip(&masks) {
+                *tile = tile.zip_with(mask, |factor, mask| mask * exp((factor - highest).clamp(LOWEST_FACTOR, 0.0)));
+            }
+        }
+    }));
     (factors, highest)
 }

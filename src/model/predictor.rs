@@ -116,19 +116,13 @@ impl Predictor {
             let highest = logits.iter().copied().fold(f64::MIN, f64::max);
             return highest + logits.iter().map(|logit| (logit - highest).exp()).sum::<f64>().ln();
         };
-        let mut seen_background = 0.0;
-        let mut seen = 0.0;
-        for (&target, &pair_weight) in
-            self.pairs.targets_of(input).iter().zip(&self.pair_weights[self.pairs.row(input)])
-        {
-            let background = mixture.background(input, target as usize);
-            seen_background += background;
-            seen += background * f64::from(gain(pair_weight));
-        }
-        // In a row that has every target, this difference is only rounding.
-        let unseen =
-            (mixture.class_parts(input).sum::<f64>() - seen_background).clamp(0.0, f64::MAX);
-        (unseen + seen).ln()
+        mixture
+            .normalizer(
+                input,
+                self.pairs.targets_of(input),
+                &self.pair_weights[self.pairs.row(input)],
+            )
+            .ln()
     }
 
     #[inline(always)]

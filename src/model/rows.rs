@@ -137,20 +137,13 @@ impl RowMap {
         if self.len() == 1 || !self.row_of.contains(&(self.unseen_row() as u32)) {
             return Vec::new();
         }
-        // Text from elsewhere has far more new tokens, above all after rare ones. Expecting a few more
-        // there costs next to nothing at home.
-        let (per_singleton, per_input) = if optimizer == OptimizerKind::Newton {
-            (super::sparse::tune("NS", 1.0), super::sparse::tune("NI", 0.0))
-        } else {
-            (1.0, 0.0)
-        };
+        // Text from elsewhere has far more new tokens. This margin for them costs nothing at home.
+        let margin = if optimizer == OptimizerKind::Newton { 1.4 } else { 1.0 };
         let totals = pairs.target_totals();
         let share = |input| {
             let singletons =
                 pairs.targets_of(input).iter().filter(|&&target| totals[target as usize] == 1);
-            let seen = f64::from(!pairs.row(input).is_empty());
-            ((per_singleton * singletons.count() as f64 + per_input * seen) / pairs.total() as f64)
-                as f32
+            (margin * singletons.count() as f64 / pairs.total() as f64) as f32
         };
         (0..pairs.vocab_size()).into_par_iter().map(share).collect()
     }

@@ -39,7 +39,7 @@ pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Par
     let train = &config.train;
     let (bias_share, pair_share, smoothing) = match train.optimizer {
         // The biases start near their goal, so they need only small steps.
-        OptimizerKind::Newton => (tune("BR", 0.12), 1.0, tune("SM", 0.73)),
+        OptimizerKind::Newton => (0.1, 1.0, 0.7),
         // Pair weights move slowly, so that the classes get to explain a pair first.
         _ if config.model.classes > 0 => (1.0, 0.4, 1.0),
         _ => (1.0, 1.0, 1.0),
@@ -59,10 +59,6 @@ pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Par
     [bias, Parameter { discount: train.discount, smoothing, ..pair_weights }]
 }
 
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
-}
-
 impl Model for SparseModel {
     fn parameters(&self) -> Vec<Parameter> {
         let train = &self.config.train;
@@ -75,9 +71,7 @@ impl Model for SparseModel {
         // factors' rate, and multiples of their penalty.
         let (embedding_rate, embedding_penalty, projection_rate, projection_penalty) =
             match train.optimizer {
-                OptimizerKind::Newton => {
-                    (tune("ER", 0.088), tune("EP", 5.0), tune("PR", 0.13), tune("PP", 44.0))
-                }
+                OptimizerKind::Newton => (0.08, 6.3, 0.12, 58.0),
                 _ => (0.1, 6.3, 0.075, 34.0),
             };
         let factor =
@@ -92,13 +86,7 @@ impl Model for SparseModel {
             };
         // With x and U at zero the first loss is ln V, and the noise in E and Q lets the classes differ.
         parameters.extend([
-            factor(
-                OWN_FACTORS[0],
-                [self.rows.with_factors(), classes],
-                tune("ED", 1.66) as f32,
-                1.0,
-                1.0,
-            ),
+            factor(OWN_FACTORS[0], [self.rows.with_factors(), classes], 1.35, 1.0, 1.0),
             factor(OWN_FACTORS[1], [self.rows.with_factors(), classes], 0.0, 1.0, 1.0),
             factor(
                 EMBEDDINGS,
@@ -108,13 +96,7 @@ impl Model for SparseModel {
                 embedding_penalty,
             ),
             factor(PROJECTIONS[0], [WIDTH, classes], 0.0, projection_rate, projection_penalty),
-            factor(
-                PROJECTIONS[1],
-                [WIDTH, classes],
-                tune("QD", 0.2) as f32,
-                projection_rate,
-                projection_penalty,
-            ),
+            factor(PROJECTIONS[1], [WIDTH, classes], 0.2, projection_rate, projection_penalty),
         ]);
         parameters
     }

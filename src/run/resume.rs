@@ -123,6 +123,9 @@ fn refuse_changed_corpus(run: &Run, settings: &Settings, listener: Listener) -> 
             HashSet::<_>::from_iter(candidates.iter().flatten().map(|file| &file.fingerprint));
         for path in paths.unwrap_or(own) {
             let may_be_gone = !is_typed || own.contains(path) && path != STANDARD_INPUT;
+            if !may_be_gone && is_source(path) {
+                return Err(changed(path, "is a run's folder that this run was not made from"));
+            }
             let files = if may_be_gone && (!corpus::exists(path) || is_source(path)) {
                 Vec::new()
             } else {

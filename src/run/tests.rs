@@ -49,7 +49,8 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 fn whichever_write_fails_the_run_ends_with_the_bytes_of_one_never_stopped() {
     let folder = tempfile::tempdir().unwrap();
     for kind in KINDS {
-        let (settings, whole) = (short(kind), folder.path().join(kind));
+        let settings = short(kind);
+        let whole = folder.path().join(kind);
         run(&settings, &whole, false, None).unwrap();
         let mut failed_files = Vec::new();
         for writes in 0.. {
@@ -82,7 +83,8 @@ fn whichever_write_fails_the_run_ends_with_the_bytes_of_one_never_stopped() {
 #[test]
 fn what_a_kill_leaves_before_the_first_checkpoint_is_started_afresh() {
     let folder = tempfile::tempdir().unwrap();
-    let (settings, out) = (short(KINDS[1]), folder.path().join("run"));
+    let settings = short(KINDS[1]);
+    let out = folder.path().join("run");
     run(&settings, &out, false, None).unwrap();
     let whole = files(&out);
     ["last.safetensors", "best.safetensors", "metrics.jsonl"]
@@ -114,9 +116,11 @@ fn an_interrupt_finishes_its_step_and_adds_no_evaluation() {
 #[test]
 fn a_slow_run_saves_between_evaluations_and_can_be_read_but_not_written_meanwhile() {
     let folder = tempfile::tempdir().unwrap();
-    let (settings, out) = (short(KINDS[0]), folder.path().join("run"));
+    let settings = short(KINDS[0]);
+    let out = folder.path().join("run");
     let options = Options { out: Some(out.clone()), stop_after: Some(3), ..Options::default() };
-    let (began, saved_step) = (std::time::Instant::now(), std::sync::OnceLock::new());
+    let began = std::time::Instant::now();
+    let saved_step = std::sync::OnceLock::new();
     let slow = |event: Event| match event {
         Event::Stepped(1) => std::thread::sleep(training::save_interval(began.elapsed())),
         Event::Stepped(2) => {
@@ -180,7 +184,8 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     let [own, other] = ["own", "other"].map(|name| folder.path().join(name));
     run(&short(KINDS[1]), &own, false, None).unwrap();
     run(short(KINDS[1]).set("tokenizer.kind", "byte").unwrap(), &other, false, None).unwrap();
-    let (own_files, other_files) = (files(&own), files(&other));
+    let own_files = files(&own);
+    let other_files = files(&other);
     let refusal = |name: &str, bytes: &[u8]| {
         fs::write(own.join(name), bytes).unwrap();
         let result =
@@ -217,7 +222,8 @@ fn a_mutated_run_file_gives_an_error_that_names_it_or_the_right_result() {
     run(&short(KINDS[2]), &out, false, Some(9)).unwrap();
     let mut pristine = files(&out);
     pristine.retain(|_, bytes| !bytes.is_empty());
-    let (expected, loaded) = (outcome(&out).unwrap(), Cell::new(0));
+    let expected = outcome(&out).unwrap();
+    let loaded = Cell::new(0);
     proptest!(seeded(400), |(file in 0..pristine.len(), damage in damage())| {
             pristine.iter().for_each(|(name, bytes)| fs::write(out.join(name), bytes).unwrap());
             let (name, bytes) = pristine.iter().nth(file).unwrap();
@@ -239,7 +245,8 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("mutated.toml");
     let text = short(KINDS[2]).resolve().unwrap().to_toml();
-    let (trained, refused) = (Cell::new(0), Cell::new(0));
+    let trained = Cell::new(0);
+    let refused = Cell::new(0);
     proptest!(seeded(1500), |(damage in damage())| {
         fs::write(&path, damaged(text.as_bytes(), &damage)).unwrap();
         let out = tempfile::tempdir().unwrap();
@@ -259,14 +266,15 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
 fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let wild = ["train.optimizer=sgd", "train.factor_learning_rate=100", "train.eval_every=1"];
-    let (settings, out) = (settings("preset:prose.txt", &wild), folder.path().join("run"));
+    let settings = settings("preset:prose.txt", &wild);
+    let out = folder.path().join("run");
     let Err(Error::Diverged { step, .. }) = run(&settings, &out, false, None) else {
         panic!("it converged")
     };
 
     let saved = Run::open(&out).unwrap();
-    let (history, best) =
-        (saved.history().unwrap(), saved.evaluate(Checkpoint::Best, Split::Validation).unwrap());
+    let history = saved.history().unwrap();
+    let best = saved.evaluate(Checkpoint::Best, Split::Validation).unwrap();
     assert!(best.step > 0 && history.latest().step == step - 1);
     assert_eq!((history.best().step, history.best().validation_loss), (best.step, best.loss));
     let paused = folder.path().join("paused");

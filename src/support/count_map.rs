@@ -152,7 +152,8 @@ mod tests {
         fn it_counts_as_a_plain_map_does(
             keys in prop::collection::vec([0..60_u64, 0..60_u64], 0..5000),
         ) {
-            let (mut fast, mut plain) = (CountMap::default(), BTreeMap::from([([0, 0], 1 << 40)]));
+            let mut fast = CountMap::default();
+            let mut plain = BTreeMap::from([([0, 0], 1 << 40)]);
             fast.add_each(&[[0, 0]], |_| 1 << 40, |_| ());
             let mut new = 1;
             fast.add_each(&keys, |_| 1, |_| new += 1);

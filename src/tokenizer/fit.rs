@@ -125,7 +125,9 @@ fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
         (vocab_size * BPE_BYTES_PER_TOKEN).clamp(BPE_SAMPLE_BYTES[0], BPE_SAMPLE_BYTES[1]);
     let cut = |text: &str| cuts::before_white_space(text).or(cuts::anywhere(text));
     let mut packer = Packer::new(BPE_STRETCH_BYTES, &cut);
-    let (mut kept, mut bytes, mut stride) = (Vec::new(), 0, 1);
+    let mut kept = Vec::new();
+    let mut bytes = 0;
+    let mut stride = 1;
     let mut keep = |chunk: Chunk| {
         if chunk.position.is_multiple_of(stride) {
             bytes += chunk.text.len();

@@ -119,7 +119,9 @@ const fn is_visible(byte: u8) -> bool {
 }
 
 const SYMBOLS: [char; 256] = {
-    let (mut symbols, mut byte, mut stand_in) = (['\0'; 256], 0, 0x100);
+    let mut symbols = ['\0'; 256];
+    let mut byte = 0;
+    let mut stand_in = 0x100;
     while byte < 256 {
         symbols[byte] = if is_visible(byte as u8) {
             byte as u8 as char

@@ -223,7 +223,8 @@ fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_spells_it() {
 
 #[test]
 fn cuts_are_found_where_they_are_safe_and_nowhere_else() {
-    let (spaced, unspaced) = ("the and ".repeat(200), "語語語語。".repeat(200));
+    let spaced = "the and ".repeat(200);
+    let unspaced = "語語語語。".repeat(200);
     for file in [gpt2_style(), bert_style()] {
         assert!(
             [&spaced, &unspaced].iter().all(|text| adopted(&file, false).safe_cut(text).is_some())
@@ -251,8 +252,9 @@ fn a_broken_tokenizer_file_is_refused_with_its_reason() {
 fn a_metaspace_tokenizer_is_lossless_on_a_block_that_starts_with_a_space_and_spells_its_unknowns() {
     let mut file = sentencepiece_style();
     let metaspace = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
-    (file["normalizer"], file["pre_tokenizer"], file["decoder"]) =
-        (Value::Null, metaspace.clone(), metaspace);
+    file["normalizer"] = Value::Null;
+    file["pre_tokenizer"] = metaspace.clone();
+    file["decoder"] = metaspace;
     let tokenizer = adopted(&file, true);
     assert_eq!(spelled(&tokenizer, " the end", false).0, Fidelity::Lossless);
     assert_eq!(fidelity(&tokenizer, " the end"), Fidelity::Lacking(Omission::WhiteSpace));

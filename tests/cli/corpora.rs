@@ -60,7 +60,8 @@ pub fn parquet(texts: &[Option<&str>], compression: Compression) -> Vec<u8> {
 
 #[test]
 fn every_way_of_saving_a_text_trains_and_evaluates_alike() {
-    let (sandbox, text) = (Sandbox::new(), PROSE.replace("the", "thé").repeat(4));
+    let sandbox = Sandbox::new();
+    let text = PROSE.replace("the", "thé").repeat(4);
     sandbox.write("clean.txt", &text).ok(&format!("train clean.txt --out clean {QUICKLY}"));
     let expected = sandbox.json("eval clean clean.txt");
     let utf16 = |bytes: fn(u16) -> [u8; 2]| {

@@ -122,7 +122,8 @@ fn intervals_and_paired_intervals_cover_the_truth_though_neighbours_are_alike() 
         let covers = |interval: Option<[f64; 2]>, truth| {
             interval.is_some_and(|[low, high]| (low..=high).contains(&truth))
         };
-        let (mut alone, mut paired) = (0, 0);
+        let mut alone = 0;
+        let mut paired = 0;
         for _ in 0..100 {
             let entries = compared(lines(generator, 3000));
             alone += u32::from(covers(entries[0].evaluation.interval, truth[0].evaluation.loss));
@@ -213,7 +214,8 @@ fn the_written_splits_are_the_runs_own_and_hold_no_copy_twice() {
         }
     }
     let texts = |split| json_lines(&sandbox.read(&format!("splits/{split}.jsonl")));
-    let (training, mut test) = (texts("train"), texts("test"));
+    let training = texts("train");
+    let mut test = texts("test");
     test.retain(|record| record["text"].as_str().unwrap().len() >= 64);
     assert!(test.len() > 10 && test.iter().all(|record| !training.contains(record)));
 

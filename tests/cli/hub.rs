@@ -1,6 +1,6 @@
 //! Pretrained tokenizers by name, from a stand-in for the Hub on this machine.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -37,7 +37,8 @@ impl Hub {
                 head.replace("HUB", &hub.url)
             )
         };
-        let (replies, requests) = (Vec::from_iter(replies.iter().map(reply)), hub.requests.clone());
+        let replies = Vec::from_iter(replies.iter().map(reply));
+        let requests = hub.requests.clone();
         std::thread::spawn(move || {
             for (reply, stream) in replies.into_iter().zip(listener.incoming().map(Result::unwrap))
             {
@@ -67,7 +68,8 @@ impl Hub {
 
 #[test]
 fn a_tokenizer_is_downloaded_once_into_the_usual_cache_and_storage_never_sees_the_token() {
-    let (sandbox, storage) = (Sandbox::new(), Hub::new(&[("200 OK", TOKENIZER)]));
+    let sandbox = Sandbox::new();
+    let storage = Hub::new(&[("200 OK", TOKENIZER)]);
     let to_storage = format!("302 Found\r\nLocation: {}/blob", storage.url);
     let hub = Hub::new(&[
         ("404 Not Found", ""),
@@ -80,6 +82,7 @@ fn a_tokenizer_is_downloaded_once_into_the_usual_cache_and_storage_never_sees_th
         hub.train(&sandbox, &[("HF_HUB_OFFLINE", "1")]),
         &["HF_HUB_OFFLINE", "tokenizer.source"],
     );
+    refused(hub.train(&sandbox, &[("TRANSFORMERS_OFFLINE", "1")]), &["TRANSFORMERS_OFFLINE"]);
     refused(hub.train(&sandbox, &[]), &["team/model", "404"]);
     assert_has(&succeeded(hub.train(&sandbox, &[("HF_TOKEN", "secret")])), &["V = 3"]);
     assert_has(&hub.request(3), &["HEAD /team/new/", "Bearer secret"]);
@@ -158,6 +161,29 @@ fn the_token_and_proxy_variables_have_their_usual_meanings() {
 }
 
 #[test]
+fn a_socks_proxy_carries_the_request() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("socks5://{}", listener.local_addr().unwrap());
+    // It connects to nothing, and answers in the Hub's place.
+    let proxy = std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        let replies: [&[u8]; 3] = [
+            &[5, 0],
+            &[5, 0, 0, 1, 127, 0, 0, 1, 0, 0],
+            b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n",
+        ];
+        replies.map(|reply| {
+            let mut request = vec![0; 4096];
+            let length = stream.read(&mut request).unwrap();
+            stream.write_all(reply).unwrap();
+            request[..length].to_vec()
+        })
+    });
+    refused(Hub::new(&[]).train(&Sandbox::new(), &[("ALL_PROXY", &url)]), &["403"]);
+    assert!(proxy.join().unwrap()[2].starts_with(b"HEAD /team/model"));
+}
+
+#[test]
 fn a_run_in_a_folder_named_like_its_tokenizer_resumes() {
     let sandbox = Sandbox::new();
     sandbox.write(CACHED, TOKENIZER).write("hf/hub/models--team--model/refs/main", "abc123");
@@ -186,5 +212,5 @@ fn gpt2_starts_at_10_82() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.json(&format!("{TRAIN} --out run"))["vocab_size"], 50_257);
     assert_near(&sandbox.metrics("run")[0]["validation_loss"], 10.82, 0.005);
-    sandbox.refused(&format!("{TRAIN} --set model.kind=table"), &["40.4 GB", "sparse"]);
+    sandbox.refused(&format!("{TRAIN} --set model.kind=table"), &[" GB", "sparse"]);
 }

@@ -16,17 +16,14 @@ const QUICKLY: &str = "--set train.steps=4";
 const WITH_IDS: &str =
     "--set train.steps=4 --set tokenizer.kind=pretrained --set tokenizer.source=bpe";
 
-fn jsonl<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
-    texts.into_iter().map(|text| format!("{}\n", json!({ "text": text }))).collect()
-}
-
 fn piped(sandbox: &Sandbox, file: &str, line: &str) -> Output {
     sandbox.command(line).stdin(fs::File::open(sandbox.path(file)).unwrap()).output().unwrap()
 }
 
 #[test]
 fn a_dataset_folder_keeps_its_splits_and_says_so() {
-    let (sandbox, places) = (Sandbox::new(), Vec::from_iter(PLACES.lines()));
+    let sandbox = Sandbox::new();
+    let places = Vec::from_iter(PLACES.lines());
     for (name, texts) in
         [("train-0", &places[..1000]), ("dev", &places[1000..1100]), ("test", &places[1100..])]
     {
@@ -135,8 +132,8 @@ fn nested_parquet(documents: &[(&str, Vec<u32>)]) -> Vec<u8> {
         |length: usize| (vec![1; length], Vec::from_iter((0..length).map(|at| i16::from(at > 0))));
     let mut column = group.next_column().unwrap().unwrap();
     for (_, ids) in documents {
-        let ((defined, repeated), ids) =
-            (levels(ids.len()), Vec::from_iter(ids.iter().map(|&id| id as i32)));
+        let (defined, repeated) = levels(ids.len());
+        let ids = Vec::from_iter(ids.iter().map(|&id| id as i32));
         column.typed::<Int32Type>().write_batch(&ids, Some(&defined), Some(&repeated)).unwrap();
     }
     column.close().unwrap();

@@ -54,7 +54,8 @@ fn training_in_memory_is_training_in_a_folder_however_it_is_stopped() {
         _ => ControlFlow::Continue(()),
     };
     assert_eq!(first.run(stop_at_7).unwrap(), Ending::Interrupted);
-    let (state, early) = (first.state().unwrap(), first.language_model(Checkpoint::Last).unwrap());
+    let state = first.state().unwrap();
+    let early = first.language_model(Checkpoint::Last).unwrap();
     let early_loss = first.evaluate().unwrap().validation_loss;
     assert_eq!(first.run(stop_at_7).unwrap(), Ending::Finished);
     assert!(first.step().is_err());

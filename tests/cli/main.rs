@@ -1,12 +1,15 @@
 //! The command, run as a user runs it. One binary, because each takes a while to link.
 
+mod adding;
 mod corpora;
 mod faults;
 mod figures;
 mod fixtures;
 mod hub;
 mod input;
+mod learning;
 mod library;
+mod silence;
 mod tools;
 mod training;
 
@@ -131,4 +134,8 @@ fn number(value: &Value) -> f64 {
 
 fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn jsonl<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    texts.into_iter().map(|text| format!("{}\n", serde_json::json!({ "text": text }))).collect()
 }

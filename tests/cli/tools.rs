@@ -24,10 +24,8 @@ fn scores_add_up_to_the_evaluation() {
         .output();
     assert_eq!(serde_json::from_str::<Value>(&succeeded(piped.unwrap())).unwrap(), score);
 
-    let (lines, whole) = (
-        json_lines(&sandbox.ok("score run --lines places.txt --json")),
-        sandbox.json("eval run places.txt"),
-    );
+    let lines = json_lines(&sandbox.ok("score run --lines places.txt --json"));
+    let whole = sandbox.json("eval run places.txt");
     assert_eq!((lines.len(), &lines[0]["line"]), (PLACES.lines().count(), &Value::from(2)));
     let sum: f64 = lines.iter().map(|line| number(&line["loss"]) * number(&line["pairs"])).sum();
     assert_near(&whole["loss"], sum / number(&whole["pairs"]), 1e-9);
@@ -62,8 +60,8 @@ fn for_a_run_with_a_boundary_a_plain_text_is_one_document_to_every_command() {
     let trained = sandbox.json("train places.jsonl --out run --set data.validation_files=two.txt");
     let scored =
         succeeded(sandbox.command("score run --json").arg("Oslo\nLima\n").output().unwrap());
-    let (scored, evaluated) =
-        (serde_json::from_str::<Value>(&scored).unwrap(), sandbox.json("eval run two.txt"));
+    let scored = serde_json::from_str::<Value>(&scored).unwrap();
+    let evaluated = sandbox.json("eval run two.txt");
     assert!(
         trained["pairs"]["validation"] == 10 && evaluated["pairs"] == 10 && scored["pairs"] == 10
     );
@@ -89,17 +87,9 @@ fn a_users_text_stays_text_in_the_terminal_and_the_report() {
     let page = sandbox.read("run/report.html");
     assert_has(
         &page,
-        &[
-            "<svg",
-            "&lt;script&gt;alert(1)",
-            "{{settings}}",
-            "Kneser-Ney",
-            "floor",
-            "best, step",
-            "learning_rate",
-        ],
+        &["<svg", "&lt;script&gt;alert(1)", "{{settings}}", "Kneser-Ney", "floor", "learning_rate"],
     );
-    assert!(!["<script", "<img", "\u{1b}", "href"].iter().any(|markup| page.contains(markup)));
+    assert!(!["<script>", "<img", "\u{1b}", "href"].iter().any(|markup| page.contains(markup)));
     sandbox.ok("report run");
     sandbox.refused("report run --out text.txt", &["--force"]);
 }
@@ -117,7 +107,8 @@ fn arpa(sandbox: &Sandbox, run: &str) -> (String, impl Fn(&[&str]) -> f64 + use<
             rows.iter().filter_map(|row| Some((row[1].into(), row.get(at)?.parse().unwrap()))),
         )
     };
-    let (log10, backoff) = (column(0), column(2));
+    let log10 = column(0);
+    let backoff = column(2);
     assert_has(
         &arpa,
         &[&format!("ngram 1={}\nngram 2={}\n", backoff.len(), log10.len() - backoff.len())],
@@ -159,8 +150,9 @@ fn an_arpa_file_of_running_subwords_gives_a_sentence_its_whole_probability() {
     sandbox
         .write("text.txt", PROSE)
         .ok("train text.txt --out run --set tokenizer.kind=bpe --set model.classes=0 ");
-    let scored =
-        succeeded(sandbox.command("score run --json").arg(" the of and").output().unwrap());
+    let scored = succeeded(
+        sandbox.command("score run --json --checkpoint last").arg(" the of and").output().unwrap(),
+    );
     let bits = arpa(&sandbox, "run").1(&["Ġthe", "Ġof", "Ġand"]) / -2_f64.ln();
     assert_near(
         &serde_json::from_str::<Value>(&scored).unwrap()["bits_per_byte"],

@@ -282,7 +282,9 @@ fn a_slow_model_is_announced_before_its_first_step() {
     let train =
         "train words.txt --set tokenizer.kind=word --set tokenizer.min_count=1 --stop-after 0";
     assert!(!sandbox.warnings(train).contains("roughly"));
-    let slow = format!("{train} --set train.batch_size=9 --set train.kernels=false");
+    let slow = format!(
+        "{train} --set train.batch_size=9 --set train.kernels=false --set model.classes=128"
+    );
     assert_has(&sandbox.warnings(&slow), &["roughly ", "train.kernels unset"]);
 }
 

@@ -14,7 +14,6 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable
-from functools import reduce
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -40,36 +39,21 @@ def output_of(*command: str | Path, given: str = "") -> str:
     return subprocess.check_output(command, input=given, encoding="utf-8")
 
 
-def class_factors(weights: Tensors, counts: Tensors, spellings: list[str]) -> list[Array]:
-    """e and u, as docs/files.md says."""
-    size, roles = len(spellings), ("train.inputs", "train.targets")
-    totals = np.maximum(
-        *(np.bincount(counts[role], counts["train.counts"], size) for role in roles)
-    )
-    by_rank = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
-    shared = min(len(by_rank), 8192)
-    own = len(weights["embeddings"]) - shared
-
-    def row(feature: str) -> int:
-        fnv = reduce(lambda h, byte: (h ^ byte) * 0x01000193 % 2**32, feature.encode(), 0x811C9DC5)
-        return own + fnv % shared
-
-    x = np.zeros((size, 16))
-    x[by_rank[:own]] = weights["embeddings"][:own]
-    for token in by_rank:
-        text = spellings[token]
-        features = ["s1" + text[-1:], "s2" + text[-2:], "p1" + text[:1], "p3" + text[:3]]
-        x[token] += np.sum(weights["embeddings"][[*map(row, features)]], axis=0)
+def class_factors(weights: Tensors, counts: Tensors) -> list[Array]:
+    """Each token's e and u, as docs/files.md says."""
+    embeddings = np.vstack([weights["embeddings"], np.zeros(16)])
+    x = embeddings[counts["row_embeddings"]].sum(axis=1)
     factors = []
     for role in ("input", "output"):
-        factors.append(x @ weights[f"{role}_projection"].astype(np.float64))
-        factors[-1][by_rank[: len(weights[f"{role}_factors"])]] += weights[f"{role}_factors"]
+        of_rows = x @ weights[f"{role}_projection"]
+        of_rows[: len(weights[f"{role}_factors"])] += weights[f"{role}_factors"]
+        factors.append(of_rows[counts["row_of"]])
     return factors
 
 
 def rows_of_run(run: Path, spellings: list[str]) -> Callable[[int], Array]:
     weights, counts = load_file(run / "best.safetensors"), load_file(run / "counts.safetensors")
-    factors = class_factors(weights, counts, spellings) if "embeddings" in weights else []
+    factors = class_factors(weights, counts) if "embeddings" in weights else []
     a, b = map(np.exp, factors or [np.zeros((len(spellings), 1))] * 2)
 
     def row(before: int) -> Array:

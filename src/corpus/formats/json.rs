@@ -13,8 +13,11 @@ use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
 
 pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let (mut lines, mut array) = (Lines::default(), Elements::default());
-    let (mut is_array, mut after_return, path) = (None, false, sink.path);
+    let mut lines = Lines::default();
+    let mut array = Elements::default();
+    let mut is_array = None;
+    let mut after_return = false;
+    let path = sink.path;
     decode(stream, sink, &mut |text, sink| {
         // Only the line ends are normalized here: NFC could fuse an accent with the n of an escaped \n.
         let fresh =
@@ -107,7 +110,10 @@ fn mended(json: &str, numbers_too: bool) -> (String, usize) {
         let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
         (0xD800..0xE000).contains(&unit).then_some(unit < 0xDC00)
     };
-    let (mut mended, mut rest, mut is_in_string, mut replaced) = (String::new(), json, false, 0);
+    let mut mended = String::new();
+    let mut rest = json;
+    let mut is_in_string = false;
+    let mut replaced = 0;
     while let Some(c) = rest.chars().next() {
         let not_finite = ["NaN", "Infinity", "-Infinity"]
             .into_iter()
@@ -144,7 +150,9 @@ struct Elements {
 
 impl Elements {
     fn push(&mut self, text: &str, sink: &mut Sink) -> Result<()> {
-        let (bytes, mut start, mut at) = (text.as_bytes(), 0, 0);
+        let bytes = text.as_bytes();
+        let mut start = 0;
+        let mut at = 0;
         while at < bytes.len() {
             if self.is_in_string && !self.is_escaped {
                 at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at - 1);
@@ -167,8 +175,9 @@ impl Elements {
                 (end @ (b',' | b']' | b'}'), 1) => {
                     self.held += &text[start..at + usize::from(end == b'}')];
                     self.finish_element(sink)?;
-                    (self.depth, self.has_closed, start) =
-                        (usize::from(end == b','), end != b',', at + 1);
+                    self.depth = usize::from(end == b',');
+                    self.has_closed = end != b',';
+                    start = at + 1;
                 }
                 (b'[' | b'{', _) => self.depth += 1,
                 (b']' | b'}', _) => self.depth -= 1,

@@ -21,7 +21,8 @@ pub(super) enum Flaw {
 
 /// What `path` leads to in `json`. A null record, an empty one and a null field give an empty field.
 pub(super) fn field_of<'a>(json: &'a str, path: &str) -> Result<Field<'a>, Flaw> {
-    let (mut parser, mut found) = (serde_json::Deserializer::from_str(json), Found::default());
+    let mut parser = serde_json::Deserializer::from_str(json);
+    let mut found = Found::default();
     if !json.trim_start().starts_with(['{', 'n']) {
         return Err(Flaw::Syntax(serde_json::Error::custom("it does not start with {")));
     }

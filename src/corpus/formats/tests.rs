@@ -19,6 +19,10 @@ use crate::testing::{damage, damaged, seeded};
 type Reading = fn(&mut dyn Read, &mut Sink) -> Result<()>;
 const JSON: Reading = |stream, sink| json::read(stream, sink);
 const CSV: Reading = |stream, sink| csv::read(stream, sink);
+const STATED_CSV: Reading = |stream, sink| {
+    sink.is_guessed = false;
+    csv::read(stream, sink)
+};
 const BIN: Reading = |stream, sink| ids::read_bin(stream, 2, sink);
 const NPY: Reading = |stream, sink| ids::read_npy(stream, sink);
 const TEXT: Reading = |stream, sink| text::read(stream, sink);
@@ -117,7 +121,7 @@ proptest! {
             (JSON, format!("\n {}\n", serde_json::to_string_pretty(&records).unwrap())),
             (CSV, csv_of(&expected, ",", "\r\n")),
             (CSV, csv_of(&expected, ";", "\r")),
-            (CSV, csv_of(&expected, "\t", "\n").trim_end().to_owned()),
+            (STATED_CSV, csv_of(&expected, "\t", "\n").trim_end().to_owned()),
         ];
         for (format, file) in files {
             let (parts, _) = read_from(format, Trickle(file.as_bytes(), size), "text").unwrap();
@@ -134,7 +138,8 @@ proptest! {
         text in "[ae\r\né\u{301}\u{323}\u{1100}\u{1161}\u{11A8}\u{212B}\u{9C7}\u{9BE}]{0,80}",
         size in 1..9_usize,
     ) {
-        let (mut normalizer, mut result) = (Normalizer::new(false), String::new());
+        let mut normalizer = Normalizer::new(false);
+        let mut result = String::new();
         let mut emit = |piece: &str| {
             result += piece;
             Ok(())
@@ -161,9 +166,11 @@ fn a_mutated_file_gives_records_or_an_error_that_names_it() {
         (NPY, npy("|u1", "(64,)", &[7; 64])),
     ];
     for (index, (format, file)) in files.into_iter().enumerate() {
-        let (read, refused) = (Cell::new(0), Cell::new(0));
+        let read = Cell::new(0);
+        let refused = Cell::new(0);
         proptest!(seeded(400), |(damage in damage())| {
-            let (bytes, whole) = (damaged(&file, &damage), read_from(format, &*file, "text").unwrap().0);
+            let bytes = damaged(&file, &damage);
+            let whole = read_from(format, &*file, "text").unwrap().0;
             match read_from(format, &*bytes, "text") {
                 Ok((parts, _)) => {
                     read.update(|count| count + 1);

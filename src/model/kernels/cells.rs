@@ -13,10 +13,14 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
-use super::vector::{Tile, take};
+use super::vector::{TILE, Tile, take};
 use crate::dataset::PairCounts;
 use crate::model::mixture::Mixture;
 use crate::model::rows::RowMap;
+use crate::support::prefetch::prefetch;
+
+/// About as many as are done in the time that memory takes to answer.
+const CELLS_AHEAD: usize = 16;
 
 pub struct Cells {
     /// The cell of each training pair.
@@ -60,6 +64,16 @@ impl Cells {
         self.starts[rows.start]..self.starts[rows.end]
     }
 
+    /// Asks for one `tile` of the target's row of a later cell than `cell`. The rows do not fit a core's own cache.
+    #[inline(always)]
+    fn prefetch_ahead(&self, cell: usize, rows: &[Tile], tiles: usize, tile: usize) {
+        if let Some(&target_row) = self.target_rows.get(cell + CELLS_AHEAD) {
+            let values = &rows[target_row as usize * tiles + tile].0;
+            prefetch(&values[0]);
+            prefetch(&values[TILE / 2]);
+        }
+    }
+
     /// Writes each cell's q. Each of the `tasks` is a range of rows.
     pub fn forward(&self, mixture: &Mixture, tasks: &[Range<usize>], mut products: &mut [f32]) {
         let tasks = Vec::from_iter(
@@ -85,7 +99,10 @@ impl Cells {
             let target_rows = &self.target_rows[self.of_rows(row..row + 1)];
             let products = take(&mut products, target_rows.len());
             for (tile, &a) in mixture.row(0, row).iter().enumerate() {
-                for (product, &target_row) in products.iter_mut().zip(target_rows) {
+                for (cell, (product, &target_row)) in
+                    (self.starts[row]..).zip(products.iter_mut().zip(target_rows))
+                {
+                    self.prefetch_ahead(cell, b, tiles, tile);
                     *product += a.dot(&b[target_row as usize * tiles + tile], simd);
                 }
             }
@@ -108,10 +125,11 @@ impl Cells {
             let cells = self.of_rows(row..row + 1);
             for (tile, &a) in mixture.row(0, row).iter().enumerate() {
                 let mut sum = Tile::ZERO;
-                for (&gradient, &target_row) in
-                    gradients[cells.clone()].iter().zip(&self.target_rows[cells.clone()])
-                {
-                    let target = target_row as usize * tiles + tile;
+                for cell in cells.clone() {
+                    let gradient = gradients[cell];
+                    self.prefetch_ahead(cell, b, tiles, tile);
+                    self.prefetch_ahead(cell, b_gradients, tiles, tile);
+                    let target = self.target_rows[cell] as usize * tiles + tile;
                     sum.add_scaled(gradient, &b[target]);
                     b_gradients[target].add_scaled(gradient, &a);
                 }

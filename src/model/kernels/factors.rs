@@ -23,7 +23,9 @@ pub fn backward(
     let Mixture { rows, tiles, classes, embeddings, .. } = mixture;
     let as_tensor = |matrix: &[Tile]| {
         let mut values = Vec::with_capacity(matrix.len() * TILE);
-        matrix.chunks(*tiles).for_each(|row| values.extend(Tile::unpack(row, *classes)));
+        for (at, tile) in matrix.iter().enumerate() {
+            values.extend_from_slice(&tile.0[..TILE.min(classes - at % tiles * TILE)]);
+        }
         Tensor::from_vec(values, (matrix.len() / tiles, *classes), &Device::Cpu)
     };
     let mut tensors = Tensors::new();
@@ -85,8 +87,12 @@ fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &m
         // Four sums, so that no addition waits for the one before.
         let mut sums = [Embedding::ZERO; 4];
         for (tile, weights) in row.iter().zip(transposed) {
-            for class in 0..TILE {
-                sums[class % 4].add_scaled(tile.0[class], &weights[class]);
+            for (gradients, weights) in
+                tile.0.as_chunks::<4>().0.iter().zip(weights.as_chunks::<4>().0)
+            {
+                for at in 0..4 {
+                    sums[at].add_scaled(gradients[at], &weights[at]);
+                }
             }
         }
         for sum in &sums {

@@ -56,7 +56,7 @@ impl SparseKernel {
         // Each task has sums as long as V and the cells, so there are few.
         let tasks = match pairs.distinct() {
             ..10_000 => 1,
-            ..4_000_000 => 2,
+            10_000..4_000_000 => 2,
             _ => 4,
         };
         Ok(Self {

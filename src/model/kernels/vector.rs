@@ -113,7 +113,7 @@ impl<const N: usize> Vector<N> {
 
     /// One such row, without its padding.
     pub fn unpack(row: &[Self], width: usize) -> impl Iterator<Item = f32> {
-        (0..width).map(|at| row[at / N].0[at % N])
+        row.iter().flat_map(|vector| vector.0).take(width)
     }
 
     #[inline(always)]
@@ -143,6 +143,13 @@ impl Tile {
         (f32x16::from_slice(simd, &products[..LANES])
             + f32x16::from_slice(simd, &products[LANES..]))
         .reduce_sum()
+    }
+
+    #[inline(always)]
+    pub fn highest<S: Simd>(&self, simd: S) -> f32 {
+        f32x16::from_slice(simd, &self.0[..LANES])
+            .max(f32x16::from_slice(simd, &self.0[LANES..]))
+            .reduce_max()
     }
 
     #[inline(always)]

@@ -119,8 +119,8 @@ impl Client {
 /// The proxy for the scheme of `uri`, unless `NO_PROXY` names its host or a domain above it.
 fn proxy_for(uri: &Uri) -> Option<String> {
     let in_either_case = |name: &str| variable(name).or_else(|| variable(&name.to_uppercase()));
-    let (host, exempt) =
-        (uri.host()?.to_lowercase(), in_either_case("no_proxy").unwrap_or_default());
+    let host = uri.host()?.to_lowercase();
+    let exempt = in_either_case("no_proxy").unwrap_or_default();
     let is_exempt = exempt.to_lowercase().split(',').any(|entry| {
         let domain = entry.trim().trim_start_matches(['*', '.']);
         entry.trim() == "*"

@@ -1,0 +1,138 @@
+//! What a learner is shown. `python/tests/test_report.py` has the report's script.
+
+use super::fixtures::with_fixture;
+use super::*;
+
+#[test]
+fn inspect_shows_the_shift_and_a_row_that_is_the_models_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text.txt", PROSE);
+    for (index, setting) in [
+        "model.classes=32",
+        "model.classes=0",
+        "model.kind=table",
+        "tokenizer.kind=bpe",
+        "data.document=line",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let vocab_size =
+            &sandbox.json(&format!("train text.txt --out {index} --set {setting}"))["vocab_size"];
+        let shown = sandbox.json(&format!("inspect {index} mouth --top 99999"));
+        let [ids, inputs, targets, next] =
+            ["ids", "inputs", "targets", "next"].map(|field| shown[field].as_array().unwrap());
+        assert!(
+            *inputs == ids[..ids.len() - 1] && *targets == ids[1..] && *vocab_size == next.len()
+        );
+        let sum = |of: &dyn Fn(&Value) -> f64| next.iter().map(of).sum::<f64>();
+        assert_near(
+            &shown["log_normalizer"],
+            sum(&|token| number(&token["logit"]).exp()).ln(),
+            1e-5,
+        );
+        assert_near(
+            &sum(&|token| number(&token["expected_count"]) - number(&token["count"])).into(),
+            0.0,
+            1e-2,
+        );
+        assert!(next.is_sorted_by_key(|token| number(&token["loss"])));
+    }
+
+    // A table's logits are its weights, and a model without classes adds two.
+    let tensors = |run: &str| {
+        candle_core::safetensors::load(
+            sandbox.path(run).join("best.safetensors"),
+            &candle_core::Device::Cpu,
+        )
+        .unwrap()
+    };
+    let unseen = sandbox.json("inspect 1 q --top 2")["next"][1].take();
+    assert_eq!(unseen["count"], 0);
+    assert_near(
+        &unseen["logit"],
+        tensors("1")["bias"].to_vec1::<f32>().unwrap()[number(&unseen["id"]) as usize].into(),
+        1e-5,
+    );
+    assert_has(&sandbox.ok("inspect 2 q"), &["input", "target", "logit", "gradient"]);
+}
+
+#[test]
+fn the_word_behind_an_unknown_token_is_shown() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config words.toml --out run --stop-after 2");
+    for command in ["score run", "inspect run"] {
+        let shown = succeeded(sandbox.command(command).arg("zyzzyva the quokka").output().unwrap());
+        assert_has(&shown, &["<unk> (zyzzyva)", "<unk> (quokka)"]);
+    }
+}
+
+#[test]
+fn train_names_its_optimizer_and_ends_with_a_verdict() {
+    let sandbox = Sandbox::new();
+    assert_has(
+        &sandbox.ok("train --config small.toml"),
+        &["Adam, rate 0.1, linear", "100 steps of the full batch", "Verdict: sound"],
+    );
+    let cases = [
+        ("words.toml", "sound"),
+        ("places.toml", "sound"),
+        ("words.toml --set train.steps=2", "undertrained"),
+        ("small.toml --set train.learning_rate=0.001", "undertrained"),
+        ("words.toml --set model.kind=table", "overfitted"),
+        ("overfit.toml", "overfitted"),
+    ];
+    for (config, verdict) in cases {
+        assert_eq!(
+            sandbox.json(&format!("train --config {config}"))["verdict"],
+            verdict,
+            "{config}"
+        );
+    }
+    let metrics = sandbox.metrics("checkpoints/overfit");
+    assert!(metrics.is_sorted_by_key(|line| -number(&line["train_loss"])));
+    assert!(number(&metrics[20]["validation_loss"]) > number(&metrics[6]["validation_loss"]) + 0.2);
+}
+
+fn film(sandbox: &Sandbox, run: &str) -> Value {
+    sandbox.ok(&format!("report {run}"));
+    let page = sandbox.read(&format!("{run}/report.html"));
+    assert!(page.len() < 2_000_000, "{} bytes", page.len());
+    serde_json::from_str(
+        page.split("application/json\">").nth(1).unwrap().split('<').next().unwrap(),
+    )
+    .unwrap()
+}
+
+#[test]
+fn snapshots_are_bounded_and_dense_where_the_loss_falls_and_a_page_needs_none() {
+    let sandbox = Sandbox::new();
+    let many_characters = String::from_iter(
+        PROSE
+            .chars()
+            .zip(0..)
+            .map(|(c, at)| char::from_u32(0x4E00 + c as u32 * 7 + at % 7).unwrap()),
+    );
+    sandbox
+        .write("text.txt", many_characters)
+        .ok("train text.txt --out wide --set train.eval_every=1");
+    sandbox
+        .ok("train --config small.toml --out long --set train.steps=2000 --set train.eval_every=1");
+    assert!(film(&sandbox, "wide")["steps"].as_array().unwrap().len() >= 20);
+    let steps =
+        Vec::from_iter(film(&sandbox, "long")["steps"].as_array().unwrap().iter().map(number));
+    assert!(steps.len() <= 21 && steps[10] < 50.0 && steps.last() == Some(&2000.0), "{steps:?}");
+    assert_eq!(film(&with_fixture("format-2/words"), "run")["steps"], serde_json::json!([0, 10]));
+}
+
+#[test]
+fn the_page_for_several_runs_names_the_settings_that_differ() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out a");
+    sandbox.ok("train --config small.toml --out b --set train.learning_rate=0.03");
+    sandbox.ok("report a b");
+    assert_has(
+        &sandbox.read("report.html"),
+        &["<th>train.learning_rate</th></tr>", "<td>0.03</td>", "Close up"],
+    );
+}
