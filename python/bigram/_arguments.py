@@ -59,6 +59,8 @@ def refuse_text(path: Path) -> None:
 
 
 def to_texts(texts: Iterable[object]) -> list[str]:
+    if isinstance(texts, bytes | bytearray):
+        raise TypeError("a text is a str, not bytes: decode it")
     # These would give their keys, which are strings too.
     if isinstance(texts, Mapping) or hasattr(texts, "columns"):
         raise TypeError(f"texts is a {type(texts).__name__}: give the column that holds the text")

@@ -64,7 +64,7 @@ def ctrl_c(monkeypatch):
 def test_training_shows_progress_and_stops_on_ctrl_c(ctrl_c, places, capsys):
     with ctrl_c:
         bigram.train(texts=places, settings=ENDLESS)
-    assert "training ─" in capsys.readouterr().err
+    assert "training [-" in capsys.readouterr().err
 
 
 def test_a_run_in_a_folder_is_saved_on_ctrl_c(ctrl_c, places):

@@ -125,4 +125,4 @@ def test_saved_runs_open_and_pickle(command, fixture):
 def test_a_notebook_shows_the_loss_curve(model):
     page = model._repr_html_()
     assert f"V = {model.vocab_size:,}" in page and "&lt;bigram.Model" in page
-    assert "<svg" in page and f"best, step {model.step}" in page
+    assert "<svg" in page and "Kneser-Ney" in page

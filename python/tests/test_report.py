@@ -44,7 +44,7 @@ def rows(page, table):
 
 
 @pytest.mark.parametrize(
-    ("config", "text", "label"), [("small.toml", "q", "q"), ("words.toml", "the", "the")]
+    ("config", "text", "label"), [("small.toml", "e", "e"), ("words.toml", "the", "the")]
 )
 def test_the_slider_goes_from_uniform_to_the_numbers_of_inspect(
     command, report, config, text, label
@@ -82,7 +82,8 @@ def test_typed_text_gets_the_numbers_of_score(command, report, config, text):
         page.fill("#typed", text)
         losses = [float(loss) for loss in rows(page, "#scored")[2][1:]]
         assert losses == pytest.approx([token["loss"] for token in expected["tokens"]], abs=7e-4)
-        assert f"Mean loss {expected['loss']:.2f}" in page.inner_text("#mean")
+        mean = float(page.inner_text("#mean").split()[2].rstrip(","))
+        assert mean == pytest.approx(expected["loss"], abs=7e-4)
 
 
 def test_draws_follow_the_bars_and_tokens_stay_text(command, report):

@@ -101,7 +101,9 @@ fn optimizer(Config { train, .. }: &Config) -> String {
         BatchSize::Full => "the full batch".into(),
         BatchSize::Pairs(pairs) => counted(pairs, "pair"),
     };
-    // A tuned rate can have seventeen digits.
-    let rate: f64 = format!("{:.3e}", train.learning_rate).parse().unwrap_or_default();
-    format!("{rule}, rate {rate:?}, {schedule}; {} of {batch}", counted(train.steps, "step"))
+    format!(
+        "{rule}, rate {:?}, {schedule}; {} of {batch}",
+        train.learning_rate,
+        counted(train.steps, "step")
+    )
 }

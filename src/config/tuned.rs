@@ -137,7 +137,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
         (asked.tokenizer.kind == Some(TokenizerKind::Bpe)).then_some(4096);
     defaults.model.classes = Some(classes);
     let train = &mut defaults.train;
-    let learning_rate = asked.train.learning_rate.unwrap_or(tuned.learning_rate);
+    let learning_rate = asked.train.learning_rate.unwrap_or(rounded(tuned.learning_rate));
     train.steps = Some(tuned.steps);
     // Where steps are dear, so are evaluations.
     train.eval_every = Some(
@@ -150,7 +150,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     );
     train.optimizer = Some(optimizer);
     train.learning_rate = Some(learning_rate);
-    train.factor_learning_rate = Some(learning_rate * tuned.factor_rate_share);
+    train.factor_learning_rate = Some(rounded(learning_rate * tuned.factor_rate_share));
     train.hold = Some(tuned.hold);
     [train.momentum, train.beta2] = tuned.betas.map(Some);
     train.discount = Some(tuned.discount);
@@ -163,4 +163,9 @@ fn affordable_steps(size: CorpusSize) -> u64 {
     // A token that training saw costs as much as 25 pairs, and any other as much as one.
     let cost = size.distinct_pairs + 24 * size.inputs + size.vocab_size;
     (7_500_000 / cost.max(1)) as u64
+}
+
+/// To four digits, because people read these.
+fn rounded(rate: f64) -> f64 {
+    format!("{rate:.3e}").parse().unwrap_or(rate)
 }

@@ -104,12 +104,12 @@ function likeliestFirst() {
 
 /**
  * @param {string | Node} label
- * @param {number} probability
+ * @param {number} length From 0 to 1.
  * @param {string[]} figures
  */
-function addBar(label, probability, figures) {
-  const bar = make("div", "", "bar");
-  bar.style.width = `${100 * probability}%`;
+function addBar(label, length, figures) {
+  const bar = make("div", "", typeof label === "string" ? "bar rest" : "bar");
+  bar.style.width = `${100 * Math.min(length, 1)}%`;
   bars.insertRow().append(make("td", label), make("td", bar), ...figures.map((figure) => make("td", figure, "number")));
 }
 
@@ -117,13 +117,15 @@ function showRow() {
   for (const [rowIndex, line] of [...map.rows].entries()) line.classList.toggle("chosen", rowIndex === chooser.selectedIndex);
   bars.replaceChildren();
   const shown = likeliestFirst().slice(0, BARS);
+  // Bars start short and grow as the model learns, until the longest fills its column.
+  const fullBar = Math.max(shown[0].probability, 0.15);
   let rest = 1;
   for (const { id, count, logit, probability, loss } of shown) {
-    addBar(make("code", film.labels[id]), probability, [count.toLocaleString("en"), logit.toFixed(3), percent(probability), loss.toFixed(3)]);
+    addBar(make("code", film.labels[id]), probability / fullBar, [count.toLocaleString("en"), logit.toFixed(3), percent(probability), loss.toFixed(3)]);
     rest = Math.max(0, rest - probability);
   }
   const others = film.vocabulary.size - shown.length;
-  if (others > 0) addBar(`${others.toLocaleString("en")} others`, rest, ["", "", percent(rest), ""]);
+  if (others > 0) addBar(`${others.toLocaleString("en")} others`, rest / fullBar, ["", "", percent(rest), ""]);
 }
 
 function draw() {
@@ -249,4 +251,4 @@ for (const [rowIndex, line] of [...map.rows].entries()) {
 }
 
 showStep();
-for (const control of document.querySelectorAll("#player, #row, #typing")) control.removeAttribute("hidden");
+for (const control of document.querySelectorAll("#player, #row")) control.removeAttribute("hidden");

@@ -58,7 +58,8 @@ pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
             targets => leading(&|&at| mixture.probability_in(class, tokens[at] as usize)),
         }
     };
-    highest(0..mixture.classes, usize::MAX, share).into_iter().map(describe).collect()
+    let used = (0..mixture.classes).filter(|class| share(class) * mixture.classes as f64 > 0.1);
+    highest(used, usize::MAX, share).into_iter().map(describe).collect()
 }
 
 /// The validation pairs on which the model was most wrong, and those on which it gains and loses most against Kneser-Ney.

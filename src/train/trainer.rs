@@ -102,6 +102,8 @@ impl Trainer {
         let metrics = self.look_at_weights(is_due)?;
         let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
         if is_best {
+            // Freed first, so that there are never three sets of weights.
+            self.best_weights.clear();
             self.best_weights = copied(&weights::tensors(&self.weights))?;
         }
         Ok(Step { number: self.step, batch_loss, metrics, is_best })

@@ -24,7 +24,8 @@ pub struct PairPass<'a> {
     pub batch: &'a Batch,
     pub novel_shares: &'a [f32],
     pub pair_weights: &'a [f32],
-    pub input_of_pair: &'a [u32],
+    /// Its low bits, which are enough to tell the inputs of one block apart.
+    pub input_of_pair: &'a [u16],
     pub cell_of_pair: &'a [u32],
     /// q, for each cell.
     pub products: &'a [f32],
@@ -88,7 +89,7 @@ impl PairPass<'_> {
                     kept * so_far[1] + f64::from(exp_logits[pair]),
                 ];
                 previous = pair_inputs[pair];
-                seen_sums[previous as usize - inputs.start] = so_far;
+                seen_sums[usize::from(previous.wrapping_sub(inputs.start as u16))] = so_far;
             }
             for (at, input) in inputs.clone().enumerate() {
                 let row = self.mixture.rows.row_of[input] as usize;
@@ -102,7 +103,7 @@ impl PairPass<'_> {
                 scales[row] += f64::from(input_scales[at]);
             }
             for pair in 0..length {
-                let at = pair_inputs[pair] as usize - inputs.start;
+                let at = usize::from(pair_inputs[pair].wrapping_sub(inputs.start as u16));
                 reciprocals[pair] = input_reciprocals[at];
                 pair_scales[pair] = input_scales[at];
             }

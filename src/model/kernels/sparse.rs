@@ -29,7 +29,7 @@ use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
 pub struct SparseKernel {
     rows: Arc<RowMap>,
     cells: Cells,
-    input_of_pair: Vec<u32>,
+    input_of_pair: Vec<u16>,
     novel_shares: Vec<f32>,
     /// The same, summed by row.
     novel_by_row: Vec<f32>,
@@ -56,12 +56,15 @@ impl SparseKernel {
         // Each task has sums as long as V and the cells, so there are few.
         let tasks = match pairs.distinct() {
             ..10_000 => 1,
-            10_000..4_000_000 => 2,
-            _ => 4,
+            many @ 4_000_000.. if many > 4 * pairs.vocab_size() => 4,
+            _ => 2,
         };
         Ok(Self {
             rows: rows.clone(),
-            input_of_pair: pairs.inputs_in_rows(0..pairs.vocab_size()).collect(),
+            input_of_pair: pairs
+                .inputs_in_rows(0..pairs.vocab_size())
+                .map(|input| input as u16)
+                .collect(),
             novel_shares,
             novel_by_row,
             input_tasks: even_ranges(pairs.vocab_size(), tasks, |input| pairs.rows(0..input).len()),
