@@ -56,7 +56,7 @@ def test_the_slider_goes_from_uniform_to_the_numbers_of_inspect(
         for (token, _, count, logit, _, loss), target in zip(
             rows(page, "#bars"), expected, strict=False
         ):
-            assert (token, int(count)) == (target["token"].replace(" ", "␣"), target["count"])
+            assert (token, count) == (target["token"].replace(" ", "␣"), f"{target['count']:,}")
             assert float(logit) == pytest.approx(target["logit"], abs=7e-4)
             assert float(loss) == pytest.approx(target["loss"], abs=7e-4)
         mark = page.locator(".now").first.get_attribute("transform")

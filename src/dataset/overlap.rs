@@ -100,10 +100,9 @@ impl LineSampler {
 
     #[inline(always)]
     fn add_line(&mut self, split: usize, line: &str, bytes_beyond: usize) {
-        let line = line.as_bytes().trim_ascii();
-        if line.len() < SHORTEST_LINE {
-            return;
-        }
+        // Most lines of code or verse are short, and trimming them first would take longer.
+        let trimmed = (line.len() >= SHORTEST_LINE).then(|| line.as_bytes().trim_ascii());
+        let Some(line) = trimmed.filter(|line| line.len() >= SHORTEST_LINE) else { return };
         let hash = xxh3_64(&line[..line.len().min(COMPARED_BYTES)]);
         let lines = &mut self.lines[split];
         lines.extend(

@@ -27,6 +27,10 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         ("format-2/low-rank", 3.0088648, 2.846),
         ("format-2/classes", 3.1836768, 3.07404),
         ("format-2/words", 3.2784234, 3.08903),
+        ("format-3/table", 3.1201978, 2.90456),
+        ("format-3/sparse", 3.0412026, 2.8975),
+        ("format-3/classes", 3.1857833, 3.07671),
+        ("format-3/words", 3.3740993, 3.27675),
     ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
@@ -67,6 +71,11 @@ fn a_run_of_format_2_keeps_its_spelling_counts_and_groups() {
     assert_eq!(figures["complete"], true);
     assert_near(&figures["bits_per_byte"], 2.8124562, 1e-6);
     assert_near(&figures["interval"][0], 3.0657409, 1e-6);
+}
+
+#[test]
+fn a_run_of_format_3_keeps_its_sample_of_lines() {
+    assert_eq!(with_fixture("format-3/words").json("eval run")["overlap"], 0.0);
 }
 
 #[test]
