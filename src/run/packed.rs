@@ -33,7 +33,7 @@ impl LanguageModel {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut packed = Container::parse(Path::new(NAME), bytes)?;
         let json = packed.get(TOKENIZER, &[])?.into_owned();
-        let (_, setup) = Record::unpack(&mut packed, json, Path::new(NAME))?;
+        let (_, setup) = Record::unpack(&mut packed, json, Path::new(NAME), None)?;
         let weights = get_tensors(&packed, "", &setup)?;
         let step = packed.body["step"].as_u64().unwrap_or_default();
         let history: Vec<_> = serde_json::from_value(packed.body["history"].take())

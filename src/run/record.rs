@@ -1,6 +1,7 @@
 //! `counts.safetensors`: the splits' pair counts, and the record of where they came from.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
@@ -93,7 +94,12 @@ impl Record {
     }
 
     /// The record in `file`, and the setup that the run began with. `json` is its tokenizer.json.
-    pub fn unpack(file: &mut Container, json: Vec<u8>, folder: &Path) -> Result<(Self, Setup)> {
+    pub fn unpack(
+        file: &mut Container,
+        json: Vec<u8>,
+        folder: &Path,
+        parsed: Option<&Arc<Tokenizer>>,
+    ) -> Result<(Self, Setup)> {
         migrate::counts(file)?;
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
@@ -103,8 +109,14 @@ impl Record {
         let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
         let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";
         let json = json.ok_or_else(|| Error::damaged(&folder.join(TOKENIZER), problem))?;
+        // Shards share a tokenizer, and parsing it takes longer than reading their counts.
+        let parsed = parsed
+            .filter(|parsed| parsed.vocabulary() == record.vocabulary && parsed.json() == json);
         let (dataset, tokenizer) = std::thread::scope(|scope| {
-            let parsing = scope.spawn(|| Tokenizer::from_json(json, record.vocabulary));
+            let parsing = scope.spawn(|| match parsed {
+                Some(parsed) => Ok(parsed.clone()),
+                None => Tokenizer::from_json(json, record.vocabulary).map(Arc::new),
+            });
             let [train, validation, test] = Split::ALL.map(|split| {
                 counts::get_split(file, split, record.texts[split as usize].clone(), size)
             });
@@ -115,13 +127,8 @@ impl Record {
         })?;
         let rows = migrate::rows(file, &config, &dataset, &tokenizer)
             .map_or_else(|| stored_rows(file, size), Ok)?;
-        let setup = Setup {
-            config,
-            tokenizer: tokenizer.into(),
-            dataset,
-            provenance: origins.provenance,
-            rows: rows.into(),
-        };
+        let setup =
+            Setup { config, tokenizer, dataset, provenance: origins.provenance, rows: rows.into() };
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 

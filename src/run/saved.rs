@@ -32,13 +32,17 @@ pub struct Run {
 impl Run {
     /// Opens and verifies the run in the folder `path`. It may still be training.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::open_sharing(path.as_ref(), None)
+    }
+
+    /// The same, with a `tokenizer` that is used if it is this run's too.
+    pub(super) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
         folder::expect_run(path)?;
         let counts_path = path.join(COUNTS);
         let (counts, json) =
             rayon::join(|| read_bytes(&counts_path), || read_bytes(&path.join(TOKENIZER)));
         let (record, mut setup) =
-            Record::unpack(&mut Container::parse(&counts_path, &counts?)?, json?, path)?;
+            Record::unpack(&mut Container::parse(&counts_path, &counts?)?, json?, path, tokenizer)?;
         let chosen = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
         if let Some(steps) = chosen.get("train.steps").and_then(toml::Value::as_integer) {
             setup.config.train.steps = steps as u64;

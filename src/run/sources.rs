@@ -45,13 +45,14 @@ impl Setup {
             );
         };
 
-        let first_run = open(first, listener)?;
+        let first_run = open(first, None, listener)?;
         let settings = inherited(&asked, &first_run, &text, listener)?;
         let config = settings.resolve()?;
         warn_of_unused(&settings, &config, listener)?;
         let mut sum = CountsSum::new(&first.display().to_string(), first_run.into_counts());
         for path in others {
-            sum.add(&path.display().to_string(), open(path, listener)?.into_counts())?;
+            let run = open(path, Some(&sum.tokenizer), listener)?;
+            sum.add(&path.display().to_string(), run.into_counts())?;
         }
         let mut unknown_in_new_text = None;
         if !text.is_empty() || config.data.paths()[1..].iter().any(|paths| !paths.is_empty()) {
@@ -89,7 +90,7 @@ pub(super) fn is_source(path: &Path) -> bool {
     folder::holds_run(path) && is_own_corpus() != Some(true)
 }
 
-fn open(path: &Path, listener: Listener) -> Result<Setup> {
+fn open(path: &Path, tokenizer: Option<&Arc<Tokenizer>>, listener: Listener) -> Result<Setup> {
     listener(Reading::Working("adding runs"))?;
     folder::expect_unlocked(path)?;
     let others = Vec::from_iter(
@@ -100,7 +101,7 @@ fn open(path: &Path, listener: Listener) -> Result<Setup> {
     if !others.is_empty() {
         listener(Reading::Notice(&Warning::LeftOut(others)))?;
     }
-    let setup = Run::open(path)?.setup().clone();
+    let setup = Run::open_sharing(path, tokenizer)?.setup().clone();
     Ok(Arc::unwrap_or_clone(setup))
 }
 
