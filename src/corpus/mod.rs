@@ -25,6 +25,7 @@ mod passes;
 mod source;
 mod workers;
 
+#[cfg(feature = "cli")]
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint_at;
 pub use chunk::Split;

@@ -11,6 +11,7 @@ mod trained;
 pub use evaluate::Evaluation;
 pub use inspect::{Candidate, Inspection};
 pub use sample::{Sampler, Sampling};
+#[cfg(feature = "cli")]
 pub(crate) use score::TEXTS_IN_A_TASK;
 pub use score::{Explanation, Score, Token, TokenScore};
 pub use trained::LanguageModel;

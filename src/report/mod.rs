@@ -9,4 +9,5 @@ mod templates;
 
 pub use overlay::overlay;
 pub use page::{loss_curve, report};
+#[cfg(feature = "cli")]
 pub(crate) use templates::SIGNATURE;
