@@ -5,7 +5,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rand::Rng;
 
-use super::kernels::vector::TILE;
 use super::predictor::Predictor;
 
 /// A try fails about as often as the background gives a seen pair. After this many, a whole row is
@@ -91,9 +90,7 @@ impl Drawer {
             let choice = choices.pick(generator.random()) as usize;
             let Some(class) = choice.checked_sub(seen.len()) else { return Some(seen[choice]) };
             let rows = self.rows_of_class.entry(class).or_insert_with(|| {
-                let weight = |(row, mass)| {
-                    mass * f64::from(mixture.row(1, row)[class / TILE].0[class % TILE])
-                };
+                let weight = |(row, mass)| mass * mixture.target_factor(row, class);
                 Lottery::new((0..).zip(mixture.row_masses.iter().enumerate().map(weight)))
             });
             let token =

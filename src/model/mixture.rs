@@ -169,10 +169,15 @@ impl Mixture {
         self.of_token(0, input).zip(&self.class_sums).map(|(a, sum)| a * sum)
     }
 
+    /// One entry of B.
+    pub fn target_factor(&self, row: usize, class: usize) -> f64 {
+        self.row(1, row)[class / TILE].0[class % TILE].into()
+    }
+
     /// The probability that `class` picks `token`.
     pub fn probability_in(&self, class: usize, token: usize) -> f64 {
-        let b = self.row(1, self.rows.row_of[token] as usize)[class / TILE].0[class % TILE];
-        f64::from(self.token_weights[token]) * f64::from(b) / self.class_sums[class]
+        let b = self.target_factor(self.rows.row_of[token] as usize, class);
+        f64::from(self.token_weights[token]) * b / self.class_sums[class]
     }
 }
 

@@ -42,27 +42,22 @@ impl RowMap {
     /// The commonest tokens have a row each. The others share one with those that have the same
     /// first character and last two, and the rarest such groups share one between them.
     pub fn pooled(pairs: &PairCounts, spelling: Spelling) -> Self {
-        Self::new(pairs, spelling, MOST_OWN_ROWS, false)
+        Self::new(pairs, spelling, true)
     }
 
     /// Each token that training saw has a row to itself.
     pub fn unpooled(pairs: &PairCounts, spelling: Spelling) -> Self {
-        Self::new(pairs, spelling, usize::MAX, true)
+        Self::new(pairs, spelling, false)
     }
 
-    fn new(
-        pairs: &PairCounts,
-        spelling: Spelling,
-        most_own_rows: usize,
-        keeps_rare_apart: bool,
-    ) -> Self {
+    fn new(pairs: &PairCounts, spelling: Spelling, is_pooled: bool) -> Self {
         let counts = pairs.token_totals();
         let seen = pairs.commonest();
         let common = seen.partition_point(|&id| counts[id as usize] >= FEWEST_FOR_AN_EMBEDDING);
+        let most_own_rows = if is_pooled { MOST_OWN_ROWS } else { usize::MAX };
         // At least one, because candle has no empty matrix products.
         let with_embedding = common.min(most_own_rows).max(1);
-        let (apart, tail) =
-            seen.split_at(if keeps_rare_apart { seen.len() } else { with_embedding });
+        let (apart, tail) = seen.split_at(if is_pooled { with_embedding } else { seen.len() });
 
         let spelling_embeddings = seen.len().min(MOST_SPELLING_EMBEDDINGS) as u32;
         let embedding_of = |hash: u32| with_embedding as u32 + hash % spelling_embeddings;

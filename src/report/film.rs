@@ -43,8 +43,8 @@ pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, 
         let targets = Vec::from_iter(cells[1..].iter().map(|&[_, target]| target));
         json!({ "id": cells[0][0], "counts": Vec::from_iter(targets.iter().map(|&target| pairs.count(cells[0][0], target))), "targets": targets })
     };
-    let ids = || snapshots.cells.iter().map(|&[_, target]| target).filter(|&id| id != NORMALIZER);
-    let ids = std::collections::BTreeSet::from_iter(ids());
+    let ids = snapshots.cells.iter().map(|&[_, target]| target).filter(|&id| id != NORMALIZER);
+    let ids = std::collections::BTreeSet::from_iter(ids);
     let characters = ids.iter().map(|&id| (model.tokenizer().spelling(id), id));
     let data = json!({
         "vocabulary": vocabulary,

@@ -85,11 +85,10 @@ impl CountsSum {
         let owners = texts_of(&first, &Split::ALL)
             .map(|(fingerprint, _)| (fingerprint, name.into()))
             .collect();
-        let provenance = Provenance { unknown_in_new_text: None, ..first.provenance };
         Self {
             tokenizer: first.tokenizer,
             splits: first.dataset.0.each_ref().map(TextSum::new),
-            provenance,
+            provenance: first.provenance,
             owners,
             first_name: name.into(),
         }
@@ -127,13 +126,7 @@ impl CountsSum {
         self.owners.extend(texts.into_iter().map(|(fingerprint, _)| (fingerprint, name.into())));
 
         let Provenance {
-            mut files,
-            left_out,
-            skipped_records,
-            replaced_surrogates,
-            copies,
-            unknown_in_new_text: _,
-            ..
+            mut files, left_out, skipped_records, replaced_surrogates, copies, ..
         } = part.provenance;
         for split in splits {
             self.splits[split as usize].add(&part.dataset[split])?;

@@ -199,7 +199,7 @@ impl Elements {
         let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64;
         let json = self.held.trim_start();
         let line = self.line_ends + line_ends(&self.held[..self.held.len() - json.len()]) + 1;
-        record(json.trim_end(), line, sink)?;
+        record(json, line, sink)?;
         self.line_ends += line_ends(&self.held);
         self.held.clear();
         Ok(())
