@@ -319,6 +319,9 @@ fn a_resume_from_standard_input_takes_only_the_same_text() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_ends_a_command_that_waits_on_standard_input() {
+    use std::os::unix::process::ExitStatusExt;
+
+    const SIGINT: i32 = 2;
     let sandbox = Sandbox::new();
     sandbox.ok("train --config small.toml --out run --stop-after 1");
     for line in ["train -", "train - --resume --out run", "eval run -", "score run --lines -"] {
@@ -334,7 +337,15 @@ fn ctrl_c_ends_a_command_that_waits_on_standard_input() {
                 .output()
                 .unwrap(),
         );
-        assert!(!child.wait().unwrap().success(), "{line}");
+        let output = child.wait_with_output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        if line.starts_with("train") {
+            assert_eq!(output.status.code(), Some(128 + SIGINT), "{line}: {said}");
+            assert_has(&said, &["interrupted", "nothing was changed"]);
+        } else {
+            // These have nothing to save, so they do not catch the signal.
+            assert_eq!(output.status.signal(), Some(SIGINT), "{line}: {said}");
+        }
     }
 }
 
