@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Result, Tensor};
 
-use super::kernels::SparseKernel;
+use super::kernels::sparse::SparseKernel;
 use super::loss::{Gradients, Model};
 use super::mixture::{LOWEST_FACTOR, LOWEST_TOKEN, Mixture, WIDEST_PAIR_WEIGHT, WIDTH};
 use super::predictor::Predictor;

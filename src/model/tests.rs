@@ -4,6 +4,7 @@ use candle_core::{Device, Tensor, Var};
 use proptest::prelude::*;
 use rand::Rng;
 
+use super::kernels::sparse::task_count;
 use super::loss::{TILE_LOGITS, cross_entropy};
 use super::sparse::TILE_PAIRS;
 use super::weights::*;
@@ -263,6 +264,31 @@ fn a_correction_that_cancels_the_whole_background_leaves_the_loss_its_digits() {
     assert_near(frozen(&config(BIASES_ALONE), &weights, &pairs).loss(&pairs), expected.loss, 1e-6);
 }
 
+/// Checks that the kernel gives the same bits on 1 and on 5 threads, and its plain twin's gradients.
+#[track_caller]
+fn assert_kernel_is_exact(config: &Config, pairs: &Arc<PairCounts>) {
+    let weights = random_weights(config, pairs, "", 2);
+    let on_threads = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| gradients(config, &weights, &full(pairs), true))
+    };
+    let fast = on_threads(1);
+    assert!(fast.tensors.values().map(values).eq(on_threads(5).tensors.values().map(values)));
+    assert_near(fast.loss, frozen(config, &weights, pairs).loss(pairs), 1e-5);
+
+    let plain = gradients(config, &weights, &full(pairs), false);
+    assert_near(fast.loss, plain.loss, 1e-5);
+    assert!(fast.tensors.keys().eq(plain.tensors.keys()));
+    for (name, plain) in &plain.tensors {
+        for (fast, plain) in values(&fast.tensors[name]).into_iter().zip(values(plain)) {
+            // Gradients are compared in counts, so a pair that was lost would be off by about 1.
+            let [fast, plain] = [fast, plain].map(|mean| f64::from(mean) * pairs.total() as f64);
+            let tolerance = 0.02 + 1e-4 * plain.abs();
+            assert!((fast - plain).abs() <= tolerance, "{name}: {fast} is not {plain}");
+        }
+    }
+}
+
 #[test]
 fn large_models_agree_across_tiles_tasks_and_thread_counts() {
     for (kind, vocab_size, length) in
@@ -270,17 +296,23 @@ fn large_models_agree_across_tiles_tasks_and_thread_counts() {
     {
         let pairs = counted(vocab_size, &ids(vocab_size, length, 0));
         assert!(pairs.distinct() > TILE_PAIRS || vocab_size.pow(2) > TILE_LOGITS && kind == RANK);
-        let config = config(kind);
-        let weights = random_weights(&config, &pairs, "", 2);
-        let on_threads = |threads| {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-            pool.install(|| gradients(&config, &weights, &full(&pairs), true))
-        };
-        let one = on_threads(1);
-        assert!(one.tensors.values().map(values).eq(on_threads(5).tensors.values().map(values)));
-        assert_same(&one, &gradients(&config, &weights, &full(&pairs), false), 1e-4);
-        assert_near(one.loss, frozen(&config, &weights, &pairs).loss(&pairs), 1e-4);
+        assert_eq!(task_count(&pairs), 2);
+        assert_kernel_is_exact(&config(kind), &pairs);
     }
+}
+
+#[test]
+fn the_kernel_agrees_with_ordinary_operations_when_it_has_four_tasks() {
+    // A third of all pairs, one to three times each. The last hundred tokens are never seen.
+    let mut generator = generator(0, Stream::Batch, 0);
+    let all = (0..3500).flat_map(|input| (0..3500).map(move |target| (input, target)));
+    let entries = all.filter_map(|(input, target)| {
+        let count = generator.random_range(1..=9);
+        (count <= 3).then_some((input, target, count))
+    });
+    let pairs = Arc::new(PairCounts::from_sorted(3600, entries).unwrap());
+    assert_eq!(task_count(&pairs), 4);
+    assert_kernel_is_exact(&config("model.classes=3"), &pairs);
 }
 
 #[test]

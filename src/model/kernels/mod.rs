@@ -12,9 +12,8 @@ mod cells;
 mod cross_entropy;
 mod factors;
 mod pairs;
-mod sparse;
+pub mod sparse;
 pub mod storage;
 pub mod vector;
 
 pub(super) use cross_entropy::FusedCrossEntropy;
-pub(super) use sparse::SparseKernel;

@@ -53,12 +53,7 @@ impl SparseKernel {
             .iter()
             .zip(&novel_shares)
             .for_each(|(&row, share)| novel_by_row[row as usize] += share);
-        // Each task has sums as long as V and the cells, so there are few.
-        let tasks = match pairs.distinct() {
-            ..10_000 => 1,
-            many @ 4_000_000.. if many > 4 * pairs.vocab_size() => 4,
-            _ => 2,
-        };
+        let tasks = task_count(pairs);
         Ok(Self {
             rows: rows.clone(),
             input_of_pair: pairs
@@ -228,6 +223,16 @@ impl SparseKernel {
             self.pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_target[first..]));
         });
         Tensor::from_vec(gradients, self.rows.row_of.len(), &Device::Cpu)
+    }
+}
+
+/// How many tasks share each pass. Each task needs its own sums, as long as V and the cells, so
+/// only a large corpus gains from more than two.
+pub fn task_count(pairs: &PairCounts) -> usize {
+    match pairs.distinct() {
+        ..10_000 => 1,
+        many @ 4_000_000.. if many > 4 * pairs.vocab_size() => 4,
+        _ => 2,
     }
 }
 
