@@ -6,7 +6,7 @@ use super::arguments::Compare;
 use super::progress::Progress;
 use super::terminal::{fixed, perplexity, print, print_json, print_warning, shown, table};
 use crate::compare::{self, Entry};
-use crate::config::values::in_words;
+use crate::config::in_words;
 use crate::support::display::{grouped, listed, printable};
 use crate::{Settings, Source};
 
@@ -17,7 +17,7 @@ pub fn compare(Compare { runs, split, on, reading, json }: Compare) -> anyhow::R
     let reading = reading.applied_to(Settings::default())?;
     let (entries, text) = if on.is_empty() {
         anyhow::ensure!(
-            reading.values().is_empty(),
+            reading.keys().next().is_none(),
             "--set says how to read the files of --on, and none are given"
         );
         (compare::compare(&runs, split)?, format!("the {split} split"))

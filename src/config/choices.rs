@@ -30,7 +30,7 @@ choice! {
         Jsonl,
         /// A header row, and a document in each row after it.
         Csv,
-                /// The same, with tabs between cells and no quoting.
+        /// The same, with tabs between cells and no quoting.
         Tsv,
         /// A Parquet table.
         Parquet,
@@ -38,7 +38,7 @@ choice! {
         U16,
         /// The same, of four.
         U32,
-                /// The same, of eight.
+        /// The same, of eight.
         U64,
         /// A NumPy array of token IDs.
         Npy,
@@ -79,7 +79,7 @@ choice! {
         /// A byte-pair merge, learned from the training text.
         Bpe,
         /// Whatever an existing tokenizer.json says.
-                Pretrained,
+        Pretrained,
         /// A number. The corpus is token IDs, and has no text.
         Ids,
     }

@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use toml::Value;
 use toml::de::DeTable;
 
 use super::presets::PRESETS;
-use super::values::{Values, flattened};
+use super::settings::Settings;
 use crate::error::{Error, Result};
 
 pub(super) const BACKSLASH_REMEDY: &str =
     "Between double quotes a backslash starts an escape, so put a Windows path in single quotes";
+
+/// The lines of a config, by dotted key such as `train.steps`.
+pub(crate) type Values = BTreeMap<String, Value>;
 
 /// A config as it is written.
 #[derive(Clone, Debug, Default)]
@@ -25,8 +29,8 @@ pub(crate) struct ConfigFile {
     pub written: Values,
     /// The line of each key that no override has replaced.
     pub lines: BTreeMap<String, usize>,
-    /// `written`, with its paths resolved.
-    pub located: Values,
+    /// The settings that `written` gave, before any override.
+    pub as_read: Box<Settings>,
 }
 
 impl ConfigFile {
@@ -77,10 +81,32 @@ impl ConfigFile {
             name: path.file_stem().unwrap_or_default().display().to_string(),
             folder: Some(path.with_file_name("")),
             first_line: text.lines().next().unwrap_or_default().into(),
-            written: flattened(&tables).expect("it is TOML"),
+            written: flattened(tables),
             lines,
-            located: Values::new(),
+            as_read: Box::default(),
         })
+    }
+}
+
+fn flattened(tables: toml::Table) -> Values {
+    let mut values = Values::new();
+    for (name, entry) in tables {
+        match entry {
+            Value::Table(table) => values
+                .extend(table.into_iter().map(|(key, value)| (format!("{name}.{key}"), value))),
+            stray => _ = values.insert(name, stray),
+        }
+    }
+    values
+}
+
+/// A value, for a message.
+pub(crate) fn in_words(value: Option<&Value>) -> String {
+    match value {
+        None => "unset".into(),
+        // TOML would write 1e38 with all its digits.
+        Some(Value::Float(number)) => format!("{number:?}"),
+        Some(other) => other.to_string(),
     }
 }
 

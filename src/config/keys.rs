@@ -1,262 +1,120 @@
-//! Every setting: its name, its type, its default and its range.
+//! The table of settings. A row has all of one setting's facts:
+//!
+//! ```text
+//! name: type = default, range, when it applies, its stage;
+//! ```
+//!
+//! The default is a `{ value }`, or `tuned` if `tuned.rs` chooses it, or `unset` if the setting may
+//! stay without a value. The [`Stage`] says whether a run that is built on another inherits it.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::choices::*;
-use super::file::ConfigFile;
-use super::values::{Values, flattened};
+use super::declare::*;
+use super::effect::*;
+use super::ranges::*;
 
-/// Declares a table twice: as it is asked for, where any key may be unset, and with its defaults.
-/// A key that has no default here gets one in `tuned.rs`, unless it is `optional`.
-macro_rules! table {
-    (
-        #[$doc:meta]
-        $Asked:ident => $Resolved:ident { $(#[$key_doc:meta] $key:ident: $type:ty $(= $default:expr)?,)+ }
-        $(optional { $(#[$optional_doc:meta] $optional:ident: $optional_type:ty,)+ })?
-    ) => {
-        #[$doc]
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
-        #[non_exhaustive]
-        pub struct $Asked {
-            $(#[$key_doc] pub $key: Option<$type>,)+
-            $($(#[$optional_doc] pub $optional: Option<$optional_type>,)+)?
-        }
-
-        #[$doc]
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub struct $Resolved {
-            $(#[$key_doc] pub $key: $type,)+
-            $($(#[$optional_doc] pub $optional: Option<$optional_type>,)+)?
-        }
-
-        impl $Asked {
-            const KEYS: &[&str] = &[$(stringify!($key),)+ $($(stringify!($optional),)+)?];
-
-            fn defaults() -> Self {
-                let mut table = Self::default();
-                $($(table.$key = Some($default);)?)+
-                table
-            }
-        }
-    };
-}
-
-table! {
+declare_settings! {
     /// The `[data]` table: where the text is, how to read it and how to split it.
-    DataSettings => DataConfig {
+    data: DataSettings => DataConfig {
         /// Files, folders, or `-` for standard input.
-        files: Vec<PathBuf> = Vec::new(),
+        files: Vec<PathBuf> = { Vec::new() }, PATHS, ALWAYS, Listing;
         /// A ready-made validation split; with one, all of `files` is training text.
-        validation_files: Vec<PathBuf> = Vec::new(),
+        validation_files: Vec<PathBuf> = { Vec::new() }, PATHS, ALWAYS, Listing;
         /// A ready-made test split.
-        test_files: Vec<PathBuf> = Vec::new(),
+        test_files: Vec<PathBuf> = { Vec::new() }, PATHS, ALWAYS, Listing;
         /// What the files hold.
-        format: Format = Format::Auto,
-        /// Whether a plain file is running text or a document a line.
-        document: Document = Document::File,
+        format: Format = { Format::Auto }, choice(), TO_ANY_FILE, Reading;
+        /// Whether a plain file is continuous text, or has a document on each line.
+        document: Document = { Document::File }, choice(), TO_PLAIN_TEXT, Reading;
         /// The dotted path of the JSON field or the column that holds the text.
-        field: String = "text".into(),
+        field: String = { "text".into() }, NAME, TO_RECORDS, Reading;
         /// The encoding of files that have no byte-order mark.
-        encoding: Encoding = Encoding::UTF_8,
+        encoding: Encoding = { Encoding::UTF_8 }, choice(), TO_ENCODED_TEXT, Reading;
         /// Keep line ends and Unicode forms as they are.
-        verbatim: bool = false,
-                /// Whether a folder's files are for the splits that their names say.
-        named_splits: bool = true,
-        /// How text is dealt to the splits.
-
-        split: SplitMethod = SplitMethod::Shuffled,
+        verbatim: bool = { false }, FLAG, TO_TEXT, Reading;
+        /// Whether a folder's files belong to the splits that they are named after.
+        named_splits: bool = { true }, FLAG, TO_ANY_FILE, Splitting;
+        /// How text is divided among the splits.
+        split: SplitMethod = { SplitMethod::Shuffled }, choice(), TO_UNSPLIT_TEXT, Splitting;
         /// The validation split's share.
-        validation: f64 = 0.1,
+        validation: f64 = { 0.1 }, SHARE, TO_UNSPLIT_TEXT, Splitting;
         /// The test split's share.
-        test: f64 = 0.1,
+        test: f64 = { 0.1 }, SHARE, TO_A_TEST_SHARE, Splitting;
         /// Seeds the shuffled and the grouped split.
-        seed: u64 = 0,
-    } optional {
-        /// The line that parts a plain file's documents; `""` is a blank line.
-        separator: String,
+        seed: u64 = { 0 }, WHOLE_NUMBER, TO_A_RANDOM_SPLIT, Splitting;
+        /// The line that separates a plain file's documents; `""` is a blank line.
+        separator: String = unset, ONE_LINE, TO_PLAIN_TEXT, Reading;
     }
-}
 
-table! {
     /// The `[tokenizer]` table: how text becomes token IDs.
-    TokenizerSettings => TokenizerConfig {
+    tokenizer: TokenizerSettings => TokenizerConfig {
         /// What a token is.
-        kind: TokenizerKind = TokenizerKind::Char,
+        kind: TokenizerKind = { TokenizerKind::Char }, choice(), ALWAYS, Tokenizing;
         /// Words, and BPE merges, seen less often than this get no token.
-        min_count: u64 = 2,
-    } optional {
+        min_count: u64 = { 2 }, POSITIVE_COUNT, TO_WORD_AND_BPE, Tokenizing;
         /// The most tokens of a `bpe` or `word` vocabulary, special ones included. For `ids`, V.
-        vocab_size: u64,
-        /// For `pretrained`: the absolute path of a tokenizer.json or of a run, or a Hugging Face Hub name.
-        source: String,
+        vocab_size: u64 = unset, VOCAB_SIZE, TO_WORD_BPE_AND_IDS, Tokenizing;
+        /// For `pretrained`: a Hugging Face Hub name, or the absolute path of a tokenizer.json or
+        /// of a run.
+        source: String = unset, NAME, TO_PRETRAINED, Tokenizing;
     }
-}
 
-table! {
     /// The `[model]` table: the shape of the model.
-    ModelSettings => ModelConfig {
+    model: ModelSettings => ModelConfig {
         /// A full table, or weights for the seen pairs alone.
-        kind: ModelKind = ModelKind::Sparse,
+        kind: ModelKind = { ModelKind::Sparse }, choice(), ALWAYS, Training;
         /// How many soft classes the sparse model has; 0 leaves them out.
-        classes: usize,
-    } optional {
-        /// The width of a low-rank term. Only a stored run can have one.
-        rank: usize,
+        classes: usize = tuned, CLASSES, TO_SPARSE, Training;
+        /// The width of a low-rank term. It is retired, so only a stored run can have one.
+        rank: usize = unset, RETIRED, TO_A_RANK, Training;
     }
-}
 
-table! {
     /// The `[train]` table: the gradient steps.
-    TrainSettings => TrainConfig {
+    train: TrainSettings => TrainConfig {
         /// How many steps to take.
-        steps: u64,
-        /// The pairs behind each step.
-        batch_size: BatchSize = BatchSize::Full,
+        steps: u64 = tuned, COUNT, ALWAYS, Training;
+        /// How many pairs each step learns from.
+        batch_size: BatchSize = { BatchSize::Full }, BATCH_SIZE, ALWAYS, Training;
         /// Steps between evaluations.
-        eval_every: u64,
+        eval_every: u64 = tuned, POSITIVE_COUNT, ALWAYS, Training;
         /// Stop after this many evaluations without a new best; 0 never stops.
-        patience: u64 = 0,
-        /// Seeds batches and starting factors. It has no effect on the splits.
-        seed: u64 = 0,
+        patience: u64 = { 0 }, WHOLE_NUMBER, ALWAYS, Training;
+        /// Seeds the batches and the starting factors. It has no effect on the splits.
+        seed: u64 = { 0 }, WHOLE_NUMBER, TO_RANDOM_TRAINING, Training;
         /// The update rule.
-        optimizer: OptimizerKind,
-        /// The rate at the start of the schedule.
-        learning_rate: f64,
-        /// The same, for the factors.
-        factor_learning_rate: f64,
-        /// How the rates fall.
-        schedule: Schedule = Schedule::Linear,
+        optimizer: OptimizerKind = tuned, choice(), ALWAYS, Training;
+        /// The learning rate at the start of the schedule.
+        learning_rate: f64 = tuned, RATE, ALWAYS, Training;
+        /// The learning rate of the factors.
+        factor_learning_rate: f64 = tuned, RATE, TO_FACTORS, Training;
+        /// How the learning rates fall.
+        schedule: Schedule = { Schedule::Linear }, choice(), ALWAYS, Training;
         /// The share of the steps taken at the full rate before it falls.
-        hold: f64,
+        hold: f64 = tuned, SHARE, TO_A_FALLING_RATE, Training;
         /// The decay of the gradient's running mean: SGD's momentum, Adam's beta 1.
-        momentum: f64,
+        momentum: f64 = tuned, SHARE, ALWAYS, Training;
         /// The decay of Adam's running mean of squared gradients.
-        beta2: f64,
-        /// The count that a well-attested pair gives up.
-        discount: f64,
-        /// Times the sum of squared pair weights.
-        pair_penalty: f64,
-        /// Times the sum of squared biases.
-        bias_penalty: f64,
-        /// Times the sum of squared factors.
-        factor_penalty: f64,
+        beta2: f64 = tuned, SHARE, TO_ADAM, Training;
+        /// How much of its count a frequent pair gives up to unseen pairs.
+        discount: f64 = tuned, PENALTY, TO_SPARSE, Training;
+        /// The L2 penalty on pair weights.
+        pair_penalty: f64 = tuned, PENALTY, ALWAYS, Training;
+        /// The L2 penalty on biases.
+        bias_penalty: f64 = tuned, PENALTY, TO_SPARSE, Training;
+        /// The L2 penalty on factors.
+        factor_penalty: f64 = tuned, PENALTY, TO_FACTORS, Training;
         /// Where the tensors live.
-        device: DeviceKind = DeviceKind::Cpu,
+        device: DeviceKind = { DeviceKind::Cpu }, choice(), ALWAYS, Training;
         /// On the CPU, use the tuned kernels and not ordinary candle operations.
-        kernels: bool = true,
+        kernels: bool = { true }, FLAG, TO_THE_CPU, Training;
     }
 }
 
-/// The values that a number may have, as a range and in words.
-pub(super) fn range_of(key: &str) -> Option<(RangeInclusive<f64>, &'static str)> {
-    Some(match key {
-        "data.validation" | "data.test" | "train.hold" | "train.momentum" | "train.beta2" => {
-            (0.0..=1_f64.next_down(), "a number, at least 0 and below 1")
-        }
-        "data.seed" | "train.seed" | "train.patience" => {
-            (0.0..=f64::MAX, "a whole number, 0 or more")
-        }
-        "train.steps" => (0.0..=1e12, "a whole number from 0 to 1,000,000,000,000"),
-        "train.eval_every" | "tokenizer.min_count" => {
-            (1.0..=1e12, "a whole number from 1 to 1,000,000,000,000")
-        }
-        "tokenizer.vocab_size" => (3.0..=1e8, "a whole number from 3 to 100,000,000"),
-        "model.classes" => (0.0..=1024.0, "a whole number from 0 to 1,024"),
-        "train.batch_size" => (1.0..=1e9, "\"full\" or a number of pairs from 1 to 1,000,000,000"),
-        "train.learning_rate" | "train.factor_learning_rate" => {
-            (f64::MIN_POSITIVE..=f64::MAX, "a number above 0")
-        }
-        "train.discount" | "train.pair_penalty" | "train.bias_penalty" | "train.factor_penalty" => {
-            (0.0..=1e6, "a number from 0 to 1,000,000")
-        }
-        _ => return None,
-    })
-}
-
-/// Settings as they are asked for: `None` leaves a key to its default.
-/// [`Settings::resolve`] checks them and adds the defaults.
-///
-/// ```
-/// let mut settings = bigram::Settings::load("small.toml")?;
-/// settings.train.learning_rate = Some(0.2);
-/// settings.set("train.steps", "50")?;
-/// assert_eq!(settings.resolve()?.train.steps, 50);
-/// # Ok::<(), bigram::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// The `[data]` table.
-    pub data: DataSettings,
-    /// The `[tokenizer]` table.
-    pub tokenizer: TokenizerSettings,
-    /// The `[model]` table.
-    pub model: ModelSettings,
-    /// The `[train]` table.
-    pub train: TrainSettings,
-    /// The config that they were read from.
-    #[serde(skip)]
-    pub(crate) file: Option<ConfigFile>,
-}
-
-/// Every setting, checked and with its default. `docs/settings.md` explains each key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Config {
-    /// The `[data]` table.
-    pub data: DataConfig,
-    /// The `[tokenizer]` table.
-    pub tokenizer: TokenizerConfig,
-    /// The `[model]` table.
-    pub model: ModelConfig,
-    /// The `[train]` table.
-    pub train: TrainConfig,
-}
-
-/// Every setting's dotted name, in the order of the tables above.
-pub(crate) fn keys() -> impl Iterator<Item = String> {
-    let tables = [
-        ("data", DataSettings::KEYS),
-        ("tokenizer", TokenizerSettings::KEYS),
-        ("model", ModelSettings::KEYS),
-        ("train", TrainSettings::KEYS),
-    ];
-    tables
-        .into_iter()
-        .flat_map(|(table, keys)| keys.iter().map(move |key| format!("{table}.{key}")))
-}
-
-impl Settings {
-    /// The defaults that are the same for every run.
-    pub(super) fn defaults() -> Self {
-        Self {
-            data: DataSettings::defaults(),
-            tokenizer: TokenizerSettings::defaults(),
-            model: ModelSettings::defaults(),
-            train: TrainSettings::defaults(),
-            file: None,
-        }
-    }
-
-    /// The keys that are set. It is [`Self::resolve`] that refuses what TOML cannot hold.
-    pub(crate) fn values(&self) -> Values {
-        flattened(self).unwrap_or_default()
-    }
-}
-
-impl Config {
-    /// The text of a config file that gives these settings.
-    pub fn to_toml(&self) -> String {
-        toml::to_string(self).expect("it was made from TOML")
-    }
-
-    pub(crate) fn values(&self) -> Values {
-        flattened(self).expect("it was made from TOML")
+impl DataSettings {
+    /// `files`, `validation_files` and `test_files`.
+    pub(crate) fn paths(&self) -> [Option<&[PathBuf]>; 3] {
+        [&self.files, &self.validation_files, &self.test_files].map(Option::as_deref)
     }
 }
 
@@ -270,6 +128,12 @@ impl DataConfig {
 impl TrainConfig {
     pub(crate) fn uses_kernels(&self) -> bool {
         self.kernels && self.device == DeviceKind::Cpu
+    }
+}
+
+impl ModelConfig {
+    pub(crate) fn has_factors(&self) -> bool {
+        self.kind == ModelKind::Sparse && (self.classes > 0 || self.rank.is_some())
     }
 }
 

@@ -1,24 +1,34 @@
-//! Settings: what is asked for ([`Settings`]), and what it comes to with defaults ([`Config`]).
+//! Settings: what is asked for ([`Settings`]), and the same with every default ([`Config`]).
 //!
-//! `keys.rs` has each setting with its type, its range and its default. `tuned.rs` has the defaults
-//! that follow the model and the corpus, `file.rs` and `read.rs` read them, and `resolve.rs` is the one validation.
+//! | file | job |
+//! | --- | --- |
+//! | `keys.rs` | the table of settings, with all of a setting's facts in its row |
+//! | `ranges.rs`, `effect.rs` | the ranges and the conditions that those rows name |
+//! | `declare.rs` | turns the rows into structs, and into a list of `Key`s |
+//! | `file.rs`, `presets.rs`, `settings.rs` | read a config file, and apply overrides |
+//! | `resolve.rs`, `tuned.rs` | check the settings, and fill in the defaults |
 
 mod choices;
+mod declare;
+mod effect;
 mod file;
 mod keys;
 mod presets;
-mod read;
+mod ranges;
 mod resolve;
+mod settings;
 mod tuned;
-pub(crate) mod values;
 
 pub use choices::*;
-pub(crate) use file::{ConfigFile, read_text};
-pub(crate) use keys::keys;
+pub(crate) use declare::{Key, Stage};
+pub(crate) use effect::FileKinds;
+pub(crate) use file::{ConfigFile, Values, in_words, read_text};
 pub use keys::*;
 pub(crate) use presets::built_in_corpus;
-pub(crate) use read::{STANDARD_INPUT, names_corpus};
-pub(crate) use tuned::{CorpusSize, TUNED_KEYS};
+pub use resolve::Config;
+pub(crate) use settings::STANDARD_INPUT;
+pub use settings::Settings;
+pub(crate) use tuned::CorpusSize;
 
 #[cfg(test)]
 mod tests;

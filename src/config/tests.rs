@@ -37,7 +37,7 @@ fn a_resolved_config_reads_back_as_itself() {
 #[test]
 fn the_manual_explains_every_setting() {
     let manual = include_str!("../../docs/settings.md");
-    for key in keys() {
+    for key in KEYS.iter().map(|key| key.name) {
         assert!(manual.contains(&format!("`{key}`")), "{key} is missing from docs/settings.md");
     }
 }
@@ -62,7 +62,7 @@ fn mistakes_name_the_key() {
         ),
         ("model.steps=1", "Did you mean train.steps?"),
         ("classes=1", "Did you mean model.classes?"),
-        ("model.rank=8", "model.rank is retired, because classes are better"),
+        ("model.rank=8", "model.rank must be unset (it is retired, because model.classes is"),
         ("train.steps=1.5", "train.steps must be a whole number"),
         ("train.learning_rate=nan", "train.learning_rate must be a number above 0"),
         ("train.batch_size=0", "train.batch_size must be \"full\" or"),
@@ -108,6 +108,30 @@ fn a_field_that_is_set_in_code_is_checked_too() {
 }
 
 #[test]
+fn a_value_that_no_config_can_hold_is_refused_by_name_and_resets_nothing() {
+    let mut settings = settings("text.txt", &["train.steps=7"]);
+    settings.train.seed = Some(u64::MAX);
+    settings.set("model.classes", "3").unwrap().set_files(&["other.txt"]).unwrap();
+    assert_eq!((settings.train.steps, settings.train.seed), (Some(7), Some(u64::MAX)));
+    assert_eq!(
+        settings.resolve().unwrap_err().to_string(),
+        "train.seed must be a whole number from 0 to 2^63 - 1, not 18446744073709551615"
+    );
+    settings.train.seed = Some(i64::MAX as u64);
+    let config = settings.resolve().unwrap();
+    assert_eq!(Config::from_values(&config.values()), Some(config));
+
+    #[cfg(unix)]
+    {
+        use std::os::unix::ffi::OsStrExt;
+
+        settings.data.test_files = Some(vec![std::ffi::OsStr::from_bytes(b"caf\xE9").into()]);
+        assert_eq!(settings.set("train.patience", "2").unwrap().train.steps, Some(7));
+        assert!(settings.resolve().unwrap_err().to_string().starts_with("data.test_files must"));
+    }
+}
+
+#[test]
 fn a_name_that_is_near_no_setting_gets_no_guess() {
     let message = Settings::default().set("model.order", "3").unwrap_err().to_string();
     assert!(!message.contains("Did you mean") && message.contains("classes"), "{message}");
@@ -117,9 +141,8 @@ fn a_name_that_is_near_no_setting_gets_no_guess() {
 fn a_setting_that_can_have_no_effect_is_named() {
     let warnings = |overrides: &[&str]| {
         let settings = settings("text.txt", overrides);
-        String::from_iter(
-            settings.without_effect(&settings.resolve().unwrap()).iter().map(ToString::to_string),
-        )
+        let warnings = settings.check_effect(&settings.resolve().unwrap(), &FileKinds::default());
+        String::from_iter(warnings.unwrap().iter().map(ToString::to_string))
     };
     assert_eq!(warnings(&["tokenizer.kind=word", "tokenizer.min_count=5"]), "");
     assert!(warnings(&["tokenizer.min_count=5"]).starts_with("tokenizer.min_count has no effect"));

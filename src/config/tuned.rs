@@ -1,25 +1,7 @@
 //! The defaults that follow the model and the corpus. They were chosen on validation text.
 
 use super::choices::{BatchSize, ModelKind, OptimizerKind, TokenizerKind};
-use super::keys::Settings;
-
-/// The settings that [`tuned_defaults`] gives a value.
-pub(crate) const TUNED_KEYS: [&str; 14] = [
-    "tokenizer.vocab_size",
-    "model.classes",
-    "train.steps",
-    "train.eval_every",
-    "train.optimizer",
-    "train.learning_rate",
-    "train.factor_learning_rate",
-    "train.hold",
-    "train.momentum",
-    "train.beta2",
-    "train.discount",
-    "train.pair_penalty",
-    "train.bias_penalty",
-    "train.factor_penalty",
-];
+use super::settings::Settings;
 
 /// A little more than the bytes.
 const LARGEST_ALPHABET: usize = 300;

@@ -11,7 +11,7 @@ use super::folder::Listing;
 use super::formats::Reader;
 use super::news::{Listener, Reading};
 use super::source::{CorpusFile, Provenance, Storage};
-use crate::config::{DataConfig, SplitMethod};
+use crate::config::SplitMethod;
 use crate::error::{Error, Result, Warning};
 
 /// Two files are read to their ends, to tell whether one is a copy, only if they start alike for this long.
@@ -74,28 +74,6 @@ impl<'a> Corpus<'a> {
             return Ok(());
         }
         let data = &self.reader.data;
-        let default = DataConfig::default();
-        let is_ready_made = !self.is_dealt();
-        let unused = [
-            ("data.split", is_ready_made && data.split != default.split),
-            ("data.validation", is_ready_made && data.validation != default.validation),
-            (
-                "data.test",
-                data.test != default.test
-                    && (self.has_test_files() || is_ready_made && data.test > 0.0),
-            ),
-            (
-                "data.seed",
-                (is_ready_made || data.split == SplitMethod::Contiguous)
-                    && data.seed != default.seed,
-            ),
-        ];
-        if let Some((key, _)) = unused.into_iter().find(|&(_, is_unused)| is_unused) {
-            return Err(Error::setting(
-                key,
-                "applies to no file, because the splits are ready-made or contiguous: leave it unset",
-            ));
-        }
 
         // nanoGPT keeps a text beside its IDs.
         let (ids, texts): (Vec<_>, Vec<_>) =

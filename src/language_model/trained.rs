@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use super::extras::ExtraCosts;
-use crate::config::{Config, Settings};
+use crate::config::{KEYS, Settings, Stage};
 use crate::corpus::{Listing, Reader, Source, Split, normalized};
 use crate::dataset::shift;
 use crate::error::{Error, Result, Warning};
@@ -16,16 +16,6 @@ use crate::training::{Checkpoint, History, Metrics, Setup, Trainer};
 
 /// Enough to pay for handing them to a thread.
 const PAIRS_IN_A_TASK: usize = 4096;
-
-/// The settings that say how to read a file, and nothing of what a run is.
-const READING_KEYS: [&str; 6] = [
-    "data.format",
-    "data.encoding",
-    "data.field",
-    "data.document",
-    "data.separator",
-    "data.verbatim",
-];
 
 /// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
 #[derive(Clone)]
@@ -142,20 +132,17 @@ impl LanguageModel {
 
     /// The files of `source`, and how to read them: as the corpus was read, but for what `reading` sets.
     pub(crate) fn open(&self, source: &Source, reading: &Settings) -> Result<(Listing, Reader)> {
-        let asked = reading.values();
-        if let Some(key) = asked.keys().find(|key| !READING_KEYS.contains(&key.as_str())) {
-            return Err(Error::setting(
-                key,
-                format!("cannot be set for a trained run; these can: {}", READING_KEYS.join(", ")),
-            ));
+        if let Some(key) = reading.keys().find(|key| key.stage != Stage::Reading) {
+            let allowed = KEYS.iter().filter(|key| key.stage == Stage::Reading);
+            let allowed = Vec::from_iter(allowed.map(|key| key.name)).join(", ");
+            let problem = format!("cannot be set for a trained run; these can: {allowed}");
+            return Err(Error::setting(key.name, problem));
         }
         reading.resolve()?;
-        let data = Config::from_values(self.setup.values_for(source, asked))
-            .expect("they were settings")
-            .data;
-        let reader = Reader { data, ..self.setup.reader() };
+        let config = self.setup.settings_for(source, reading).with_defaults(None);
+        let reader = Reader { data: config.data.clone(), ..self.setup.reader() };
         let listing = Listing::held_out(source)?;
-        reader.refuse_unused_settings(&listing.files, &reading.data)?;
+        reading.check_effect(&config, &reader.kinds_of(&listing.files))?;
         Ok((listing, reader))
     }
 }

@@ -8,7 +8,7 @@ use minijinja::value::Serde;
 
 use super::chart::{self, COLOURS, Line};
 use super::templates::{HEAD, render};
-use crate::config::values::in_words;
+use crate::config::in_words;
 use crate::corpus::Split;
 use crate::error::Result;
 use crate::run::Run;

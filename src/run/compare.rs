@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::saved::Run;
-use crate::config::{ModelConfig, STANDARD_INPUT, Settings, TokenizerKind};
+use crate::config::{KEYS, ModelConfig, STANDARD_INPUT, Settings, TokenizerKind};
 use crate::corpus::{Listener, Source, Split};
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
@@ -107,7 +107,7 @@ pub(crate) fn ranked(
             settings: config.values().into_iter().map(|(key, value)| (key, Some(value))).collect(),
             chosen: BTreeSet::new(),
         });
-        chosen.extend(run.chosen.keys().cloned());
+        chosen.extend(run.chosen.iter().cloned());
     }
 
     entries.sort_by(|Entry { evaluation: a, .. }, Entry { evaluation: b, .. }| {
@@ -120,7 +120,7 @@ pub(crate) fn ranked(
     let differs = |key: &String| {
         entries.iter().any(|entry| entry.settings.get(key) != best.settings.get(key))
     };
-    let differing = BTreeSet::from_iter(crate::config::keys().filter(differs));
+    let differing = BTreeSet::from_iter(KEYS.iter().map(|key| key.name.to_owned()).filter(differs));
     for entry in &mut entries {
         entry.settings = differing
             .iter()

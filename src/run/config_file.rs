@@ -1,13 +1,13 @@
 //! A run's `config.toml`, which repeats its record but for a higher `train.steps`.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::migrate;
-use crate::config::values::{Values, in_words};
-use crate::config::{Config, ConfigFile, Settings, TUNED_KEYS, keys};
+use crate::config::{Config, ConfigFile, KEYS, Settings, Values, in_words};
 use crate::error::{Error, Result};
 use crate::support::display::hex;
 use crate::support::run_files::{CONFIG, FORMAT};
@@ -36,23 +36,25 @@ impl Settings {
     }
 }
 
-/// Writes the settings that apply to the run. A tuned value that was not `asked` for is a comment,
-/// so that a run made from this file gets the value that suits it.
-pub(super) fn write(path: &Path, config: &Config, asked: &Values) -> Result<()> {
+/// Writes the settings that apply to the run. A tuned value that was not `chosen` becomes a
+/// comment, so that a variant of the run gets the value that suits the variant.
+pub(super) fn write(path: &Path, config: &Config, chosen: &BTreeSet<String>) -> Result<()> {
     let values = config.values();
+    let fixed_defaults = Settings::fixed_defaults();
     let mut lines = Values::new();
     let mut text = String::new();
-    for key in keys().filter(|key| values.contains_key(key) && config.why_unused(key).is_none()) {
-        let (table, name) = key.split_once('.').unwrap_or_default();
+    for key in KEYS.iter().filter(|key| key.applies_to(config)) {
+        let Some(value) = values.get(key.name) else { continue };
+        let (table, name) = key.name.split_once('.').unwrap_or_default();
         if !text.contains(&format!("\n[{table}]\n")) {
             _ = write!(text, "\n[{table}]\n");
         }
-        if TUNED_KEYS.contains(&&*key) && !asked.contains_key(&key) {
-            text += "# tuned: ";
+        if key.is_set(&fixed_defaults) || chosen.contains(key.name) {
+            lines.insert(key.name.into(), value.clone());
         } else {
-            lines.insert(key.clone(), values[&key].clone());
+            text += "# tuned: ";
         }
-        _ = writeln!(text, "{name} = {}", values[&key]);
+        _ = writeln!(text, "{name} = {value}");
     }
     let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not the original.";
     write::replace(path, |file| write!(file, "{}\n{advice}\n{text}", heading(FORMAT, &lines)))

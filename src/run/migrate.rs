@@ -7,8 +7,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::container::Container;
-use crate::config::values::Values;
-use crate::config::{Config, Settings};
+use crate::config::{Config, Values};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
@@ -29,9 +28,7 @@ pub(super) fn record(file: &mut Container) -> Result<()> {
     let source = &file.body["settings"]["source"];
     let name = match source["File"].as_str().or(source["Preset"].as_str()) {
         Some(config) => Path::new(config).file_stem().map(|stem| stem.display().to_string()),
-        None => crate::config::values::typed::<Settings>(&settings)
-            .ok()
-            .and_then(|settings| settings.run_name()),
+        None => Config::from_values(&settings).and_then(|config| config.settings().run_name()),
     };
     let mut provenance = json!({ "left_out": [], "replaced_surrogates": 0, "copies": 0, "has_uncounted_copies": false });
     for (key, value) in file.body.as_object().into_iter().flatten() {

@@ -15,6 +15,7 @@ mod migrate;
 mod packed;
 mod record;
 mod resume;
+mod same_corpus;
 mod saved;
 mod sources;
 mod training;

@@ -8,8 +8,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::container::Container;
 use super::{counts, migrate};
-use crate::config::values::Values;
-use crate::config::{Config, Settings};
+use crate::config::{Config, Settings, Values};
 use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
 use crate::error::{Error, Result};
@@ -104,7 +103,8 @@ impl Record {
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
             .map_err(|_| file.misfit("origins"))?;
-        let config = Config::from_values(origins.settings).ok_or_else(|| file.misfit("origins"))?;
+        let config =
+            Config::from_values(&origins.settings).ok_or_else(|| file.misfit("origins"))?;
         let size = record.vocabulary.size;
         let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
         let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";

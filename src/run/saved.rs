@@ -1,5 +1,6 @@
 //! A saved run: opening it, creating it, and the way to its models.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +9,6 @@ use super::container::{Container, read_bytes};
 use super::folder::Folder;
 use super::record::Record;
 use super::{config_file, folder};
-use crate::config::values::{Values, typed};
 use crate::config::{Config, Settings};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
@@ -25,8 +25,8 @@ pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
     pub(super) record: Record,
-    /// The settings that were chosen for it, as opposed to tuned.
-    pub(crate) chosen: Values,
+    /// The names of the settings that were chosen for it, as opposed to tuned.
+    pub(crate) chosen: BTreeSet<String>,
 }
 
 impl Run {
@@ -43,18 +43,23 @@ impl Run {
             rayon::join(|| read_bytes(&counts_path), || read_bytes(&path.join(TOKENIZER)));
         let (record, mut setup) =
             Record::unpack(&mut Container::parse(&counts_path, &counts?)?, json?, path, tokenizer)?;
-        let chosen = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
-        if let Some(steps) = chosen.get("train.steps").and_then(toml::Value::as_integer) {
+        let lines = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
+        if let Some(steps) = lines.get("train.steps").and_then(toml::Value::as_integer) {
             setup.config.train.steps = steps as u64;
         }
-        Ok(Self { path: path.into(), setup: setup.into(), record, chosen })
+        Ok(Self {
+            path: path.into(),
+            setup: setup.into(),
+            record,
+            chosen: lines.into_keys().collect(),
+        })
     }
 
     /// Writes the files of a new run, but for its checkpoints.
     pub(super) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
         let json = setup.tokenizer.json();
         let record = Record::new(settings, setup, &json);
-        let chosen = settings.values();
+        let chosen = settings.keys().map(|key| key.name.into()).collect();
         record.pack(&path.join(COUNTS), setup).save()?;
         write::replace(&path.join(TOKENIZER), |file| file.write_all(json.as_bytes()))?;
         config_file::write(&path.join(CONFIG), &setup.config, &chosen)?;
@@ -64,12 +69,8 @@ impl Run {
     pub(super) fn raise_steps(&mut self, steps: u64) -> Result<()> {
         let config = &mut Arc::make_mut(&mut self.setup).config;
         config.train.steps = steps;
-        // Neither is a default any longer.
-        let pinned = config
-            .values()
-            .into_iter()
-            .filter(|(key, _)| key == "train.steps" || key == "train.eval_every");
-        self.chosen.extend(pinned);
+        // The tuned `eval_every` depends on the steps, so both must now be stated.
+        self.chosen.extend(["train.steps", "train.eval_every"].map(String::from));
         config_file::write(&self.path.join(CONFIG), config, &self.chosen)
     }
 
@@ -158,11 +159,7 @@ impl LanguageModel {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let mut folder = Folder::for_new_run(folder.as_ref())?;
         folder.clear()?;
-        let run = Run::create(
-            folder.path(),
-            &typed(&self.setup.config.values()).expect("they were settings"),
-            &self.setup,
-        )?;
+        let run = Run::create(folder.path(), &self.setup.config.settings(), &self.setup)?;
         if let Some(history) = History::new(self.history().iter().copied()) {
             run.checkpoints().save_metrics(&history)?;
         }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::saved::Run;
 use super::{config_file, folder};
-use crate::config::values::{in_words, typed};
-use crate::config::{Config, Settings, names_corpus};
+use crate::config::{Config, FileKinds, Settings, Stage};
 use crate::corpus::{Listener, Reading, Source, Split, files_under, stoppable};
 use crate::error::{Error, Result, Warning};
 use crate::model;
@@ -35,20 +34,19 @@ impl Setup {
             if text.is_empty() {
                 return Err(Error::NoCorpus);
             }
-            warn_of_unused(&asked, &config, listener)?;
             let given =
                 |has_documents| given_tokenizer(&config, has_documents == Some(true), listener);
             return Self::of_counts(
                 &asked,
-                Counts::of_text(&config, &asked.data, &text, given, listener)?,
+                Counts::of_text(&config, &asked, &text, given, listener)?,
                 listener,
             );
         };
 
         let first_run = open(first, None, listener)?;
-        let settings = inherited(&asked, &first_run, &text, listener)?;
+        let settings = first_run.settings_for(&text, &asked);
+        let changes = changes_to(&first_run, &asked)?;
         let config = settings.resolve()?;
-        warn_of_unused(&settings, &config, listener)?;
         let mut sum = CountsSum::new(&first.display().to_string(), first_run.into_counts());
         for path in others {
             let run = open(path, Some(&sum.tokenizer), listener)?;
@@ -63,12 +61,16 @@ impl Setup {
                     .map_or(Ok(()), |has_documents| sum.check_documents(&name, has_documents))?;
                 Ok(Some(sum.tokenizer.clone()))
             };
-            let new = Counts::of_text(&config, &asked.data, &text, given, listener)?;
+            let new = Counts::of_text(&config, &changes, &text, given, listener)?;
             unknown_in_new_text = Some(
                 new.dataset[Split::Train].pairs.target_share(sum.tokenizer.vocabulary().unknown),
             )
             .filter(|share| share.is_finite());
             sum.add(&name, new)?;
+        } else {
+            for warning in changes.check_effect(&config, &FileKinds::default())? {
+                listener(Reading::Notice(&warning))?;
+            }
         }
         let mut counts = sum.finish();
         counts.provenance.unknown_in_new_text = unknown_in_new_text;
@@ -105,34 +107,19 @@ fn open(path: &Path, tokenizer: Option<&Arc<Tokenizer>>, listener: Listener) -> 
     Ok(Arc::unwrap_or_clone(setup))
 }
 
-/// What is `asked` for, with the tokenizer of `run`, and with its way to read and deal `text`.
-fn inherited(asked: &Settings, run: &Setup, text: &Source, listener: Listener) -> Result<Settings> {
-    let own = run.config.values();
-    let asked_values = asked.values();
-    for (key, _) in asked_values
-        .iter()
-        .filter(|&(key, value)| own.get(key) != Some(value) && !names_corpus(key))
-    {
-        if key.starts_with("tokenizer.") {
-            let problem = format!(
-                "is {} in the run whose counts are used, and cannot change without its text: leave it unset",
-                in_words(own.get(key))
-            );
-            return Err(Error::setting(key, problem));
-        } else if key.starts_with("data.") && text.is_empty() {
-            listener(Reading::Notice(&Warning::NoEffect {
-                key: key.clone(),
-                reason: "new text, and a run keeps its splits",
-            }))?;
-        }
+/// The `asked` settings, without those that `run` passes on anyway. Its tokenizer cannot change.
+fn changes_to(run: &Setup, asked: &Settings) -> Result<Settings> {
+    let own = run.config.settings();
+    let changes = asked.only(|key| !key.stage.is_inherited() || key.differs(asked, &own));
+    if let Some(key) = changes.keys().find(|key| key.stage == Stage::Tokenizing) {
+        let problem = format!(
+            "is {} in the run whose counts are used, and cannot change without its text: leave it \
+             unset",
+            key.in_words(&own)
+        );
+        return Err(Error::setting(key.name, problem));
     }
-    let mut values = run.values_for(text, asked_values.clone());
-    values.retain(|key, _| {
-        asked_values.contains_key(key)
-            || key.starts_with("tokenizer.")
-            || key.starts_with("data.") && !names_corpus(key)
-    });
-    Ok(Settings { file: asked.file.clone(), ..typed(&values).expect("they were settings") })
+    Ok(changes)
 }
 
 /// The tokenizer that `tokenizer.source` names, if it names one.
@@ -154,11 +141,4 @@ fn given_tokenizer(
             .map_or_else(|| Tokenizer::pretrained(&source, has_documents).map(Arc::new), Ok)
             .map(Some)
     })
-}
-
-fn warn_of_unused(settings: &Settings, config: &Config, listener: Listener) -> Result<()> {
-    settings
-        .without_effect(config)
-        .iter()
-        .try_for_each(|warning| listener(Reading::Notice(warning)))
 }

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::config::{Config, DataSettings, TokenizerKind};
-use crate::corpus::{Corpus, IdRules, Listener, Listing, Provenance, Reader, Source, Split};
+use crate::config::{Config, Settings, TokenizerKind};
+use crate::corpus::{
+    Corpus, IdRules, Listener, Listing, Provenance, Reader, Reading, Source, Split,
+};
 use crate::dataset::{self, Dataset, TextSum};
 use crate::error::{Error, Result};
 use crate::model;
@@ -24,7 +26,7 @@ impl Counts {
     /// the tokenizer unless one is to be fitted. `asked` is the part of `config` that the user set.
     pub fn of_text(
         config: &Config,
-        asked: &DataSettings,
+        asked: &Settings,
         source: &Source,
         given_tokenizer: impl FnOnce(Option<bool>) -> Result<Option<Arc<Tokenizer>>>,
         listener: Listener,
@@ -32,7 +34,9 @@ impl Counts {
         let listing = Listing::for_training(source, &config.data)?;
         let mut reader =
             Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
-        reader.refuse_unused_settings(&listing.files, asked)?;
+        for warning in asked.check_effect(config, &reader.kinds_of(&listing.files))? {
+            listener(Reading::Notice(&warning))?;
+        }
         let tokenizer = given_tokenizer(listing.files[0].first().map(|_| reader.has_boundary))?;
         if let Some(tokenizer) = &tokenizer {
             reader = reader_for(config, tokenizer);

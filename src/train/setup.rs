@@ -1,9 +1,9 @@
 //! All that is settled before the first step: the settings, the tokenizer and the pair counts.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::counts::{Counts, reader_for};
-use crate::config::values::Values;
 use crate::config::{Config, STANDARD_INPUT, Settings};
 use crate::corpus::{Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{CountedText, Dataset, PairCounts};
@@ -89,27 +89,27 @@ impl Setup {
         reader_for(&self.config, &self.tokenizer)
     }
 
-    /// Its settings as they apply to more text from `source`, with those that are `asked` for.
-    pub(crate) fn values_for(&self, source: &Source, asked: Values) -> Values {
-        let mut values = self.config.values();
-        // The corpus's format says nothing of a file with another extension, or its encoding of a pipe.
-        let corpus = || self.provenance.files.iter().flatten();
-        if !source
-            .paths()
-            .iter()
-            .all(|path| path.is_dir() || Reader::has_extension_of(path, corpus()))
-        {
-            values.remove("data.format");
+    /// The `asked` settings, with those that more text from `source` inherits from this corpus.
+    pub(crate) fn settings_for(&self, source: &Source, asked: &Settings) -> Settings {
+        let mut inherited = self.config.settings().only(|key| key.stage.is_inherited());
+        let data = &mut inherited.data;
+        let is_like_corpus = |path: &PathBuf| {
+            path.is_dir() || Reader::has_extension_of(path, self.provenance.files.iter().flatten())
+        };
+        // The corpus's format says nothing about a file with another extension.
+        if !source.paths().iter().all(is_like_corpus) {
+            data.format = None;
         }
+        // Nor does its encoding say anything about a pipe.
         if source.paths().iter().any(|path| path == STANDARD_INPUT) {
-            values.remove("data.encoding");
+            data.encoding = None;
         }
-        // These are two ways to part documents, so either replaces both.
-        if asked.contains_key("data.document") || asked.contains_key("data.separator") {
-            values.retain(|key, _| key != "data.document" && key != "data.separator");
+        // These are two ways to separate documents, so asking for either replaces both.
+        if asked.data.document.is_some() || asked.data.separator.is_some() {
+            data.document = None;
+            data.separator = None;
         }
-        values.extend(asked);
-        values
+        asked.or(&inherited)
     }
 
     pub(crate) fn model(&self) -> Box<dyn Model> {

@@ -167,7 +167,7 @@ impl Trainer {
     fn divergence(&self, loss: f64) -> Error {
         let config = &self.setup.config;
         let mut rates = format!("train.learning_rate well below {:?}", config.train.learning_rate);
-        if config.why_unused("train.factor_learning_rate").is_none() {
+        if config.model.has_factors() {
             rates += &format!(
                 ", or train.factor_learning_rate well below {:?}",
                 config.train.factor_learning_rate

@@ -169,6 +169,33 @@ fn resume_finds_the_newest_run_of_a_config_and_keeps_that_runs_settings() {
 }
 
 #[test]
+fn the_line_that_began_a_run_resumes_it_even_with_a_setting_that_has_no_effect() {
+    let sandbox = Sandbox::new();
+    let unused = [
+        "model.classes=9",
+        "model.rank=0",
+        "tokenizer.min_count=3",
+        "tokenizer.vocab_size=50",
+        "tokenizer.source=unused",
+        "train.seed=4",
+        "train.discount=0.2",
+        "train.factor_learning_rate=0.2",
+        "train.beta2=0.5 --set train.optimizer=sgd",
+        "train.hold=0.5 --set train.schedule=constant",
+    ];
+    for setting in unused {
+        let line = format!("train --config small.toml --set {setting}");
+        let warning = sandbox.warnings(&format!("{line} --stop-after 3"));
+        assert_has(&warning, &[setting.split('=').next().unwrap(), "has no effect"]);
+        assert_eq!(sandbox.warnings(&format!("{line} --stop-after 5 --resume")), warning);
+        assert_eq!(sandbox.json(&format!("{line} --resume"))["step"], 100);
+    }
+    let resume = "train --config small.toml --resume --set";
+    sandbox.refused(&format!("{resume} model.kind=sparse"), &["model.kind was \"table\""]);
+    sandbox.refused(&format!("{resume} train.steps=2000000000000"), &["train.steps must be"]);
+}
+
+#[test]
 fn a_runs_own_config_trains_the_same_run() {
     let sandbox = Sandbox::new();
     sandbox.ok("train --config places.toml --out first --set model.classes=2");

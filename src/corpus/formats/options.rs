@@ -1,10 +1,9 @@
 //! How files are to be read, and what each is taken for.
 
 use super::id_checks::IdRules;
-use crate::config::{DataConfig, Document, Format, TokenizerKind};
+use crate::config::{DataConfig, Document, FileKinds, Format, TokenizerKind};
 use crate::corpus::bytes::extensions;
 use crate::corpus::source::{CorpusFile, Storage};
-use crate::error::{Error, Result};
 
 /// How to read files.
 #[derive(Clone)]
@@ -62,47 +61,14 @@ impl Reader {
         matches!(self.format_of(file), Format::U16 | Format::U32 | Format::U64 | Format::Npy)
     }
 
-    /// Refuses a setting of `asked` that is not the default, and applies to none of `files`.
-    pub fn refuse_unused_settings(
-        &self,
-        files: &[Vec<CorpusFile>],
-        asked: &crate::config::DataSettings,
-    ) -> Result<()> {
-        use Format::*;
-        let default = DataConfig::default();
-        let rules: [(_, _, _, &[_]); _] = [
-            (
-                "data.field",
-                asked.field.as_ref().is_some_and(|field| *field != default.field),
-                "JSON, CSV and Parquet",
-                &[Jsonl, Csv, Tsv, Parquet],
-            ),
-            ("data.document", asked.document == Some(Document::Line), "plain text", &[Text]),
-            ("data.separator", asked.separator.is_some(), "plain text", &[Text]),
-            (
-                "data.encoding",
-                asked.encoding.is_some_and(|encoding| encoding != default.encoding),
-                "plain text, JSON and CSV",
-                &[Text, Jsonl, Csv, Tsv],
-            ),
-            (
-                "data.verbatim",
-                asked.verbatim == Some(true),
-                "text",
-                &[Text, Jsonl, Csv, Tsv, Parquet, Auto],
-            ),
-        ];
-        for (key, is_changed, in_words, formats) in rules {
-            if is_changed
-                && !files.iter().flatten().any(|file| formats.contains(&self.format_of(file)))
-            {
-                let problem = format!(
-                    "applies to no file: it is for {in_words}. Leave it unset, or say what the files are with data.format"
-                );
-                return Err(Error::setting(key, problem));
-            }
+    /// What the settings have to work on, among the `files` of the three splits.
+    pub fn kinds_of(&self, files: &[Vec<CorpusFile>; 3]) -> FileKinds {
+        let [training, validation, test] = files;
+        FileKinds {
+            formats: files.iter().flatten().map(|file| self.format_of(file)).collect(),
+            has_unsplit_text: !training.is_empty() && validation.is_empty(),
+            has_test_files: !test.is_empty(),
         }
-        Ok(())
     }
 
     /// Whether `path` ends as one of `files` does, compression aside.

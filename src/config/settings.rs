@@ -1,13 +1,15 @@
-//! A config's lines and overrides, merged into [`Settings`]. Paths are resolved here, once.
+//! [`Settings`], from a config file and from overrides. Paths are made absolute here, once.
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use super::file::{BACKSLASH_REMEDY, ConfigFile};
-use super::keys::{Settings, keys, range_of};
+use super::declare::{Key, Stage};
+use super::file::{BACKSLASH_REMEDY, ConfigFile, in_words};
+use super::keys::*;
 use super::presets::{BUILT_IN, built_in_corpus};
-use super::values::{in_words, typed};
+use super::ranges::RETIRED;
 use crate::error::{Error, Result};
 
 /// The name of standard input among files.
@@ -16,19 +18,40 @@ pub(crate) const STANDARD_INPUT: &str = "-";
 /// Below this Jaro-Winkler similarity, a suggestion is more likely to mislead than to help.
 const LEAST_LIKENESS: f64 = 0.85;
 
-/// Whether `key` lists corpus files.
-pub(crate) fn names_corpus(key: &str) -> bool {
-    key.starts_with("data.") && key.ends_with("files")
+/// Settings as they are asked for: `None` leaves a key to its default.
+/// [`Settings::resolve`] checks them and adds the defaults.
+///
+/// ```
+/// let mut settings = bigram::Settings::load("small.toml")?;
+/// settings.train.learning_rate = Some(0.2);
+/// settings.set("train.steps", "50")?;
+/// assert_eq!(settings.resolve()?.train.steps, 50);
+/// # Ok::<(), bigram::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The `[data]` table.
+    pub data: DataSettings,
+    /// The `[tokenizer]` table.
+    pub tokenizer: TokenizerSettings,
+    /// The `[model]` table.
+    pub model: ModelSettings,
+    /// The `[train]` table.
+    pub train: TrainSettings,
+    /// The config that they were read from.
+    #[serde(skip)]
+    pub(crate) file: Option<ConfigFile>,
 }
 
 impl Settings {
-    pub(crate) fn from_file(file: ConfigFile) -> Result<Self> {
+    pub(crate) fn from_file(mut file: ConfigFile) -> Result<Self> {
         let mut settings = Self { file: Some(file.clone()), ..Self::default() };
         for (key, value) in &file.written {
-            settings.merge(key, located(key, value, Some(&file))?)?;
+            settings.assign(key, located(key, value, Some(&file))?)?;
         }
-        settings.file = Some(ConfigFile { located: settings.values(), ..file });
-        Ok(settings)
+        *file.as_read = Self { file: None, ..settings.clone() };
+        Ok(Self { file: Some(file), ..settings })
     }
 
     /// Overrides one setting. `value` is TOML, and anything that is not TOML is a string.
@@ -46,28 +69,40 @@ impl Settings {
         if let Some(file) = &mut self.file {
             file.lines.remove(key);
         }
-        self.merge(key, located(key, &value, None)?)?;
+        self.assign(key, located(key, &value, None)?)?;
         Ok(self)
     }
 
-    fn merge(&mut self, key: &str, value: Value) -> Result<()> {
-        if !keys().any(|known| known == key) {
-            return Err(self.error(key, format!("is not a setting. {}", suggestion(key))));
-        }
-        let mut values = self.values();
-        values.insert(key.into(), value);
-        let merged = typed(&values).map_err(|error| {
-            let serde_expects = error.message().rsplit("expected ").next().unwrap_or_default();
-            let expected = match range_of(key) {
-                Some((_, words)) => words,
-                None if serde_expects.contains("boolean") => "true or false",
-                None if names_corpus(key) => "a path or a list of paths",
-                None => &serde_expects.replace('`', "\""),
-            };
-            self.error(key, format!("must be {expected}, not {}", in_words(values.get(key))))
-        })?;
-        *self = Self { file: self.file.take(), ..merged };
-        Ok(())
+    /// Sets the key called `name`, if there is one and `value` has its type.
+    pub(super) fn assign(&mut self, name: &str, value: Value) -> Result<()> {
+        let Some(key) = Key::named(name) else {
+            return Err(self.error(name, format!("is not a setting. {}", suggestion(name))));
+        };
+        let given = in_words(Some(&value));
+        (key.get_mut)(self).read(value).map_err(|error| {
+            let choices = error.message().rsplit("expected ").next().unwrap_or_default();
+            let expected = key.expected.unwrap_or(choices).replace('`', "\"");
+            self.error(name, format!("must be {expected}, not {given}"))
+        })
+    }
+
+    /// The keys that are set.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &'static Key> {
+        KEYS.iter().filter(|key| key.is_set(self))
+    }
+
+    /// A copy in which the keys that are not `wanted` are unset.
+    pub(crate) fn only(&self, wanted: impl Fn(&Key) -> bool) -> Self {
+        let mut kept = Self { file: self.file.clone(), ..Self::default() };
+        KEYS.iter().filter(|key| wanted(key)).for_each(|key| (key.copy)(self, &mut kept));
+        kept
+    }
+
+    /// A copy in which each unset key has its value from `fallback`.
+    pub(crate) fn or(&self, fallback: &Self) -> Self {
+        let mut merged = Self { file: self.file.clone(), ..fallback.clone() };
+        self.keys().for_each(|key| (key.copy)(self, &mut merged));
+        merged
     }
 
     /// Which config these settings came from, in words.
@@ -85,11 +120,12 @@ impl Settings {
         Some(name.display().to_string())
     }
 
-    /// The config's line for `key`, unless something has replaced its value.
+    /// The number of the config's line for `key`, unless something has replaced its value.
     pub(crate) fn line_of(&self, key: &str) -> Option<usize> {
         let file = self.file.as_ref()?;
-        let is_replaced =
-            file.located.get(key).is_some_and(|read| self.values().get(key) != Some(read));
+        // Code can assign to a field without a call to `set`.
+        let is_replaced = Key::named(key)
+            .is_some_and(|key| key.is_set(&file.as_read) && key.differs(self, &file.as_read));
         file.lines.get(key).copied().filter(|_| !is_replaced)
     }
 
@@ -101,15 +137,17 @@ impl Settings {
     }
 }
 
-/// `value`, with any path in it made absolute: from the `file` that gives it, or else from here.
+/// `value`, with any path in it made absolute. A path starts from the folder of the config `file`,
+/// or without one from the current folder.
 fn located(key: &str, value: &Value, file: Option<&ConfigFile>) -> Result<Value> {
     let locate =
         |value: &Value| value.as_str().map_or(Ok(value.clone()), |name| locate(name, file));
+    let lists_files = Key::named(key).is_some_and(|key| key.stage == Stage::Listing);
     Ok(match value {
-        Value::Array(paths) if names_corpus(key) => {
+        Value::Array(paths) if lists_files => {
             Value::Array(paths.iter().map(locate).collect::<Result<_>>()?)
         }
-        Value::String(_) if names_corpus(key) => Value::Array(vec![locate(value)?]),
+        Value::String(_) if lists_files => Value::Array(vec![locate(value)?]),
         _ if key == "tokenizer.source" && locate(value)?.as_str().is_some_and(is_tokenizer) => {
             locate(value)?
         }
@@ -119,7 +157,7 @@ fn located(key: &str, value: &Value, file: Option<&ConfigFile>) -> Result<Value>
 
 fn locate(name: &str, file: Option<&ConfigFile>) -> Result<Value> {
     let path = match file {
-        // As "C:\temp\new.txt" has, once TOML has read it.
+        // TOML reads the \t and the \n of "C:\temp\new.txt" as control characters.
         Some(file) if name.contains(char::is_control) => {
             let problem = format!("the path {name:?} has a control character. {BACKSLASH_REMEDY}");
             return Err(Error::input(file.origin.as_ref(), problem));
@@ -150,11 +188,11 @@ fn unicode(path: &Path) -> Result<Value> {
 fn suggestion(unknown: &str) -> String {
     let (table, name) = unknown.rsplit_once('.').unwrap_or(("", unknown));
     // Names are compared without their tables: the wrong table is as likely as a wrong letter.
-    let likeness = |known: &String| {
+    let likeness = |known: &str| {
         let (own_table, own_name) = known.split_once('.').unwrap_or_default();
         strsim::jaro_winkler(name, own_name) + 0.01 * strsim::jaro_winkler(table, own_table)
     };
-    let offered = || keys().filter(|key| key != "model.rank");
+    let offered = || KEYS.iter().filter(|key| key.expected != RETIRED.words()).map(|key| key.name);
     let nearest = offered().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let in_table = Vec::from_iter(offered().filter(|key| key.starts_with(&format!("{table}."))));
     match nearest.filter(|key| likeness(key) > LEAST_LIKENESS) {

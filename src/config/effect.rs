@@ -1,0 +1,140 @@
+//! When each setting applies, and what the user is told about one that has no effect.
+
+use super::choices::Format::{Auto, Csv, Jsonl, Parquet, Text, Tsv};
+use super::choices::TokenizerKind::{Bpe, Ids, Pretrained, Word};
+use super::choices::*;
+use super::{Config, DataConfig, Key, Settings, Stage};
+use crate::error::{Result, Warning};
+
+/// When a setting has an effect: in words that follow "it is for", and as a test.
+#[derive(Clone, Copy)]
+pub(super) enum Applies {
+    /// It depends on the other settings.
+    ToRuns(&'static str, fn(&Config) -> bool),
+    /// It depends on the files that are read.
+    ToFiles(&'static str, fn(&FileKinds, &DataConfig) -> bool),
+}
+
+use Applies::{ToFiles, ToRuns};
+
+/// What the `[data]` settings have to work on.
+#[derive(Default)]
+pub(crate) struct FileKinds {
+    /// The format of each file. Documents in memory have `Auto`.
+    pub formats: Vec<Format>,
+    /// Whether there is training text that has no ready-made validation split.
+    pub has_unsplit_text: bool,
+    pub has_test_files: bool,
+}
+
+impl FileKinds {
+    fn has_any(&self, formats: &[Format]) -> bool {
+        self.formats.iter().any(|format| formats.contains(format))
+    }
+}
+
+pub(super) const ALWAYS: Applies = ToRuns("every run", |_| true);
+
+pub(super) const TO_ANY_FILE: Applies = ToFiles("any file", |_, _| true);
+
+pub(super) const TO_PLAIN_TEXT: Applies = ToFiles("plain text", |files, _| files.has_any(&[Text]));
+
+pub(super) const TO_RECORDS: Applies =
+    ToFiles("JSON, CSV and Parquet", |files, _| files.has_any(&[Jsonl, Csv, Tsv, Parquet]));
+
+pub(super) const TO_ENCODED_TEXT: Applies =
+    ToFiles("plain text, JSON and CSV", |files, _| files.has_any(&[Text, Jsonl, Csv, Tsv]));
+
+pub(super) const TO_TEXT: Applies =
+    ToFiles("text", |files, _| files.has_any(&[Text, Jsonl, Csv, Tsv, Parquet, Auto]));
+
+pub(super) const TO_UNSPLIT_TEXT: Applies =
+    ToFiles("text whose splits are not ready-made", |files, _| files.has_unsplit_text);
+
+/// A share of 0 is also true of ready-made splits that have no test files.
+pub(super) const TO_A_TEST_SHARE: Applies =
+    ToFiles("text whose splits are not ready-made", |files, data| {
+        !files.has_test_files && (files.has_unsplit_text || data.test == 0.0)
+    });
+
+pub(super) const TO_A_RANDOM_SPLIT: Applies =
+    ToFiles("splits that are neither ready-made nor contiguous", |files, data| {
+        files.has_unsplit_text && data.split != SplitMethod::Contiguous
+    });
+
+pub(super) const TO_WORD_AND_BPE: Applies =
+    ToRuns("the word and bpe tokenizers", |config| matches!(config.tokenizer.kind, Word | Bpe));
+
+pub(super) const TO_WORD_BPE_AND_IDS: Applies =
+    ToRuns("the word, bpe and ids tokenizers", |config| {
+        matches!(config.tokenizer.kind, Word | Bpe | Ids)
+    });
+
+pub(super) const TO_PRETRAINED: Applies =
+    ToRuns("a pretrained tokenizer", |config| config.tokenizer.kind == Pretrained);
+
+pub(super) const TO_SPARSE: Applies =
+    ToRuns("the sparse model", |config| config.model.kind == ModelKind::Sparse);
+
+pub(super) const TO_FACTORS: Applies =
+    ToRuns("a model with classes", |config| config.model.has_factors());
+
+pub(super) const TO_A_RANK: Applies =
+    ToRuns("a stored run that has a rank", |config| config.model.rank > Some(0));
+
+pub(super) const TO_RANDOM_TRAINING: Applies =
+    ToRuns("sampled batches, and a model with classes", |config| {
+        config.train.batch_size != BatchSize::Full || config.model.has_factors()
+    });
+
+pub(super) const TO_ADAM: Applies =
+    ToRuns("Adam", |config| config.train.optimizer != OptimizerKind::Sgd);
+
+pub(super) const TO_A_FALLING_RATE: Applies =
+    ToRuns("a schedule that falls", |config| config.train.schedule != Schedule::Constant);
+
+pub(super) const TO_THE_CPU: Applies =
+    ToRuns("the CPU", |config| config.train.device == DeviceKind::Cpu);
+
+impl Key {
+    /// Whether it can have an effect under `config`, given the right files.
+    pub(crate) fn applies_to(&self, config: &Config) -> bool {
+        match self.applies {
+            ToRuns(_, applies) => applies(config),
+            ToFiles(..) => true,
+        }
+    }
+}
+
+impl Settings {
+    /// Gives a warning for each of these settings that has no effect under `config`.
+    ///
+    /// A setting that applies to none of the `files` is an error instead: those files are probably
+    /// not being read as the user believes.
+    pub(crate) fn check_effect(&self, config: &Config, files: &FileKinds) -> Result<Vec<Warning>> {
+        let in_use = config.settings();
+        let defaults = Self::fixed_defaults();
+        let mut warnings = Vec::new();
+        for key in self.keys() {
+            let reason = match key.applies {
+                ToRuns(purpose, applies) if !applies(config) && key.differs(self, &in_use) => {
+                    purpose
+                }
+                ToFiles(..) if files.formats.is_empty() => "new text, and a run keeps its splits",
+                ToFiles(purpose, applies)
+                    if !applies(files, &config.data) && key.differs(self, &defaults) =>
+                {
+                    let mut problem =
+                        format!("applies to no file: it is for {purpose}. Leave it unset");
+                    if key.stage == Stage::Reading {
+                        problem += ", or say what the files are with data.format";
+                    }
+                    return Err(self.error(key.name, problem));
+                }
+                _ => continue,
+            };
+            warnings.push(Warning::NoEffect { key: key.name.into(), reason });
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,99 @@
+//! Before a run resumes: is its corpus, as far as it is still there, the one that was counted?
+//!
+//! Files are compared by their fingerprints, so a corpus may move. It may also be gone, because the
+//! run has its counts.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::saved::Run;
+use super::sources::is_source;
+use crate::config::{STANDARD_INPUT, Settings};
+use crate::corpus::{self, CorpusFile, Listener, Split};
+use crate::error::{Error, Result};
+
+/// Refuses a file that has changed, is new or is missing. `asked` is the part of `settings` that is
+/// new with this request.
+pub(super) fn refuse_changed_corpus(
+    run: &Run,
+    settings: &Settings,
+    asked: &Settings,
+    listener: Listener,
+) -> Result<()> {
+    let provenance = &run.setup().provenance;
+    let recorded = || provenance.files.iter().flatten();
+    let left_out =
+        HashSet::<_>::from_iter(provenance.left_out.iter().map(|path| Path::new(path).file_name()));
+    let is_left_out = |path: &Path| left_out.contains(&path.file_name());
+
+    let mut found = HashSet::new();
+    let mut is_all_there = !run.config().data.files.is_empty();
+    for split in Split::ALL {
+        // A dataset's folder is named in `data.files`, and has the files of every split.
+        let expected = match split {
+            Split::Train => fingerprints(recorded()),
+            held_out => fingerprints(provenance.files[held_out as usize].iter()),
+        };
+        for (path, files) in files_to_check(run, settings, asked, split)? {
+            is_all_there &= !files.is_empty();
+            for file in files.iter().filter(|file| **file == path || !is_left_out(file)) {
+                let fingerprint = corpus::fingerprint_at(file, listener)?;
+                if expected.contains(&fingerprint) {
+                    found.insert(fingerprint);
+                } else if recorded().any(|old| old.path == *file) {
+                    return Err(refusal(file, "has changed since the run began"));
+                } else {
+                    return Err(refusal(file, "is not text that the run was trained on"));
+                }
+            }
+        }
+    }
+    let missing =
+        recorded().find(|file| !found.contains(&file.fingerprint) && !is_left_out(&file.path));
+    match missing {
+        Some(file) if is_all_there => {
+            Err(refusal(&file.path, "has changed, or is no longer in the corpus"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Each path where the files of `split` should be now, with the files that are there.
+fn files_to_check(
+    run: &Run,
+    settings: &Settings,
+    asked: &Settings,
+    split: Split,
+) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
+    let own_paths = run.config().data.paths()[split as usize];
+    let asked_paths = asked.data.paths()[split as usize];
+    // A config may have moved together with its corpus. But if it names other files than the run
+    // has, they were overridden when the run began.
+    let config_paths = settings.data.paths()[split as usize].filter(|paths| {
+        paths.iter().map(|path| path.file_name()).eq(own_paths.iter().map(|path| path.file_name()))
+    });
+
+    let files_at = |path: &PathBuf| {
+        let is_new = asked_paths.is_some() && (!own_paths.contains(path) || path == STANDARD_INPUT);
+        if is_new && is_source(path) {
+            return Err(refusal(path, "is a run's folder that this run was not made from"));
+        }
+        // A new path must be there. An old one may be gone, or may be a run, which has no text.
+        let is_readable = is_new || corpus::exists(path) && !is_source(path);
+        let files = if is_readable { corpus::files_under(path)? } else { Vec::new() };
+        Ok((path.clone(), files))
+    };
+    asked_paths.or(config_paths).unwrap_or(own_paths).iter().map(files_at).collect()
+}
+
+fn fingerprints<'a>(files: impl Iterator<Item = &'a CorpusFile>) -> HashSet<&'a String> {
+    files.map(|file| &file.fingerprint).collect()
+}
+
+fn refusal(file: &Path, problem: &str) -> Error {
+    Error::Changed(format!(
+        "cannot resume: {} {problem}. Restore it, move the corpus away to go on with the run's \
+         stored counts, or start a new run",
+        file.display()
+    ))
+}
