@@ -76,6 +76,10 @@ pub(super) const TO_PRETRAINED: Applies =
 pub(super) const TO_SPARSE: Applies =
     ToRuns("the sparse model", |config| config.model.kind == ModelKind::Sparse);
 
+pub(super) const TO_CLASSES: Applies = ToRuns("a model with classes", |config| {
+    config.model.kind == ModelKind::Sparse && config.model.classes > 0
+});
+
 pub(super) const TO_FACTORS: Applies =
     ToRuns("a model with classes", |config| config.model.has_factors());
 

@@ -98,12 +98,18 @@ declare_settings! {
         beta2: f64 = tuned, SHARE, TO_ADAM, Training;
         /// How much of its count a frequent pair gives up to unseen pairs.
         discount: f64 = tuned, PENALTY, TO_SPARSE, Training;
+        /// The constant under the root of the discount's penalty, which rounds it off near zero.
+        discount_smoothing: f64 = tuned, SMOOTHING, TO_SPARSE, Training;
         /// The L2 penalty on pair weights.
         pair_penalty: f64 = tuned, PENALTY, ALWAYS, Training;
         /// The L2 penalty on biases.
         bias_penalty: f64 = tuned, PENALTY, TO_SPARSE, Training;
         /// The L2 penalty on factors.
         factor_penalty: f64 = tuned, PENALTY, TO_FACTORS, Training;
+        /// The L2 penalty on the projections, as a multiple of `factor_penalty`.
+        projection_penalty_scale: f64 = tuned, PENALTY, TO_CLASSES, Training;
+        /// How many unseen targets to expect for each target that training saw only once.
+        unseen_weight: f64 = tuned, PENALTY, TO_CLASSES, Training;
         /// Where the tensors live.
         device: DeviceKind = { DeviceKind::Cpu }, choice(), ALWAYS, Training;
         /// On the CPU, use the tuned kernels and not ordinary candle operations.

@@ -75,3 +75,6 @@ pub(super) const RATE: Allowed<f64> =
 
 pub(super) const PENALTY: Allowed<f64> =
     Allowed::new("a number from 0 to 1,000,000", |penalty| (0.0..=1e6).contains(penalty));
+
+pub(super) const SMOOTHING: Allowed<f64> =
+    Allowed::new("a number from 0.001 to 1,000", |value| (1e-3..=1e3).contains(value));

@@ -9,7 +9,6 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::config::OptimizerKind;
 use crate::dataset::PairCounts;
 
 /// A rarer token would overfit an embedding of its own.
@@ -123,22 +122,21 @@ impl RowMap {
         self.embeddings_of.partition_point(has_embedding).min(MOST_WITH_FACTORS)
     }
 
-    /// For each input, how often to expect a token that training never saw, as a share of all
+    /// For each input, how often to expect a target that training never saw, as a share of all
     /// pairs. It is empty if there are no such tokens, or no classes.
     ///
-    /// Good and Turing's estimate: as often as it led to a token that training saw once. Training
-    /// adds these to its pairs. Else the seen tokens, which share embeddings, crowd the others out.
-    pub fn novel_shares(&self, pairs: &PairCounts, optimizer: OptimizerKind) -> Vec<f32> {
+    /// By Good and Turing's estimate, that is as often as the input led to a token seen only once.
+    /// Training adds `weight` times these shares to its pairs. Otherwise the seen tokens, which
+    /// share embeddings, would crowd the unseen ones out.
+    pub fn unseen_shares(&self, pairs: &PairCounts, weight: f64) -> Vec<f32> {
         if self.len() == 1 || !self.row_of.contains(&(self.unseen_row() as u32)) {
             return Vec::new();
         }
-        // Text from elsewhere has far more new tokens. This margin for them costs nothing at home.
-        let margin = if optimizer == OptimizerKind::Newton { 1.4 } else { 1.0 };
         let totals = pairs.target_totals();
         let share = |input| {
             let singletons =
                 pairs.targets_of(input).iter().filter(|&&target| totals[target as usize] == 1);
-            (margin * singletons.count() as f64 / pairs.total() as f64) as f32
+            (weight * singletons.count() as f64 / pairs.total() as f64) as f32
         };
         (0..pairs.vocab_size()).into_par_iter().map(share).collect()
     }

@@ -37,12 +37,12 @@ pub(super) struct SparseModel {
 
 pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Parameter; 2] {
     let train = &config.train;
-    let (bias_share, pair_share, smoothing) = match train.optimizer {
+    let (bias_share, pair_share) = match train.optimizer {
         // The biases start near their goal, so they need only small steps.
-        OptimizerKind::Newton => (0.1, 1.0, 0.7),
+        OptimizerKind::Newton => (0.1, 1.0),
         // Pair weights move slowly, so that the classes get to explain a pair first.
-        _ if config.model.classes > 0 => (1.0, 0.4, 1.0),
-        _ => (1.0, 1.0, 1.0),
+        _ if config.model.classes > 0 => (1.0, 0.4),
+        _ => (1.0, 1.0),
     };
     let bias = Parameter::new(
         BIAS,
@@ -56,7 +56,10 @@ pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Par
         pair_share * train.learning_rate,
         train.pair_penalty,
     );
-    [bias, Parameter { discount: train.discount, smoothing, ..pair_weights }]
+    [
+        bias,
+        Parameter { discount: train.discount, smoothing: train.discount_smoothing, ..pair_weights },
+    ]
 }
 
 impl Model for SparseModel {
@@ -69,11 +72,12 @@ impl Model for SparseModel {
         }
         // Weights that many tokens share move slowly, and are held tightly. These are shares of the
         // factors' rate, and multiples of their penalty.
-        let (embedding_rate, embedding_penalty, projection_rate, projection_penalty) =
-            match train.optimizer {
-                OptimizerKind::Newton => (0.08, 6.3, 0.12, 58.0),
-                _ => (0.1, 6.3, 0.075, 34.0),
-            };
+        let (embedding_rate, projection_rate) = match train.optimizer {
+            OptimizerKind::Newton => (0.08, 0.12),
+            _ => (0.1, 0.075),
+        };
+        let embedding_penalty = 6.3;
+        let projection_penalty = train.projection_penalty_scale;
         let factor =
             |name, shape: [usize; 2], standard_deviation, rate: f64, penalty: f64| Parameter {
                 standard_deviation,
@@ -110,7 +114,7 @@ impl Model for SparseModel {
             none => none.insert(SparseKernel::new(
                 &self.pairs,
                 &self.rows,
-                self.rows.novel_shares(&self.pairs, self.config.train.optimizer),
+                self.rows.unseen_shares(&self.pairs, self.config.train.unseen_weight),
             )?),
         };
         let (loss, tensors) = kernel.gradients(&tensors(weights), batch)?;
@@ -157,9 +161,11 @@ impl SparseModel {
         )?;
         let class_sums = b.broadcast_mul(&row_masses.unsqueeze(1)?)?.sum(0)?;
         let background_sums = a.broadcast_mul(&class_sums)?.sum(1)?.index_select(&row_of, 0)?;
-        let novel_shares =
-            Tensor::new(self.rows.novel_shares(&self.pairs, self.config.train.optimizer), device)?
-                .to_dtype(DType::F64)?;
+        let unseen_shares = Tensor::new(
+            self.rows.unseen_shares(&self.pairs, self.config.train.unseen_weight),
+            device,
+        )?
+        .to_dtype(DType::F64)?;
 
         let mut gradients = Gradients::default();
         for inputs in self.pairs.row_ranges(0..self.pairs.vocab_size(), TILE_PAIRS) {
@@ -187,11 +193,11 @@ impl SparseModel {
             let shares = Tensor::new(&batch.shares[seen], device)?.to_dtype(DType::F64)?;
             let mut objective = (log_probabilities * shares)?.sum_all()?.neg()?;
             gradients.loss += objective.to_scalar::<f64>()?;
-            if novel_shares.elem_count() > 0 {
+            if unseen_shares.elem_count() > 0 {
                 let unseen = a.sum(1)?.broadcast_mul(&row_masses.get(self.rows.unseen_row())?)?;
                 let log_probabilities = (unseen.index_select(&row_of, 0)? / normalizers)?.log()?;
                 let terms =
-                    (log_probabilities * &novel_shares)?.narrow(0, inputs.start, inputs.len())?;
+                    (log_probabilities * &unseen_shares)?.narrow(0, inputs.start, inputs.len())?;
                 objective = (objective - terms.sum_all()?)?;
             }
             gradients.backward(&objective, weights)?;

@@ -9,7 +9,7 @@ use super::loss::{TILE_LOGITS, cross_entropy};
 use super::sparse::TILE_PAIRS;
 use super::weights::*;
 use super::*;
-use crate::config::{BatchSize, Config};
+use crate::config::{BatchSize, Config, OptimizerKind, TrainConfig};
 use crate::dataset::{Batch, Batches, PairCounts};
 use crate::support::random::{Stream, generator};
 use crate::testing::{assert_near, seeded};
@@ -313,6 +313,26 @@ fn the_kernel_agrees_with_ordinary_operations_when_it_has_four_tasks() {
     let pairs = Arc::new(PairCounts::from_sorted(3600, entries).unwrap());
     assert_eq!(task_count(&pairs), 4);
     assert_kernel_is_exact(&config("model.classes=3"), &pairs);
+}
+
+#[test]
+fn the_optimizer_does_not_change_the_objective() {
+    let pairs = counted(60, &ids(60, 200, 0));
+    let weights = random_weights(&config(KINDS[0]), &pairs, "", 2);
+    let objective = |change: fn(&mut TrainConfig)| {
+        let mut config = config(KINDS[0]);
+        change(&mut config.train);
+        let parameters = new(&config, &pairs).parameters();
+        let penalties = parameters.iter().map(|own| [own.squares, own.discount, own.smoothing]);
+        let gradients = gradients(&config, &weights, &full(&pairs), true).tensors;
+        (Vec::from_iter(penalties), Vec::from_iter(gradients.values().map(values)))
+    };
+    let with_newton = objective(|train| train.optimizer = OptimizerKind::Newton);
+    assert!(objective(|train| train.optimizer = OptimizerKind::Adam) == with_newton);
+    assert!(objective(|train| train.optimizer = OptimizerKind::Sgd) == with_newton);
+    assert!(objective(|train| train.discount_smoothing = 2.0) != with_newton);
+    assert!(objective(|train| train.projection_penalty_scale = 2.0) != with_newton);
+    assert!(objective(|train| train.unseen_weight = 2.0) != with_newton);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Turns the files of a run of format 1 or 2 into today's, in memory. Nothing else knows them.
+//! Turns the files of a run of format 1, 2 or 3 into today's, in memory. Nothing else knows them.
 //!
 //! Checkpoints need no change: an older run's settings name Adam or SGD, whose state is as it was.
 
@@ -28,7 +28,8 @@ pub(super) fn record(file: &mut Container) -> Result<()> {
     let source = &file.body["settings"]["source"];
     let name = match source["File"].as_str().or(source["Preset"].as_str()) {
         Some(config) => Path::new(config).file_stem().map(|stem| stem.display().to_string()),
-        None => Config::from_values(&settings).and_then(|config| config.settings().run_name()),
+        None => Config::from_values(&with_objective(settings.clone(), file.format))
+            .and_then(|config| config.settings().run_name()),
     };
     let mut provenance = json!({ "left_out": [], "replaced_surrogates": 0, "copies": 0, "has_uncounted_copies": false });
     for (key, value) in file.body.as_object().into_iter().flatten() {
@@ -61,6 +62,21 @@ pub(super) fn counts(file: &mut Container) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A run's stored `settings`, with the three parts of the objective that its optimizer used to imply.
+pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
+    if format < 4 {
+        let is_newton = settings.get("train.optimizer") == Some(&"newton".into());
+        for (key, with_newton, otherwise) in [
+            ("train.discount_smoothing", 0.7, 1.0),
+            ("train.projection_penalty_scale", 58.0, 34.0),
+            ("train.unseen_weight", 1.4, 1.0),
+        ] {
+            settings.insert(key.into(), if is_newton { with_newton } else { otherwise }.into());
+        }
+    }
+    settings
 }
 
 /// The rows of a run that did not store them. Each of its tokens had its own.

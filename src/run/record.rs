@@ -103,8 +103,8 @@ impl Record {
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
             .map_err(|_| file.misfit("origins"))?;
-        let config =
-            Config::from_values(&origins.settings).ok_or_else(|| file.misfit("origins"))?;
+        let settings = migrate::with_objective(origins.settings, file.format);
+        let config = Config::from_values(&settings).ok_or_else(|| file.misfit("origins"))?;
         let size = record.vocabulary.size;
         let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
         let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";

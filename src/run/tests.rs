@@ -206,9 +206,9 @@ fn a_file_of_another_run_or_a_newer_release_is_named() {
     }
     refusal("best.safetensors", &own_files["last.safetensors"]);
     let mut newer = own_files["best.safetensors"].clone();
-    let version = memchr::memmem::find(&newer, br#"format\":3"#).unwrap() + 9;
-    newer[version] = b'4';
-    assert!(refusal("best.safetensors", &newer).contains("format version 4"));
+    let version = memchr::memmem::find(&newer, br#"format\":4"#).unwrap() + 9;
+    newer[version] = b'5';
+    assert!(refusal("best.safetensors", &newer).contains("format version 5"));
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 /// The version of the run folder's format that this release writes.
-pub const FORMAT: u64 = 3;
+pub const FORMAT: u64 = 4;
 
 pub const MARKER: &str = ".bigram-lock";
 pub const CONFIG: &str = "config.toml";

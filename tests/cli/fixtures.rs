@@ -31,6 +31,8 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         ("format-3/sparse", 3.0412026, 2.8975),
         ("format-3/classes", 3.1857833, 3.07671),
         ("format-3/words", 3.3740993, 3.27675),
+        ("format-4/table", 3.1201978, 2.90456),
+        ("format-4/words", 3.3740993, 3.27675),
     ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
@@ -76,6 +78,20 @@ fn a_run_of_format_2_keeps_its_spelling_counts_and_groups() {
 #[test]
 fn a_run_of_format_3_keeps_its_sample_of_lines() {
     assert_eq!(with_fixture("format-3/words").json("eval run")["overlap"], 0.0);
+}
+
+#[test]
+fn a_run_from_before_format_4_gets_the_objective_that_its_optimizer_implied() {
+    for (name, expected) in [
+        ("format-2/classes", [1.0, 34.0, 1.0]),
+        ("format-3/classes", [1.0, 34.0, 1.0]),
+        ("format-3/words", [0.7, 58.0, 1.4]),
+    ] {
+        let run = bigram::Run::open(with_fixture(name).path("run")).unwrap();
+        let train = &run.config().train;
+        let found = [train.discount_smoothing, train.projection_penalty_scale, train.unseen_weight];
+        assert_eq!(found, expected, "{name}");
+    }
 }
 
 #[test]

@@ -22,7 +22,7 @@ const BLOCK_PAIRS: usize = 1024;
 pub struct PairPass<'a> {
     pub mixture: &'a Mixture,
     pub batch: &'a Batch,
-    pub novel_shares: &'a [f32],
+    pub unseen_shares: &'a [f32],
     pub pair_weights: &'a [f32],
     /// Its low bits, which are enough to tell the inputs of one block apart.
     pub input_of_pair: &'a [u16],
@@ -97,7 +97,7 @@ impl PairPass<'_> {
                 // Where nearly every pair is seen, this difference is only rounding.
                 let unseen = (self.background_sums[row] - seen_background as f32).max(0.0);
                 let input_share =
-                    self.batch.input_shares[input] + self.novel_shares.get(input).unwrap_or(&0.0);
+                    self.batch.input_shares[input] + self.unseen_shares.get(input).unwrap_or(&0.0);
                 input_reciprocals[at] = 1.0 / (unseen + seen as f32);
                 input_scales[at] = input_share * input_reciprocals[at];
                 scales[row] += f64::from(input_scales[at]);

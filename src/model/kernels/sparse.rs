@@ -30,9 +30,9 @@ pub struct SparseKernel {
     rows: Arc<RowMap>,
     cells: Cells,
     input_of_pair: Vec<u16>,
-    novel_shares: Vec<f32>,
+    unseen_shares: Vec<f32>,
     /// The same, summed by row.
-    novel_by_row: Vec<f32>,
+    unseen_by_row: Vec<f32>,
     /// The inputs of each task of the pass over pairs, and the rows of each task over cells.
     input_tasks: Vec<Range<usize>>,
     row_tasks: Vec<Range<usize>>,
@@ -45,14 +45,14 @@ pub struct SparseKernel {
 }
 
 impl SparseKernel {
-    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>, novel_shares: Vec<f32>) -> Result<Self> {
+    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>, unseen_shares: Vec<f32>) -> Result<Self> {
         let cells = Cells::new(pairs, rows);
 
-        let mut novel_by_row = vec![0.0; rows.len()];
+        let mut unseen_by_row = vec![0.0; rows.len()];
         rows.row_of
             .iter()
-            .zip(&novel_shares)
-            .for_each(|(&row, share)| novel_by_row[row as usize] += share);
+            .zip(&unseen_shares)
+            .for_each(|(&row, share)| unseen_by_row[row as usize] += share);
         let tasks = task_count(pairs);
         Ok(Self {
             rows: rows.clone(),
@@ -60,8 +60,8 @@ impl SparseKernel {
                 .inputs_in_rows(0..pairs.vocab_size())
                 .map(|input| input as u16)
                 .collect(),
-            novel_shares,
-            novel_by_row,
+            unseen_shares,
+            unseen_by_row,
             input_tasks: even_ranges(pairs.vocab_size(), tasks, |input| pairs.rows(0..input).len()),
             row_tasks: even_ranges(rows.len(), tasks, |row| cells.starts[row]),
             pair_sums: (0..tasks).map(|_| PairSums::default()).collect(),
@@ -106,7 +106,7 @@ impl SparseKernel {
         let pass = PairPass {
             mixture,
             batch,
-            novel_shares: &self.novel_shares,
+            unseen_shares: &self.unseen_shares,
             pair_weights,
             input_of_pair: &self.input_of_pair,
             cell_of_pair: &self.cells.of_pair,
@@ -174,11 +174,11 @@ impl SparseKernel {
                             rows.clone().zip(gradients.chunks_exact_mut(mixture.tiles))
                         {
                             let a = mixture.row(0, row);
-                            let novel = self.novel_by_row[row]
+                            let unseen = self.unseen_by_row[row]
                                 / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
                             for (tile, gradient) in gradients.iter_mut().enumerate() {
                                 gradient.add_scaled(scales[row] as f32, &class_sums[tile]);
-                                gradient.add_scaled(-novel, &ones[tile]);
+                                gradient.add_scaled(-unseen, &ones[tile]);
                                 *gradient = gradient.times(&a[tile]);
                             }
                         }
@@ -209,9 +209,9 @@ impl SparseKernel {
 
     fn bias_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Result<Tensor> {
         let mut mass_gradients = row_products(&mixture.factors[1], class_sum_gradients);
-        if !self.novel_shares.is_empty() {
+        if !self.unseen_shares.is_empty() {
             let unseen = self.rows.unseen_row();
-            mass_gradients[unseen] -= sum(&self.novel_by_row) / mixture.row_masses[unseen] as f32;
+            mass_gradients[unseen] -= sum(&self.unseen_by_row) / mixture.row_masses[unseen] as f32;
         }
         let mut gradients = vec![0.0; self.rows.row_of.len()];
         gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
