@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::kernels::vector::{TILE, Tile, Vector, exp, simd};
 use super::rows::RowMap;
-use super::weights::{BIAS, EMBEDDINGS, OWN_FACTORS, PROJECTIONS, Tensors, to_vec};
+use super::weights::*;
 
 /// The length of an embedding: one vector of AVX-512.
 pub const WIDTH: usize = 16;
@@ -44,8 +44,10 @@ pub struct Mixture {
     pub tiles: usize,
     /// x, for each row.
     pub embeddings: Vec<Embedding>,
-    /// A and B, row after row. Their padding is zero.
-    pub factors: [Vec<Tile>; 2],
+    /// A, row after row. The padding of a row's last tile is zero.
+    pub input_factors: Vec<Tile>,
+    /// B, in the same layout.
+    pub target_factors: Vec<Tile>,
     /// w.
     pub token_weights: Vec<f32>,
     /// The sum of w over each row's tokens.
@@ -60,17 +62,20 @@ impl Mixture {
     pub fn new(rows: &Arc<RowMap>, weights: &Tensors) -> Result<Self> {
         // Without classes these tensors are absent, and count as zero.
         let values = |name| weights.get(name).map_or(Ok(Vec::new()), to_vec);
-        let classes = weights.get(PROJECTIONS[0]).map_or(1, |projection| projection.dims()[1]);
+        let classes = weights.get(INPUT_PROJECTION).map_or(1, |projection| projection.dims()[1]);
         let embeddings = summed_embeddings(rows, &values(EMBEDDINGS)?);
-        let role = |role: usize| -> Result<_> {
-            let own = Tile::pack(&values(OWN_FACTORS[role])?, classes);
-            let mut projection = Tile::pack(&values(PROJECTIONS[role])?, classes);
+        let factors = |own_name, projection_name| -> Result<_> {
+            let own = Tile::pack(&values(own_name)?, classes);
+            let mut projection = Tile::pack(&values(projection_name)?, classes);
             projection.resize(WIDTH * classes.div_ceil(TILE), Tile::ZERO);
             Ok(scaled_factors(&embeddings, &own, &projection, classes))
         };
-        let (as_input, as_target) = rayon::join(|| role(0), || role(1));
-        let (a, mut logit_shifts) = as_input?;
-        let (b, highest_u) = as_target?;
+        let (as_input, as_target) = rayon::join(
+            || factors(INPUT_FACTORS, INPUT_PROJECTION),
+            || factors(TARGET_FACTORS, TARGET_PROJECTION),
+        );
+        let (input_factors, mut logit_shifts) = as_input?;
+        let (target_factors, highest_u) = as_target?;
 
         let mut token_weights = values(BIAS)?;
         let tasks = token_weights
@@ -103,14 +108,15 @@ impl Mixture {
         for (&row, &weight) in rows.row_of.iter().zip(&token_weights) {
             row_masses[row as usize] += f64::from(weight);
         }
-        let class_sums = weighted_sum(&b, &row_masses);
+        let class_sums = weighted_sum(&target_factors, &row_masses);
         let tiles = classes.div_ceil(TILE);
         Ok(Self {
             rows: rows.clone(),
             classes,
             tiles,
             embeddings,
-            factors: [a, b],
+            input_factors,
+            target_factors,
             token_weights,
             row_masses,
             class_sums,
@@ -118,15 +124,23 @@ impl Mixture {
         })
     }
 
-    /// One row of A, for role 0, or of B.
+    /// One row of A.
     #[inline(always)]
-    pub fn row(&self, role: usize, row: usize) -> &[Tile] {
-        &self.factors[role][row * self.tiles..][..self.tiles]
+    pub fn input_row(&self, row: usize) -> &[Tile] {
+        &self.input_factors[row * self.tiles..][..self.tiles]
     }
 
-    /// A token's row of A or B, without the padding.
-    pub fn of_token(&self, role: usize, token: usize) -> impl Iterator<Item = f64> {
-        Tile::unpack(self.row(role, self.rows.row_of[token] as usize), self.classes).map(f64::from)
+    /// One row of B.
+    #[inline(always)]
+    pub fn target_row(&self, row: usize) -> &[Tile] {
+        &self.target_factors[row * self.tiles..][..self.tiles]
+    }
+
+    /// Each class's factor in a `row` of A or B, times that class's entry in `weights`.
+    pub fn weighted(&self, row: &[Tile], weights: &[f64]) -> impl Iterator<Item = f64> {
+        Tile::unpack(row, self.classes)
+            .zip(weights)
+            .map(|(factor, weight)| f64::from(factor) * weight)
     }
 
     /// In f64, so that it is exactly what [`Self::class_parts`] has summed.
@@ -136,8 +150,8 @@ impl Mixture {
 
     #[inline(always)]
     fn background_with<S: Simd>(&self, input: usize, target: usize, simd: S) -> f64 {
-        let a = self.row(0, self.rows.row_of[input] as usize);
-        let b = self.row(1, self.rows.row_of[target] as usize);
+        let a = self.input_row(self.rows.row_of[input] as usize);
+        let b = self.target_row(self.rows.row_of[target] as usize);
         let mut product = 0.0;
         for (a, b) in a.iter().zip(b) {
             product += a.wide_dot(b, simd);
@@ -166,12 +180,12 @@ impl Mixture {
 
     /// Each class's part of the sum of the background after `input`.
     pub fn class_parts(&self, input: usize) -> impl Iterator<Item = f64> {
-        self.of_token(0, input).zip(&self.class_sums).map(|(a, sum)| a * sum)
+        self.weighted(self.input_row(self.rows.row_of[input] as usize), &self.class_sums)
     }
 
     /// One entry of B.
     pub fn target_factor(&self, row: usize, class: usize) -> f64 {
-        self.row(1, row)[class / TILE].0[class % TILE].into()
+        self.target_row(row)[class / TILE].0[class % TILE].into()
     }
 
     /// The probability that `class` picks `token`.

@@ -223,7 +223,8 @@ impl Predictor {
     fn peaks(&self, mixture: &Mixture) -> &[(u32, f32)] {
         self.peaks.get_or_init(|| {
             let row_peak = |row| {
-                let b = super::kernels::vector::Tile::unpack(mixture.row(1, row), mixture.classes);
+                let b =
+                    super::kernels::vector::Tile::unpack(mixture.target_row(row), mixture.classes);
                 b.zip(&mixture.class_sums).map(|(b, &sum)| b / sum as f32).fold(0.0, f32::max)
             };
             let row_peaks = Vec::from_iter((0..mixture.rows.len()).map(row_peak));
@@ -253,10 +254,10 @@ impl Predictor {
             scales[mixture.rows.row_of[input] as usize] +=
                 totals[input] / self.log_normalizer(input).exp();
         }
-        let by_class = weighted_sum(&mixture.factors[0], &scales);
+        let by_class = weighted_sum(&mixture.input_factors, &scales);
         let count = |target: usize| {
-            let of_row: f64 =
-                mixture.of_token(1, target).zip(&by_class).map(|(b, sum)| b * sum).sum();
+            let row = mixture.target_row(mixture.rows.row_of[target] as usize);
+            let of_row: f64 = mixture.weighted(row, &by_class).sum();
             of_row * f64::from(mixture.token_weights[target])
         };
         targets.map(count).collect()

@@ -90,8 +90,8 @@ impl Model for SparseModel {
             };
         // With x and U at zero the first loss is ln V, and the noise in E and Q lets the classes differ.
         parameters.extend([
-            factor(OWN_FACTORS[0], [self.rows.with_factors(), classes], 1.35, 1.0, 1.0),
-            factor(OWN_FACTORS[1], [self.rows.with_factors(), classes], 0.0, 1.0, 1.0),
+            factor(INPUT_FACTORS, [self.rows.with_factors(), classes], 1.35, 1.0, 1.0),
+            factor(TARGET_FACTORS, [self.rows.with_factors(), classes], 0.0, 1.0, 1.0),
             factor(
                 EMBEDDINGS,
                 [self.rows.embeddings(), WIDTH],
@@ -99,8 +99,8 @@ impl Model for SparseModel {
                 embedding_rate,
                 embedding_penalty,
             ),
-            factor(PROJECTIONS[0], [WIDTH, classes], 0.0, projection_rate, projection_penalty),
-            factor(PROJECTIONS[1], [WIDTH, classes], 0.2, projection_rate, projection_penalty),
+            factor(INPUT_PROJECTION, [WIDTH, classes], 0.0, projection_rate, projection_penalty),
+            factor(TARGET_PROJECTION, [WIDTH, classes], 0.2, projection_rate, projection_penalty),
         ]);
         parameters
     }
@@ -128,8 +128,8 @@ impl Model for SparseModel {
 }
 
 impl SparseModel {
-    /// The `[rows, classes]` factors: e for role 0, and u for role 1.
-    fn factors(&self, weights: &Variables, role: usize) -> Result<Tensor> {
+    /// The `[rows, classes]` factors: e or u, from their own part and their projection.
+    fn factors(&self, weights: &Variables, own: &str, projection: &str) -> Result<Tensor> {
         let device = weights[BIAS].device();
         let Some(embeddings) = weights.get(EMBEDDINGS) else {
             return Tensor::zeros((1, 1), DType::F64, device);
@@ -137,20 +137,22 @@ impl SparseModel {
         let picks = Tensor::new(self.rows.embeddings_of.as_flattened(), device)?;
         let picked = embeddings.pad_with_zeros(0, 0, 1)?.index_select(&picks, 0)?;
         let x = picked.reshape((self.rows.len(), (), WIDTH))?.sum(1)?;
-        let own = weights[OWN_FACTORS[role]].pad_with_zeros(
-            0,
-            0,
-            self.rows.len() - self.rows.with_factors(),
-        )?;
-        (own + x.matmul(&weights[PROJECTIONS[role]])?)?.to_dtype(DType::F64)
+        let own = weights[own].pad_with_zeros(0, 0, self.rows.len() - self.rows.with_factors())?;
+        (own + x.matmul(&weights[projection])?)?.to_dtype(DType::F64)
     }
 
     /// In f64, because taking the seen pairs out of a row's sum can cancel nearly all of it.
     fn plain_gradients(&self, weights: &Variables, batch: &Batch) -> Result<Gradients> {
         let device = weights[BIAS].device();
         let row_of = Tensor::new(&*self.rows.row_of, device)?;
-        let (a, _) = exp_below_highest(&self.factors(weights, 0)?, LOWEST_FACTOR)?;
-        let (b, highest_u) = exp_below_highest(&self.factors(weights, 1)?, LOWEST_FACTOR)?;
+        let (a, _) = exp_below_highest(
+            &self.factors(weights, INPUT_FACTORS, INPUT_PROJECTION)?,
+            LOWEST_FACTOR,
+        )?;
+        let (b, highest_u) = exp_below_highest(
+            &self.factors(weights, TARGET_FACTORS, TARGET_PROJECTION)?,
+            LOWEST_FACTOR,
+        )?;
         let offsets = (weights[BIAS].to_dtype(DType::F64)?
             + highest_u.squeeze(1)?.index_select(&row_of, 0)?)?;
         let (token_weights, _) = exp_below_highest(&offsets, LOWEST_TOKEN)?;

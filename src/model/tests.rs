@@ -114,10 +114,10 @@ fn class_logits(variables: &Variables, rows: &RowMap) -> candle_core::Result<Ten
     }
     let x = Tensor::new(embeddings, &Device::Cpu)?.matmul(&variables[EMBEDDINGS])?;
     let factors = Tensor::new(factors, &Device::Cpu)?;
-    let role = |role: usize| {
-        factors.matmul(&variables[OWN_FACTORS[role]])? + x.matmul(&variables[PROJECTIONS[role]])?
-    };
-    role(0)?.unsqueeze(1)?.broadcast_add(&role(1)?.unsqueeze(0)?)?.log_sum_exp(2)
+    let e = factors.matmul(&variables[INPUT_FACTORS])? + x.matmul(&variables[INPUT_PROJECTION])?;
+    let u =
+        factors.matmul(&variables[TARGET_FACTORS])? + x.matmul(&variables[TARGET_PROJECTION])?;
+    e?.unsqueeze(1)?.broadcast_add(&u?.unsqueeze(0)?)?.log_sum_exp(2)
 }
 
 /// The textbook computation: a row of logits for every token of the text, in f64.
@@ -142,8 +142,8 @@ fn token_by_token(
         let mut logits = variables[BIAS].broadcast_as((size, size))?.contiguous()?;
         if variables.contains_key(EMBEDDINGS) {
             logits = (logits + class_logits(&variables, &rows)?)?;
-        } else if let Some(input_factors) = variables.get(OWN_FACTORS[0]) {
-            logits = (logits + input_factors.matmul(&variables[OWN_FACTORS[1]].t()?)?)?;
+        } else if let Some(input_factors) = variables.get(INPUT_FACTORS) {
+            logits = (logits + input_factors.matmul(&variables[TARGET_FACTORS].t()?)?)?;
         }
         table = Some(
             logits
@@ -420,7 +420,7 @@ fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
     }
 }
 
-const ANY_OUTLIERS: [&str; 6] = ["", TABLE, BIAS, PAIR_WEIGHTS, OWN_FACTORS[0], OWN_FACTORS[1]];
+const ANY_OUTLIERS: [&str; 6] = ["", TABLE, BIAS, PAIR_WEIGHTS, INPUT_FACTORS, TARGET_FACTORS];
 
 proptest! {
     #![proptest_config(seeded(40))]

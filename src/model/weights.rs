@@ -14,12 +14,16 @@ pub const TABLE: &str = "table";
 pub const BIAS: &str = "bias";
 /// s, one for each distinct training pair.
 pub const PAIR_WEIGHTS: &str = "pair_weights";
-/// E, which says what a token expects after it, and U, which says what it offers as a target.
-pub const OWN_FACTORS: [&str; 2] = ["input_factors", "output_factors"];
+/// E: for each class, how much an input expects that class next.
+pub const INPUT_FACTORS: &str = "input_factors";
+/// U: for each class, how well a target fits that class.
+pub const TARGET_FACTORS: &str = "output_factors";
 /// The common tokens' own embeddings, and then those that tokens share by their spelling.
 pub const EMBEDDINGS: &str = "embeddings";
-/// P and Q, which turn an embedding into factors.
-pub const PROJECTIONS: [&str; 2] = ["input_projection", "output_projection"];
+/// P, which turns an embedding into input factors.
+pub const INPUT_PROJECTION: &str = "input_projection";
+/// Q, which turns an embedding into target factors.
+pub const TARGET_PROJECTION: &str = "output_projection";
 
 /// Weights, gradients or optimizer state, by name. The order is fixed, so files repeat exactly.
 pub type Tensors = BTreeMap<&'static str, Tensor>;

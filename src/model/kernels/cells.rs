@@ -92,13 +92,13 @@ impl Cells {
         mut products: &mut [f32],
         simd: S,
     ) {
-        let b = mixture.factors[1].as_slice();
+        let b = mixture.target_factors.as_slice();
         let tiles = mixture.tiles;
         products.fill(0.0);
         for row in rows {
             let target_rows = &self.target_rows[self.of_rows(row..row + 1)];
             let products = take(&mut products, target_rows.len());
-            for (tile, &a) in mixture.row(0, row).iter().enumerate() {
+            for (tile, &a) in mixture.input_row(row).iter().enumerate() {
                 for (cell, (product, &target_row)) in
                     (self.starts[row]..).zip(products.iter_mut().zip(target_rows))
                 {
@@ -119,11 +119,11 @@ impl Cells {
         a_gradients: &mut [Tile],
         b_gradients: &mut [Tile],
     ) {
-        let b = mixture.factors[1].as_slice();
+        let b = mixture.target_factors.as_slice();
         let tiles = mixture.tiles;
         for (row, a_gradients) in rows.zip(a_gradients.chunks_exact_mut(tiles)) {
             let cells = self.of_rows(row..row + 1);
-            for (tile, &a) in mixture.row(0, row).iter().enumerate() {
+            for (tile, &a) in mixture.input_row(row).iter().enumerate() {
                 let mut sum = Tile::ZERO;
                 for cell in cells.clone() {
                     let gradient = gradients[cell];

@@ -12,13 +12,14 @@ use rayon::prelude::*;
 
 use super::vector::{TILE, Tile, simd};
 use crate::model::mixture::{Embedding, Mixture, ROWS_IN_A_TASK, WIDTH};
-use crate::model::weights::{EMBEDDINGS, OWN_FACTORS, PROJECTIONS, Tensors, to_vec};
+use crate::model::weights::*;
 
 /// The gradients of E, U, P, Q and the embeddings, from those of e and u.
 pub fn backward(
     mixture: &Mixture,
     weights: &Tensors,
-    factor_gradients: [&[Tile]; 2],
+    e_gradients: &[Tile],
+    u_gradients: &[Tile],
 ) -> Result<Tensors> {
     let Mixture { rows, tiles, classes, embeddings, .. } = mixture;
     let as_tensor = |matrix: &[Tile]| {
@@ -30,8 +31,11 @@ pub fn backward(
     };
     let mut tensors = Tensors::new();
     let mut x_gradients = vec![Embedding::ZERO; rows.len()];
-    for (role, gradients) in factor_gradients.into_iter().enumerate() {
-        let mut transposed = Embedding::pack(&to_vec(&weights[PROJECTIONS[role]].t()?)?, WIDTH);
+    for (gradients, own_name, projection_name) in [
+        (e_gradients, INPUT_FACTORS, INPUT_PROJECTION),
+        (u_gradients, TARGET_FACTORS, TARGET_PROJECTION),
+    ] {
+        let mut transposed = Embedding::pack(&to_vec(&weights[projection_name].t()?)?, WIDTH);
         transposed.resize(tiles * TILE, Embedding::ZERO);
         let tasks = (
             gradients.par_chunks(ROWS_IN_A_TASK * tiles),
@@ -54,8 +58,8 @@ pub fn backward(
         for part in parts {
             projection.iter_mut().zip(&part).for_each(|(sum, part)| sum.add_scaled(1.0, part));
         }
-        tensors.insert(PROJECTIONS[role], as_tensor(&projection)?);
-        tensors.insert(OWN_FACTORS[role], as_tensor(&gradients[..rows.with_factors() * tiles])?);
+        tensors.insert(projection_name, as_tensor(&projection)?);
+        tensors.insert(own_name, as_tensor(&gradients[..rows.with_factors() * tiles])?);
     }
 
     // One more, for what stands for no embedding.

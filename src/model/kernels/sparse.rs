@@ -83,13 +83,13 @@ impl SparseKernel {
             (0..self.rows.len())
                 .map(|row| self.pair_sums.iter().map(|sums| sums.scales[row]).sum()),
         );
-        let class_sum_gradients = narrowed(&weighted_sum(&mixture.factors[0], &scales));
+        let class_sum_gradients = narrowed(&weighted_sum(&mixture.input_factors, &scales));
 
         let mut tensors = Tensors::new();
         if weights.contains_key(EMBEDDINGS) {
             let e_gradients = self.pass_back_over_cells(&mixture, &class_sums, &scales);
             let u_gradients = self.u_gradients(&mixture, &class_sum_gradients);
-            tensors = factors::backward(&mixture, weights, [&e_gradients, &u_gradients])?;
+            tensors = factors::backward(&mixture, weights, &e_gradients, &u_gradients)?;
         }
         tensors.insert(BIAS, self.bias_gradients(&mixture, &class_sum_gradients)?);
         tensors.insert(PAIR_WEIGHTS, self.pair_weight_gradients.clone());
@@ -111,7 +111,7 @@ impl SparseKernel {
             input_of_pair: &self.input_of_pair,
             cell_of_pair: &self.cells.of_pair,
             products: &self.products,
-            background_sums: &row_products(&mixture.factors[0], class_sums),
+            background_sums: &row_products(&mixture.input_factors, class_sums),
         };
         in_place(&self.pair_weight_gradients, |mut gradients| {
             let parts = Vec::from_iter(
@@ -151,7 +151,7 @@ impl SparseKernel {
         );
 
         let mut e_gradients: Vec<_> =
-            rayon::iter::repeat_n(Tile::ZERO, mixture.factors[0].len()).collect();
+            rayon::iter::repeat_n(Tile::ZERO, mixture.input_factors.len()).collect();
         let mut rest = e_gradients.as_mut_slice();
         let parts = Vec::from_iter(
             self.row_tasks.iter().map(|rows| take(&mut rest, rows.len() * mixture.tiles)),
@@ -161,7 +161,7 @@ impl SparseKernel {
                 simd(
                     #[inline(always)]
                     || {
-                        let b_gradients = refilled(b_gradients, mixture.factors[1].len());
+                        let b_gradients = refilled(b_gradients, mixture.target_factors.len());
                         self.cells.backward(
                             mixture,
                             rows.clone(),
@@ -169,11 +169,11 @@ impl SparseKernel {
                             gradients,
                             b_gradients,
                         );
-                        let ones = mixture.row(1, self.rows.unseen_row());
+                        let ones = mixture.target_row(self.rows.unseen_row());
                         for (row, gradients) in
                             rows.clone().zip(gradients.chunks_exact_mut(mixture.tiles))
                         {
-                            let a = mixture.row(0, row);
+                            let a = mixture.input_row(row);
                             let unseen = self.unseen_by_row[row]
                                 / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
                             for (tile, gradient) in gradients.iter_mut().enumerate() {
@@ -199,7 +199,8 @@ impl SparseKernel {
             self.b_gradients.iter().for_each(|part| gradient.add_scaled(1.0, &part[at]));
             gradient.times(b)
         };
-        mixture.factors[1]
+        mixture
+            .target_factors
             .par_iter()
             .with_min_len(ROWS_IN_A_TASK)
             .enumerate()
@@ -208,7 +209,7 @@ impl SparseKernel {
     }
 
     fn bias_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Result<Tensor> {
-        let mut mass_gradients = row_products(&mixture.factors[1], class_sum_gradients);
+        let mut mass_gradients = row_products(&mixture.target_factors, class_sum_gradients);
         if !self.unseen_shares.is_empty() {
             let unseen = self.rows.unseen_row();
             mass_gradients[unseen] -= sum(&self.unseen_by_row) / mixture.row_masses[unseen] as f32;
