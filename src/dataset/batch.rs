@@ -1,6 +1,5 @@
 //! The pairs behind one step: all of the training split, or a seeded sample of it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{Device, Tensor};
@@ -37,15 +36,11 @@ impl Batch {
     }
 
     /// The shares as a dense matrix, with a row for each of `inputs` and a column for each target.
-    pub fn dense_rows(&self, inputs: Range<usize>, device: &Device) -> candle_core::Result<Tensor> {
+    pub fn dense_rows(&self, inputs: &[u32], device: &Device) -> candle_core::Result<Tensor> {
         let width = self.pairs.vocab_size();
         let mut dense = vec![0.0; inputs.len() * width];
-        for (place, &share) in self
-            .pairs
-            .places_in_rows(inputs.clone())
-            .zip(&self.shares[self.pairs.rows(inputs.clone())])
-        {
-            dense[place as usize] = share;
+        for (pair, place) in self.pairs.dense_places(inputs) {
+            dense[place] = self.shares[pair];
         }
         Tensor::from_vec(dense, (inputs.len(), width), device)
     }

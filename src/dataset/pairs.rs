@@ -121,12 +121,12 @@ impl PairCounts {
         inputs.flat_map(|input| self.row(input).map(move |_| input as u32))
     }
 
-    /// Where each of those pairs stands in a dense matrix with a row for each of `inputs`.
-    pub(crate) fn places_in_rows(&self, inputs: Range<usize>) -> impl Iterator<Item = u32> {
-        inputs.enumerate().flat_map(move |(row, input)| {
-            self.targets_of(input)
-                .iter()
-                .map(move |target| (row * self.vocab_size()) as u32 + target)
+    /// The number of each pair that has one of these `inputs`, and its place in a dense matrix of
+    /// `[inputs, V]`.
+    pub(crate) fn dense_places(&self, inputs: &[u32]) -> impl Iterator<Item = (usize, usize)> {
+        inputs.iter().enumerate().flat_map(move |(row, &input)| {
+            let place = move |pair: usize| row * self.vocab_size() + self.targets[pair] as usize;
+            self.row(input as usize).map(move |pair| (pair, place(pair)))
         })
     }
 

@@ -41,7 +41,7 @@ impl LanguageModel {
         (step, weights): (u64, Tensors),
         history: &[Metrics],
     ) -> Result<Self> {
-        let predictor = setup.model().freeze(&weights)?.into();
+        let predictor = setup.architecture().freeze(&weights)?.into();
         Ok(Self {
             setup: setup.clone(),
             step,

@@ -1,54 +1,13 @@
-//! Cross-entropy, weighted by counts, and what every model must do with it.
+//! Cross-entropy on counts, and the three passes of training: forward, loss and backward.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use candle_core::{DType, Result, Tensor};
+use candle_core::{DType, Result, Tensor, bail};
 use candle_nn::ops::log_softmax;
 
-use super::predictor::Predictor;
-use super::weights::{Parameter, Tensors, Variables};
+use super::weights::{Tensors, Variables};
 use crate::dataset::Batch;
-
-/// Autograd keeps many temporaries the size of the logits, so logits come in tiles of this size.
-pub(super) const TILE_LOGITS: usize = 1 << 23;
-
-/// One kind of model, for one set of training pairs.
-pub trait Model: Send + Sync {
-    /// Its tensors.
-    fn parameters(&self) -> Vec<Parameter>;
-
-    /// The forward and the backward pass. The next call may overwrite the result.
-    fn gradients(&mut self, weights: &Variables, batch: &Arc<Batch>) -> Result<Gradients>;
-
-    /// A copy of `weights` that gives probabilities.
-    fn freeze(&self, weights: &Tensors) -> Result<Predictor>;
-}
-
-/// What one batch says about the weights. Penalties are the optimizer's to add.
-#[derive(Default)]
-pub struct Gradients {
-    /// The batch's mean cross-entropy.
-    pub loss: f64,
-    /// The gradient of each tensor.
-    pub tensors: Tensors,
-}
-
-impl Gradients {
-    /// Runs the backward pass of `objective`, and adds its gradients to these.
-    pub(super) fn backward(&mut self, objective: &Tensor, weights: &Variables) -> Result<()> {
-        let mut found = objective.backward()?;
-        for (&name, weight) in weights {
-            let gradient = found.remove(weight).map_or_else(|| weight.zeros_like(), Ok)?;
-            let sum = match self.tensors.get(name) {
-                Some(so_far) => (so_far + gradient)?,
-                None => gradient,
-            };
-            self.tensors.insert(name, sum.detach());
-        }
-        Ok(())
-    }
-}
 
 /// The mean of -ln p(target) over a batch.
 ///
@@ -56,27 +15,85 @@ impl Gradients {
 /// - `shares`: `[inputs, V]`, each (input, target) pair's count, divided by the size of the batch.
 ///
 /// A pair that occurs a thousand times has the same loss each time. So this equals the usual
-/// token-by-token cross-entropy, at one softmax for each distinct input.
+/// token-by-token cross-entropy, but needs only one softmax for each distinct input.
 pub fn cross_entropy(logits: &Tensor, shares: &Tensor) -> Result<Tensor> {
     let log_probabilities = log_softmax(logits, 1)?;
     (log_probabilities * shares)?.to_dtype(DType::F64)?.sum_all()?.neg()
 }
 
-/// The gradients of a model that gives whole rows of `logits`, a tile of inputs at a time.
-pub(super) fn gradients_by_tile(
-    weights: &Variables,
-    batch: &Batch,
-    logits: impl Fn(Range<usize>) -> Result<Tensor>,
-) -> Result<Gradients> {
-    let vocab_size = batch.pairs.vocab_size();
-    let rows_in_a_tile = TILE_LOGITS.div_ceil(vocab_size);
-    let mut gradients = Gradients::default();
-    for first in (0..vocab_size).step_by(rows_in_a_tile) {
-        let inputs = first..vocab_size.min(first + rows_in_a_tile);
-        let logits = logits(inputs.clone())?;
-        let loss = cross_entropy(&logits, &batch.dense_rows(inputs, logits.device())?)?;
-        gradients.loss += loss.to_scalar::<f64>()?;
-        gradients.backward(&loss, weights)?;
+/// What the training loop needs of a model.
+pub trait Model {
+    /// Divides the inputs of `batch` into ranges of token IDs, each small enough for one forward
+    /// pass to fit in memory. Their losses add up to the batch's, and so do their gradients.
+    fn micro_batches(&self, batch: &Batch) -> Vec<Range<usize>>;
+
+    /// The forward pass over one micro-batch.
+    fn forward(&self, batch: &Batch, inputs: Range<usize>) -> Result<Box<dyn Predictions>>;
+}
+
+/// What a model expects after each input of a micro-batch, such as a row of logits for each.
+pub trait Predictions {
+    /// The part of the mean loss of `batch` that comes from these inputs.
+    fn cross_entropy(self: Box<Self>, batch: &Arc<Batch>) -> Result<Loss>;
+}
+
+type BackwardPass = dyn FnOnce(&Variables) -> Result<Tensors> + Send + Sync;
+
+/// A micro-batch's loss, with what its backward pass needs.
+pub struct Loss {
+    pub value: f64,
+    backward: Box<BackwardPass>,
+}
+
+impl Loss {
+    /// A loss whose `backward` pass is written by hand.
+    pub fn new(
+        value: f64,
+        backward: impl FnOnce(&Variables) -> Result<Tensors> + Send + Sync + 'static,
+    ) -> Self {
+        Self { value, backward: Box::new(backward) }
     }
-    Ok(gradients)
+
+    /// A loss whose gradients are autograd's, of `objective`.
+    pub fn with_autograd(value: f64, objective: Tensor) -> Self {
+        Self::new(value, move |weights| {
+            let mut found = objective.backward()?;
+            if weights.values().all(|weight| found.get(weight).is_none()) {
+                bail!("no gradient reaches the variables: build the model from them")
+            }
+            let mut gradients = Tensors::new();
+            for (name, weight) in weights {
+                let gradient = found.remove(weight).map_or_else(|| weight.zeros_like(), Ok)?;
+                gradients.insert(name.clone(), gradient.detach());
+            }
+            Ok(gradients)
+        })
+    }
+
+    /// The gradient of this loss by each of the model's `weights`.
+    pub fn backward(self, weights: &Variables) -> Result<Gradients> {
+        Ok(Gradients { loss: self.value, tensors: (self.backward)(weights)? })
+    }
+}
+
+/// A loss and its gradient by each tensor. The optimizer adds the gradients of the penalties.
+#[derive(Default)]
+pub struct Gradients {
+    pub loss: f64,
+    pub tensors: Tensors,
+}
+
+impl Gradients {
+    /// Adds those of one more micro-batch.
+    pub fn accumulate(&mut self, more: Self) -> Result<()> {
+        self.loss += more.loss;
+        for (name, gradient) in more.tensors {
+            let sum = match self.tensors.get(&name) {
+                Some(so_far) => (so_far + gradient)?,
+                None => gradient,
+            };
+            self.tensors.insert(name, sum);
+        }
+        Ok(())
+    }
 }

@@ -1,10 +1,8 @@
-//! The sparse model without its pair weights, as a step and a frozen model both need it.
+//! The sparse model's background, tuned for CPUs. The kernel and a frozen model both use it.
 //!
-//! With A = exp(e), B = exp(u) and w = exp(b), the *background* of a pair is `w[j] x A[i] . B[j]`.
-//! Its sum over all targets is `A[i] . C`, where C, the class sums, is the same for every input.
-//!
-//! Each row of A and B is scaled to a highest value of 1, and so is w. That changes no probability.
-//! With the floors below, no sum can then leave the range of an f32, whatever the weights are.
+//! `sparse.rs` defines the background, and the A, B, C and w that it is made of. Each row of A and
+//! of B is scaled so that its highest value is 1, and so is w. That changes no probability. With the
+//! floors below, it keeps every sum within the range of an f32, whatever the weights are.
 
 use std::sync::Arc;
 

@@ -1,28 +1,33 @@
-//! Weights to logits, logits to a loss, and the loss to gradients.
+//! From weights to predictions, from predictions to a loss, and from the loss to gradients.
 //!
-//! Read `loss.rs` and `table.rs` first: together they are `examples/textbook.rs`, on counts.
-//! `sparse.rs` is the default model, which scales that to any vocabulary. Those use ordinary candle
-//! operations and autograd, on any device, and `kernels/` computes the same gradients faster on a
-//! CPU. A [`Predictor`] is a trained model of any kind, frozen for evaluation.
+//! | read | for |
+//! | --- | --- |
+//! | `loss.rs` | cross-entropy on counts, and the three passes that every model has |
+//! | `table.rs`, `module.rs` | the textbook model, and how it or any other candle `Module` is run |
+//! | `sparse.rs` | the default model, which scales to any vocabulary |
+//! | `kernels/`, `mixture.rs` | the same gradients as those, but faster on a CPU |
+//! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
 
+mod architecture;
 mod back_off;
 mod draw;
 pub(crate) mod kernels;
-mod kinds;
 mod loss;
 mod mixture;
+mod module;
 mod predictor;
 mod rank;
 mod resources;
 mod rows;
 mod sparse;
+mod sparse_weights;
 mod table;
 pub mod weights;
 
+pub use architecture::{Architecture, BuiltInModel, architecture};
 pub use back_off::BackOff;
 pub use draw::{Drawer, Lottery};
-pub use kinds::new;
-pub use loss::{Gradients, Model};
+pub use loss::Gradients;
 pub use predictor::Predictor;
 pub use resources::{check_size, device, seconds_for_a_step};
 pub use rows::RowMap;

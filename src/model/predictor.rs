@@ -10,7 +10,7 @@ use crate::dataset::PairCounts;
 const NOT_YET: u64 = u64::MAX;
 
 /// A model's logits without its pair weights.
-enum Background {
+enum BaseLogits {
     Mixture(Mixture),
     /// From an input and a target. Its softmax visits every target.
     Dense(Box<dyn Fn(usize, usize) -> f64 + Send + Sync>),
@@ -21,7 +21,7 @@ pub struct Predictor {
     pairs: Arc<PairCounts>,
     /// One for each training pair, or none.
     pair_weights: Vec<f32>,
-    background: Background,
+    base: BaseLogits,
     /// The bits of each input's, worked out when it is first needed.
     log_normalizers: Vec<AtomicU64>,
     /// Each token with its highest probability in any class, from the highest down.
@@ -34,7 +34,7 @@ impl Predictor {
         pair_weights: Vec<f32>,
         mixture: Mixture,
     ) -> Self {
-        Self::new(pairs, pair_weights, Background::Mixture(mixture))
+        Self::new(pairs, pair_weights, BaseLogits::Mixture(mixture))
     }
 
     pub(super) fn dense(
@@ -42,18 +42,12 @@ impl Predictor {
         pair_weights: Vec<f32>,
         logit: impl Fn(usize, usize) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        Self::new(pairs, pair_weights, Background::Dense(Box::new(logit)))
+        Self::new(pairs, pair_weights, BaseLogits::Dense(Box::new(logit)))
     }
 
-    fn new(pairs: &Arc<PairCounts>, pair_weights: Vec<f32>, background: Background) -> Self {
+    fn new(pairs: &Arc<PairCounts>, pair_weights: Vec<f32>, base: BaseLogits) -> Self {
         let log_normalizers = (0..pairs.vocab_size()).map(|_| NOT_YET.into()).collect();
-        Self {
-            pairs: pairs.clone(),
-            pair_weights,
-            background,
-            log_normalizers,
-            peaks: OnceLock::new(),
-        }
+        Self { pairs: pairs.clone(), pair_weights, base, log_normalizers, peaks: OnceLock::new() }
     }
 
     /// The pairs that the model was trained on.
@@ -63,9 +57,9 @@ impl Predictor {
 
     /// Its background, if that is a mixture of classes. Biases alone are one class.
     pub fn mixture(&self) -> Option<&Mixture> {
-        match &self.background {
-            Background::Mixture(mixture) => Some(mixture),
-            Background::Dense(_) => None,
+        match &self.base {
+            BaseLogits::Mixture(mixture) => Some(mixture),
+            BaseLogits::Dense(_) => None,
         }
     }
 
@@ -73,11 +67,11 @@ impl Predictor {
     #[inline(always)]
     fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
         let pair_weight = pair.and_then(|pair| self.pair_weights.get(pair).copied()).unwrap_or(0.0);
-        match &self.background {
-            Background::Mixture(mixture) => {
+        match &self.base {
+            BaseLogits::Mixture(mixture) => {
                 (mixture.background(input, target) * f64::from(gain(pair_weight))).ln()
             }
-            Background::Dense(logit) => logit(input, target) + f64::from(pair_weight),
+            BaseLogits::Dense(logit) => logit(input, target) + f64::from(pair_weight),
         }
     }
 

@@ -1,25 +1,54 @@
 //! The model of a stored run that has a rank: `logit(j | i) = b[j] + s[i, j] + E[i] . U[j]`.
 //!
-//! No new run has one, so it has no kernel. Its softmax visits every pair of tokens.
+//! No new run can have one, so it has no kernel. Its softmax visits every pair of tokens.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{Result, Tensor};
 
-use super::loss::{Gradients, Model, gradients_by_tile};
+use super::architecture::{Architecture, BuiltInModel};
+use super::loss::{Model, Predictions};
+use super::module::{Logits, MICRO_BATCH_LOGITS};
 use super::predictor::Predictor;
-use super::sparse::bias_and_pair_weights;
+use super::sparse_weights::bias_and_pair_weights;
 use super::weights::*;
 use crate::config::Config;
 use crate::dataset::{Batch, PairCounts};
 
-pub(super) struct RankModel {
+struct RankModel(Variables);
+
+impl Model for RankModel {
+    fn micro_batches(&self, batch: &Batch) -> Vec<Range<usize>> {
+        let vocab_size = batch.pairs.vocab_size();
+        let rows = MICRO_BATCH_LOGITS.div_ceil(vocab_size);
+        (0..vocab_size).step_by(rows).map(|first| first..vocab_size.min(first + rows)).collect()
+    }
+
+    fn forward(&self, batch: &Batch, inputs: Range<usize>) -> Result<Box<dyn Predictions>> {
+        let weights = &self.0;
+        let factors = weights[INPUT_FACTORS].narrow(0, inputs.start, inputs.len())?;
+        let logits =
+            factors.matmul(&weights[TARGET_FACTORS].t()?)?.broadcast_add(&weights[BIAS])?;
+
+        let seen = batch.pairs.rows(inputs.clone());
+        let pair_weights = weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?;
+        let inputs = Vec::from_iter(inputs.start as u32..inputs.end as u32);
+        let places = batch.pairs.dense_places(&inputs).map(|(_, place)| place as u32);
+        let places = Tensor::from_iter(places, logits.device())?;
+        let values =
+            logits.flatten_all()?.index_add(&places, &pair_weights, 0)?.reshape(logits.shape())?;
+        Ok(Box::new(Logits { inputs, values, uses_kernels: false }))
+    }
+}
+
+pub(super) struct RankArchitecture {
     pub config: Config,
     pub pairs: Arc<PairCounts>,
     pub rank: usize,
 }
 
-impl Model for RankModel {
+impl Architecture for RankArchitecture {
     fn parameters(&self) -> Vec<Parameter> {
         let train = &self.config.train;
         let shape = [self.pairs.vocab_size(), self.rank];
@@ -29,28 +58,18 @@ impl Model for RankModel {
         [bias_and_pair_weights(&self.config, &self.pairs), factors].concat()
     }
 
-    fn gradients(&mut self, weights: &Variables, batch: &Arc<Batch>) -> Result<Gradients> {
-        let [input_factors, target_factors] =
-            [INPUT_FACTORS, TARGET_FACTORS].map(|name| &weights[name]);
-        gradients_by_tile(weights, batch, |inputs| {
-            let factors = input_factors.narrow(0, inputs.start, inputs.len())?;
-            let logits = factors.matmul(&target_factors.t()?)?.broadcast_add(&weights[BIAS])?;
-            let seen = self.pairs.rows(inputs.clone());
-            let pair_weights = weights[PAIR_WEIGHTS].narrow(0, seen.start, seen.len())?;
-            let places = Tensor::from_iter(self.pairs.places_in_rows(inputs), logits.device())?;
-            logits.flatten_all()?.index_add(&places, &pair_weights, 0)?.reshape(logits.shape())
-        })
+    fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
+        Box::new(RankModel(weights.clone()))
     }
 
     fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
         let bias = to_vec(&weights[BIAS])?;
         let input_factors = weights[INPUT_FACTORS].to_vec2::<f32>()?;
         let target_factors = weights[TARGET_FACTORS].to_vec2::<f32>()?;
-        Ok(Predictor::dense(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, move |input, target| {
-            f64::from(
-                bias[target]
-                    + super::kernels::vector::dot(&input_factors[input], &target_factors[target]),
-            )
-        }))
+        let logit = move |input: usize, target: usize| {
+            let products = input_factors[input].iter().zip(&target_factors[target]);
+            f64::from(bias[target] + products.map(|(e, u)| e * u).sum::<f32>())
+        };
+        Ok(Predictor::dense(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, logit))
     }
 }

@@ -4,63 +4,50 @@ use std::sync::Arc;
 
 use candle_core::{Module, Result, Tensor};
 
-use super::kernels::FusedCrossEntropy;
-use super::loss::{Gradients, Model, gradients_by_tile};
+use super::architecture::{Architecture, BuiltInModel};
+use super::module::ModuleModel;
 use super::predictor::Predictor;
 use super::weights::{Parameter, TABLE, Tensors, Variables, to_vec};
 use crate::config::Config;
-use crate::dataset::{Batch, PairCounts};
+use crate::dataset::PairCounts;
 
-struct Table<'a> {
-    logits: &'a Tensor,
+pub(super) struct Table {
+    pub logits: Tensor,
 }
 
-impl Module for Table<'_> {
+impl Module for Table {
     /// From `[inputs]` token IDs to `[inputs, V]` logits: each input looks up its row.
     fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
+        // Every token in order gives the table itself, which saves a copy on the way out and back.
+        let every_token = 0..self.logits.dim(0)? as u32;
+        if every_token.eq(inputs.to_vec1::<u32>()?) {
+            return Ok(self.logits.clone());
+        }
         self.logits.index_select(inputs, 0)
     }
 }
 
-pub(super) struct TableModel {
+pub(super) struct TableArchitecture {
     pub config: Config,
     pub pairs: Arc<PairCounts>,
 }
 
-impl Model for TableModel {
+impl Architecture for TableArchitecture {
     fn parameters(&self) -> Vec<Parameter> {
         let train = &self.config.train;
-        vec![Parameter::new(
-            TABLE,
-            &[self.pairs.vocab_size(); 2],
-            train.learning_rate,
-            train.pair_penalty,
-        )]
+        let shape = [self.pairs.vocab_size(); 2];
+        vec![Parameter::new(TABLE, &shape, train.learning_rate, train.pair_penalty)]
     }
 
-    fn gradients(&mut self, weights: &Variables, batch: &Arc<Batch>) -> Result<Gradients> {
-        let table = Table { logits: &weights[TABLE] };
-        if !self.config.train.uses_kernels() {
-            return gradients_by_tile(weights, batch, |inputs| {
-                table.forward(&Tensor::arange(
-                    inputs.start as u32,
-                    inputs.end as u32,
-                    table.logits.device(),
-                )?)
-            });
-        }
-        // `forward` on each token once gives the table back, so the fused loss reads it in place.
-        let loss = table.logits.apply_op1(FusedCrossEntropy::new(batch))?;
-        let mut gradients = Gradients { loss: loss.to_scalar()?, tensors: Tensors::new() };
-        gradients.backward(&loss, weights)?;
-        Ok(gradients)
+    fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
+        let table = Table { logits: weights[TABLE].as_tensor().clone() };
+        Box::new(ModuleModel::new(table, weights, self.config.train.uses_kernels()))
     }
 
     fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
         let logits = to_vec(&weights[TABLE])?;
         let width = self.pairs.vocab_size();
-        Ok(Predictor::dense(&self.pairs, Vec::new(), move |input, target| {
-            logits[input * width + target].into()
-        }))
+        let logit = move |input: usize, target: usize| f64::from(logits[input * width + target]);
+        Ok(Predictor::dense(&self.pairs, Vec::new(), logit))
     }
 }

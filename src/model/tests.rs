@@ -5,8 +5,9 @@ use proptest::prelude::*;
 use rand::Rng;
 
 use super::kernels::sparse::task_count;
-use super::loss::{TILE_LOGITS, cross_entropy};
-use super::sparse::TILE_PAIRS;
+use super::loss::cross_entropy;
+use super::module::MICRO_BATCH_LOGITS;
+use super::sparse::MICRO_BATCH_PAIRS;
 use super::weights::*;
 use super::*;
 use crate::config::{BatchSize, Config, OptimizerKind, TrainConfig};
@@ -34,8 +35,8 @@ fn rows(config: &Config, pairs: &PairCounts) -> RowMap {
     }
 }
 
-fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Model> {
-    super::new(config, pairs, &rows(config, pairs).into())
+fn new(config: &Config, pairs: &Arc<PairCounts>) -> Box<dyn Architecture> {
+    architecture(config, pairs, &rows(config, pairs).into())
 }
 
 fn full(pairs: &Arc<PairCounts>) -> Arc<Batch> {
@@ -76,7 +77,17 @@ fn gradients(config: &Config, weights: &Tensors, batch: &Arc<Batch>, kernels: bo
     let mut config = config.clone();
     config.train.kernels = kernels;
     let variables = variables(weights, &device(config.train.device).unwrap()).unwrap();
-    new(&config, &batch.pairs).gradients(&variables, batch).unwrap()
+    passes(&*new(&config, &batch.pairs).model(&variables), &variables, batch)
+}
+
+/// Forward, loss and backward.
+fn passes(model: &BuiltInModel, variables: &Variables, batch: &Arc<Batch>) -> Gradients {
+    let mut gradients = Gradients::default();
+    for inputs in model.micro_batches(batch) {
+        let loss = model.forward(batch, inputs).unwrap().cross_entropy(batch).unwrap();
+        gradients.accumulate(loss.backward(variables).unwrap()).unwrap();
+    }
+    gradients
 }
 
 fn frozen(config: &Config, weights: &Tensors, pairs: &Arc<PairCounts>) -> Predictor {
@@ -132,7 +143,8 @@ fn token_by_token(
     let wide = |tensor: &Tensor| {
         Var::from_tensor(&tensor.to_dtype(candle_core::DType::F64).unwrap()).unwrap()
     };
-    let variables: Variables = weights.iter().map(|(&name, tensor)| (name, wide(tensor))).collect();
+    let variables: Variables =
+        weights.iter().map(|(name, tensor)| (name.clone(), wide(tensor))).collect();
     let mut table = variables.get(TABLE).map(|table| table.as_tensor().clone());
     if table.is_none() {
         let cells = Tensor::from_iter(
@@ -177,7 +189,10 @@ fn token_by_token(
     };
     Ok(Gradients {
         loss: loss.to_scalar()?,
-        tensors: variables.iter().map(|(&name, variable)| (name, narrow(variable))).collect(),
+        tensors: variables
+            .iter()
+            .map(|(name, variable)| (name.clone(), narrow(variable)))
+            .collect(),
     })
 }
 
@@ -195,7 +210,7 @@ fn logits_2_1_0_give_the_losses_in_the_manual() {
 #[test]
 fn probabilities_of_a_half_nine_tenths_and_a_tenth_give_a_mean_loss_of_1_034() {
     let table = Tensor::new(&[[0.5_f32, 0.5], [0.1, 0.9]], &Device::Cpu).unwrap().log().unwrap();
-    let weights = Tensors::from([(TABLE, table)]);
+    let weights = Tensors::from([(TABLE.into(), table)]);
     let pairs = counted(2, &[0, 1, 1, 0]);
     assert_near(frozen(&config(DENSE), &weights, &pairs).loss(&pairs), 1.034, 5e-4);
     assert_near(gradients(&config(DENSE), &weights, &full(&pairs), true).loss, 1.034, 5e-4);
@@ -215,9 +230,9 @@ fn every_model_starts_at_ln_v_and_doubling_a_dataset_leaves_its_mean_loss_alone(
 }
 
 #[test]
-fn a_table_of_several_tiles_has_the_gradient_that_is_worked_out_by_hand() {
-    let size = TILE_LOGITS.isqrt() + 500;
-    // The last tile has pairs too.
+fn a_table_of_several_micro_batches_has_the_gradient_that_is_worked_out_by_hand() {
+    let size = MICRO_BATCH_LOGITS.isqrt() + 500;
+    // The last micro-batch has pairs too.
     let ids = Vec::from_iter(
         ids(size, 20_000, 0).into_iter().map(|id| (id + size as u32 - 9) % size as u32),
     );
@@ -249,13 +264,25 @@ fn a_table_of_several_tiles_has_the_gradient_that_is_worked_out_by_hand() {
 }
 
 #[test]
+fn a_table_looks_up_any_inputs_and_not_only_all_of_them() {
+    let logits = Tensor::new(&[[1_f32, 2.0], [3.0, 4.0]], &Device::Cpu).unwrap();
+    let table = table::Table { logits };
+    let rows = |inputs: &[u32]| {
+        let inputs = Tensor::new(inputs, &Device::Cpu).unwrap();
+        values(&candle_core::Module::forward(&table, &inputs).unwrap())
+    };
+    assert_eq!([rows(&[0, 1]), rows(&[1, 0])], [[1.0, 2.0, 3.0, 4.0], [3.0, 4.0, 1.0, 2.0]]);
+    assert_eq!(rows(&[0]), [1.0, 2.0]);
+}
+
+#[test]
 fn a_correction_that_cancels_the_whole_background_leaves_the_loss_its_digits() {
     // Every pair is seen, and every pair weight all but removes its column.
     let ids = [0, 0, 1, 1, 0];
     let pairs = counted(2, &ids);
     let weights = [(BIAS, vec![0.5_f32, 0.0]), (PAIR_WEIGHTS, vec![-20.0, -21.0, -15.0, -14.0])];
     let weights = Tensors::from(
-        weights.map(|(name, values)| (name, Tensor::new(values, &Device::Cpu).unwrap())),
+        weights.map(|(name, values)| (name.into(), Tensor::new(values, &Device::Cpu).unwrap())),
     );
     let expected = token_by_token(&weights, &pairs, &ids).unwrap();
     let found = |kernels| gradients(&config(BIASES_ALONE), &weights, &full(&pairs), kernels);
@@ -290,12 +317,15 @@ fn assert_kernel_is_exact(config: &Config, pairs: &Arc<PairCounts>) {
 }
 
 #[test]
-fn large_models_agree_across_tiles_tasks_and_thread_counts() {
+fn large_models_agree_across_micro_batches_tasks_and_thread_counts() {
     for (kind, vocab_size, length) in
         [(KINDS[0], 70_000, 400_000), (BIASES_ALONE, 70_000, 400_000), (RANK, 3300, 20_000)]
     {
         let pairs = counted(vocab_size, &ids(vocab_size, length, 0));
-        assert!(pairs.distinct() > TILE_PAIRS || vocab_size.pow(2) > TILE_LOGITS && kind == RANK);
+        assert!(
+            pairs.distinct() > MICRO_BATCH_PAIRS
+                || vocab_size.pow(2) > MICRO_BATCH_LOGITS && kind == RANK
+        );
         assert_eq!(task_count(&pairs), 2);
         assert_kernel_is_exact(&config(kind), &pairs);
     }
@@ -454,12 +484,14 @@ proptest! {
         ids.extend((0..vocab_size as u32).flat_map(|target| [0, target]).filter(|_| has_full_rows));
         let config = config(&format!("model.classes={classes}"));
         let pairs = counted(vocab_size, &ids);
-        let mut model = new(&config, &pairs);
+        let variables = variables(&random_weights(&config, &pairs, "", seed), &Device::Cpu).unwrap();
+        let model = new(&config, &pairs).model(&variables);
         // The second call finds the first one's values in the kernel's memory.
         for (step, outliers) in [(0, outliers), (1, "")] {
             let weights = random_weights(&config, &pairs, outliers, seed);
             let batch = Batches::new(&pairs, size, seed).at(step);
-            let fast = model.gradients(&variables(&weights, &Device::Cpu).unwrap(), &batch).unwrap();
+            weights.iter().for_each(|(name, tensor)| variables[name].set(tensor).unwrap());
+            let fast = passes(&*model, &variables, &batch);
             assert_same(&fast, &gradients(&config, &weights, &batch, false), 5e-4);
         }
     }

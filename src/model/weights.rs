@@ -26,10 +26,10 @@ pub const INPUT_PROJECTION: &str = "input_projection";
 pub const TARGET_PROJECTION: &str = "output_projection";
 
 /// Weights, gradients or optimizer state, by name. The order is fixed, so files repeat exactly.
-pub type Tensors = BTreeMap<&'static str, Tensor>;
+pub type Tensors = BTreeMap<String, Tensor>;
 
 /// The trainable weights, by name.
-pub type Variables = BTreeMap<&'static str, Var>;
+pub type Variables = BTreeMap<String, Var>;
 
 /// One tensor of a model.
 ///
@@ -38,7 +38,7 @@ pub type Variables = BTreeMap<&'static str, Var>;
 /// off at `discount`: a well-attested pair gives up that much of its count, as under Kneser-Ney.
 #[derive(Clone, Debug, Default)]
 pub struct Parameter {
-    pub name: &'static str,
+    pub name: String,
     pub shape: Vec<usize>,
     /// Of its starting values, whose mean is zero.
     pub standard_deviation: f32,
@@ -50,9 +50,9 @@ pub struct Parameter {
 
 impl Parameter {
     /// A tensor that starts at zero, with a penalty on its `squares` alone.
-    pub fn new(name: &'static str, shape: &[usize], learning_rate: f64, squares: f64) -> Self {
+    pub fn new(name: &str, shape: &[usize], learning_rate: f64, squares: f64) -> Self {
         Self {
-            name,
+            name: name.into(),
             shape: shape.into(),
             learning_rate,
             squares,
@@ -77,7 +77,7 @@ pub fn starting_weights(parameters: &[Parameter], seed: u64) -> Result<Tensors> 
                 parameter.standard_deviation * generator.sample::<f32, _>(StandardNormal)
             });
         }
-        Ok((parameter.name, Tensor::from_vec(values, &*parameter.shape, &Device::Cpu)?))
+        Ok((parameter.name.clone(), Tensor::from_vec(values, &*parameter.shape, &Device::Cpu)?))
     };
     parameters.iter().map(start).collect()
 }
@@ -86,18 +86,18 @@ pub fn starting_weights(parameters: &[Parameter], seed: u64) -> Result<Tensors> 
 pub fn variables(weights: &Tensors, device: &Device) -> Result<Variables> {
     weights
         .iter()
-        .map(|(&name, tensor)| Ok((name, Var::from_tensor(&tensor.to_device(device)?)?)))
+        .map(|(name, tensor)| Ok((name.clone(), Var::from_tensor(&tensor.to_device(device)?)?)))
         .collect()
 }
 
 /// The tensors of `variables`. They share its storage, and so change with it.
 pub fn tensors(variables: &Variables) -> Tensors {
-    variables.iter().map(|(&name, variable)| (name, variable.as_detached_tensor())).collect()
+    variables.iter().map(|(name, variable)| (name.clone(), variable.as_detached_tensor())).collect()
 }
 
 /// Copies that share no storage with `tensors`.
 pub fn copied(tensors: &Tensors) -> Result<Tensors> {
-    tensors.iter().map(|(&name, tensor)| Ok((name, tensor.copy()?))).collect()
+    tensors.iter().map(|(name, tensor)| Ok((name.clone(), tensor.copy()?))).collect()
 }
 
 /// A tensor's values, from any device.

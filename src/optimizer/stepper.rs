@@ -35,12 +35,12 @@ impl Optimizer {
         let mut state = Tensors::new();
         for parameter in &parameters {
             let shape = Self::state_shape(config.optimizer, parameter);
-            let device = variables[parameter.name].device();
-            let means = match saved.get(parameter.name) {
+            let device = variables[&parameter.name].device();
+            let means = match saved.get(&parameter.name) {
                 Some(means) => means.to_device(device)?.reshape(shape)?,
                 None => Tensor::zeros(shape, DType::F32, device)?,
             };
-            state.insert(parameter.name, means);
+            state.insert(parameter.name.clone(), means);
         }
         Ok(Self { config: config.clone(), parameters, state })
     }
@@ -75,9 +75,9 @@ impl Optimizer {
         let adam_steps = step + u64::from(!is_newton);
         let correction = |beta: f64| 1.0 / (1.0 - beta.powf(adam_steps as f64));
         for parameter in &self.parameters {
-            let weights = &variables[parameter.name];
-            let gradient = &gradients[parameter.name];
-            let state = self.state.get_mut(parameter.name).expect("each tensor has its state");
+            let weights = &variables[&parameter.name];
+            let gradient = &gradients[&parameter.name];
+            let state = self.state.get_mut(&parameter.name).expect("each tensor has its state");
             let rule = rule_for(config.optimizer, parameter);
             // More than a whole Newton step would overshoot.
             let highest_rate = if rule == OptimizerKind::Newton { 1.0 } else { f64::MAX };

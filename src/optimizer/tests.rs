@@ -40,8 +40,8 @@ fn stepped(
     gradient: impl Fn(&Var) -> Tensor,
 ) -> Vec<f32> {
     let config = config(&[&["train.schedule=constant"], overrides].concat()).train;
-    let name = parameter.name;
-    let variables = Variables::from([(name, start())]);
+    let name = &parameter.name;
+    let variables = Variables::from([(name.clone(), start())]);
     let batch = batch();
     let mut state = Tensors::new();
     for step in steps {
@@ -49,7 +49,12 @@ fn stepped(
         let mut optimizer =
             Optimizer::new(&config, vec![parameter.clone()], &variables, state).unwrap();
         optimizer
-            .step(step, &variables, &Tensors::from([(name, gradient(&variables[name]))]), &batch)
+            .step(
+                step,
+                &variables,
+                &Tensors::from([(name.clone(), gradient(&variables[name]))]),
+                &batch,
+            )
             .unwrap();
         state = optimizer.state().clone();
     }

@@ -248,5 +248,5 @@ pub(super) fn get_tensors(container: &Container, prefix: &str, setup: &Setup) ->
         }
         Ok((parameter.name, Tensor::from_vec(values.into_owned(), shape, &Device::Cpu)?))
     };
-    setup.model().parameters().into_iter().map(get).collect()
+    setup.architecture().parameters().into_iter().map(get).collect()
 }

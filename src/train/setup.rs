@@ -8,7 +8,7 @@ use crate::config::{Config, STANDARD_INPUT, Settings};
 use crate::corpus::{Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{CountedText, Dataset, PairCounts};
 use crate::error::{Error, Result, Warning};
-use crate::model::{self, Model, RowMap};
+use crate::model::{self, Architecture, RowMap};
 use crate::support::display::{counted, listed};
 use crate::tokenizer::Tokenizer;
 
@@ -112,8 +112,8 @@ impl Setup {
         asked.or(&inherited)
     }
 
-    pub(crate) fn model(&self) -> Box<dyn Model> {
-        model::new(&self.config, self.pairs(Split::Train), &self.rows)
+    pub(crate) fn architecture(&self) -> Box<dyn Architecture> {
+        model::architecture(&self.config, self.pairs(Split::Train), &self.rows)
     }
 
     /// Why the loss on `held_out`, which is called `name`, may mislead.

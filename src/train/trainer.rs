@@ -11,7 +11,7 @@ use crate::corpus::Split;
 use crate::dataset::{Batch, Batches};
 use crate::error::{Error, Result, Warning};
 use crate::model::weights::{self, Parameter, Tensors, Variables, copied};
-use crate::model::{self, Gradients, Model, Predictor};
+use crate::model::{self, BuiltInModel, Gradients, Predictor};
 use crate::optimizer::Optimizer;
 
 /// The loss falls fastest at first, so the first steps have snapshots, with or without an evaluation.
@@ -46,7 +46,7 @@ pub struct Step {
 /// A model in training, to be driven a step at a time or [to its end](Self::run).
 pub struct Trainer {
     setup: Arc<Setup>,
-    model: Box<dyn Model>,
+    model: Box<BuiltInModel>,
     batches: Batches,
     weights: Variables,
     optimizer: Optimizer,
@@ -91,7 +91,7 @@ impl Trainer {
 
         // Forward, to the logits and the loss, and backward, to the next gradients.
         self.batch = self.batches.at(self.step);
-        self.gradients = self.model.gradients(&self.weights, &self.batch)?;
+        self.gradients = gradients_of(&*self.model, &self.weights, &self.batch)?;
         if self.has_blown_up(self.gradients.loss) {
             // A small batch can be unlucky. The whole training split decides.
             self.evaluate()?;
@@ -128,7 +128,7 @@ impl Trainer {
     }
 
     fn freeze(&self) -> Result<Predictor> {
-        Ok(self.model.freeze(&weights::tensors(&self.weights))?)
+        Ok(self.setup.architecture().freeze(&weights::tensors(&self.weights))?)
     }
 
     /// Both splits' losses now. It changes nothing, and fails if training has diverged.
@@ -181,7 +181,7 @@ impl Trainer {
     /// Starts from ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let weights =
-            weights::starting_weights(&setup.model().parameters(), setup.config.train.seed)?;
+            weights::starting_weights(&setup.architecture().parameters(), setup.config.train.seed)?;
         let uniform = Metrics {
             step: 0,
             train_loss: setup.uniform_loss(),
@@ -213,15 +213,16 @@ impl Trainer {
                 Snapshots::new(setup.pairs(Split::Train), setup.tokenizer.vocabulary().kind);
         }
         let config = &setup.config.train;
-        let mut model = setup.model();
+        let parameters = setup.architecture().parameters();
         let fits = |parameter: &Parameter| {
-            weights.get(parameter.name).is_some_and(|tensor| tensor.dims() == parameter.shape)
+            weights.get(&parameter.name).is_some_and(|tensor| tensor.dims() == parameter.shape)
         };
-        if !model.parameters().iter().all(fits) {
+        if !parameters.iter().all(fits) {
             return Err(Error::Changed("this state is of another model or corpus".into()));
         }
         let weights = weights::variables(&weights, &model::device(config.device)?)?;
-        let optimizer = Optimizer::new(config, model.parameters(), &weights, optimizer)?;
+        let model = setup.architecture().model(&weights);
+        let optimizer = Optimizer::new(config, parameters, &weights, optimizer)?;
         let batches = Batches::new(setup.pairs(Split::Train), config.batch_size, config.seed);
         let batch = batches.at(step);
 
@@ -229,7 +230,7 @@ impl Trainer {
         let gradients = if is_counted_only {
             Gradients { loss: setup.uniform_loss(), ..Gradients::default() }
         } else {
-            model.gradients(&weights, &batch)?
+            gradients_of(&*model, &weights, &batch)?
         };
         Ok(Self {
             setup,
@@ -304,6 +305,19 @@ impl Trainer {
 
     /// How many weights the model has.
     pub fn weight_count(&self) -> usize {
-        self.model.parameters().iter().map(Parameter::size).sum()
+        self.setup.architecture().parameters().iter().map(Parameter::size).sum()
     }
+}
+
+fn gradients_of(
+    model: &BuiltInModel,
+    weights: &Variables,
+    batch: &Arc<Batch>,
+) -> Result<Gradients> {
+    let mut gradients = Gradients::default();
+    for inputs in model.micro_batches(batch) {
+        let loss = model.forward(batch, inputs)?.cross_entropy(batch)?;
+        gradients.accumulate(loss.backward(weights)?)?;
+    }
+    Ok(gradients)
 }

@@ -20,16 +20,17 @@ const LOGITS_IN_A_TASK: usize = 1 << 15;
 /// subnormal, which is slow.
 const LOWEST_LOGIT: f32 = -40.0;
 
-/// From `[V, V]` logits to the batch's mean loss.
+/// From `[inputs, V]` logits to those inputs' part of the batch's mean loss.
 pub struct FusedCrossEntropy {
     batch: Arc<Batch>,
+    inputs: Vec<u32>,
     /// The forward pass has each row's softmax at hand, so it leaves the gradient here.
     gradient: Mutex<Option<Vec<f32>>>,
 }
 
 impl FusedCrossEntropy {
-    pub fn new(batch: &Arc<Batch>) -> Self {
-        Self { batch: batch.clone(), gradient: Mutex::default() }
+    pub fn new(batch: &Arc<Batch>, inputs: Vec<u32>) -> Self {
+        Self { batch: batch.clone(), inputs, gradient: Mutex::default() }
     }
 
     /// Writes the gradient of one row, and gives its part of the loss.
@@ -69,13 +70,13 @@ impl CustomOp1 for FusedCrossEntropy {
         let logits = &storage.as_slice::<f32>()?[range(layout)?];
         let width = self.batch.pairs.vocab_size();
         let mut gradient = vec![0.0; logits.len()];
-        let rows = logits.par_chunks(width).zip(gradient.par_chunks_mut(width)).enumerate();
+        let rows = logits.par_chunks(width).zip(gradient.par_chunks_mut(width)).zip(&self.inputs);
         let losses: Vec<f64> = rows
             .with_min_len(LOGITS_IN_A_TASK.div_ceil(width))
-            .map(|(input, (logits, gradient))| {
+            .map(|((logits, gradient), &input)| {
                 simd(
                     #[inline(always)]
-                    || self.row(input, logits, gradient),
+                    || self.row(input as usize, logits, gradient),
                 )
             })
             .collect();

@@ -58,8 +58,8 @@ pub fn backward(
         for part in parts {
             projection.iter_mut().zip(&part).for_each(|(sum, part)| sum.add_scaled(1.0, part));
         }
-        tensors.insert(projection_name, as_tensor(&projection)?);
-        tensors.insert(own_name, as_tensor(&gradients[..rows.with_factors() * tiles])?);
+        tensors.insert(projection_name.into(), as_tensor(&projection)?);
+        tensors.insert(own_name.into(), as_tensor(&gradients[..rows.with_factors() * tiles])?);
     }
 
     // One more, for what stands for no embedding.
@@ -77,7 +77,7 @@ pub fn backward(
     );
     table.pop();
     tensors.insert(
-        EMBEDDINGS,
+        EMBEDDINGS.into(),
         Tensor::from_vec(table.into_flattened(), (rows.embeddings(), WIDTH), &Device::Cpu)?,
     );
     Ok(tensors)

@@ -3,11 +3,12 @@
 //! | kernel | its plain twin |
 //! | --- | --- |
 //! | `cross_entropy.rs` | `model::loss::cross_entropy` |
-//! | `sparse.rs`, which runs `pairs.rs`, `cells.rs` and `factors.rs` | `model::sparse` |
+//! | `sparse.rs` and `backward.rs`, which run `pairs.rs`, `cells.rs` and `factors.rs` | `model::sparse` |
 //!
 //! Vector instructions are chosen at run time. Work is divided by the data alone and summed in a
 //! fixed order, so the result is the same at any number of threads.
 
+mod backward;
 mod cells;
 mod cross_entropy;
 mod factors;

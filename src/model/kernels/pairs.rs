@@ -34,7 +34,7 @@ pub struct PairPass<'a> {
 }
 
 /// What one task has added up.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PairSums {
     pub loss: f64,
     /// The gradient of ln g, summed by target and by cell.

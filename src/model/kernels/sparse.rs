@@ -1,229 +1,168 @@
-//! The sparse model's loss and gradients, in five passes:
+//! The sparse model's forward pass and loss, tuned for CPUs. `backward.rs` has the way back.
 //!
-//! | pass | over | gives |
-//! | --- | --- | --- |
-//! | `Mixture::new` | rows and tokens | A, B and w |
-//! | `Cells::forward` | cells | q = A . B |
-//! | `PairPass::run` | pairs | the loss, and the gradients of s, ln w and ln q |
-//! | `Cells::backward` | cells | the gradients of A and B, and so of e, u and b |
-//! | `factors::backward` | rows | the gradients of the weights behind e and u |
+//! | pass | function | goes over | gives |
+//! | --- | --- | --- | --- |
+//! | forward | `Mixture::new` | rows and tokens | A, B and w |
+//! | forward | `Cells::forward` | cells | q = A . B |
+//! | loss | `PairPass::run` | pairs | the loss, and the gradients of s, ln w and ln q |
+//! | backward | `Cells::backward` | cells | the gradients of A and B, and so of e, u and b |
+//! | backward | `factors::backward` | rows | the gradients of the weights behind e and u |
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use candle_core::{DType, Device, Result, Tensor};
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::cells::Cells;
-use super::factors;
-use super::pairs::{PairPass, PairSums, refilled};
+use super::pairs::{PairPass, PairSums};
 use super::storage::{in_place, values};
-use super::vector::{TILE, Tile, simd, sum, take};
+use super::vector::{TILE, Tile, simd, take};
 use crate::dataset::{Batch, PairCounts};
-use crate::model::mixture::{Mixture, ROWS_IN_A_TASK, TOKENS_IN_A_TASK, weighted_sum};
+use crate::model::loss::{Loss, Model, Predictions};
+use crate::model::mixture::Mixture;
 use crate::model::rows::RowMap;
-use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
+use crate::model::weights::{PAIR_WEIGHTS, Tensors};
 
-/// The kernel's indexes, and its working memory.
-pub struct SparseKernel {
-    rows: Arc<RowMap>,
-    cells: Cells,
+/// The fast twin of [`SparseModel`](crate::model::sparse::SparseModel).
+pub struct KernelModel(Arc<Kernel>);
+
+/// The weights, and the indexes that stay the same from step to step.
+pub(super) struct Kernel {
+    pub weights: Tensors,
+    pub rows: Arc<RowMap>,
+    pub cells: Cells,
     input_of_pair: Vec<u16>,
-    unseen_shares: Vec<f32>,
+    pub unseen_shares: Vec<f32>,
     /// The same, summed by row.
-    unseen_by_row: Vec<f32>,
-    /// The inputs of each task of the pass over pairs, and the rows of each task over cells.
+    pub unseen_by_row: Vec<f32>,
+    /// The inputs of each task that goes over pairs, and the rows of each that goes over cells.
     input_tasks: Vec<Range<usize>>,
-    row_tasks: Vec<Range<usize>>,
-    /// Each task's own sums, so that no two threads add to one.
-    pair_sums: Vec<PairSums>,
-    b_gradients: Vec<Vec<Tile>>,
-    products: Vec<f32>,
-    product_gradients: Vec<f32>,
-    pair_weight_gradients: Tensor,
+    pub row_tasks: Vec<Range<usize>>,
+    /// A backward pass leaves its buffers here for the next step, because fresh memory is slow.
+    pub spare_buffers: Mutex<Option<Buffers>>,
 }
 
-impl SparseKernel {
-    pub fn new(pairs: &PairCounts, rows: &Arc<RowMap>, unseen_shares: Vec<f32>) -> Result<Self> {
-        let cells = Cells::new(pairs, rows);
+pub(super) struct Buffers {
+    /// Each task has its own sums, so that no two threads add to one.
+    pub pair_sums: Vec<PairSums>,
+    pub b_gradients: Vec<Vec<Tile>>,
+    /// q for each cell, and its gradient.
+    pub products: Vec<f32>,
+    pub product_gradients: Vec<f32>,
+    /// The optimizer reads this tensor in place, before the next step's loss overwrites it.
+    pub pair_weight_gradients: Tensor,
+}
 
+/// All that one step has worked out so far.
+pub(super) struct Activations {
+    pub kernel: Arc<Kernel>,
+    pub mixture: Mixture,
+    /// C, in f32.
+    pub class_sums: Vec<Tile>,
+    pub buffers: Buffers,
+}
+
+impl KernelModel {
+    pub fn new(
+        pairs: &PairCounts,
+        rows: &Arc<RowMap>,
+        unseen_shares: Vec<f32>,
+        weights: Tensors,
+    ) -> Self {
         let mut unseen_by_row = vec![0.0; rows.len()];
-        rows.row_of
-            .iter()
-            .zip(&unseen_shares)
-            .for_each(|(&row, share)| unseen_by_row[row as usize] += share);
+        for (&row, share) in rows.row_of.iter().zip(&unseen_shares) {
+            unseen_by_row[row as usize] += share;
+        }
+        let cells = Cells::new(pairs, rows);
         let tasks = task_count(pairs);
-        Ok(Self {
+        let inputs = pairs.inputs_in_rows(0..pairs.vocab_size());
+        Self(Arc::new(Kernel {
+            weights,
             rows: rows.clone(),
-            input_of_pair: pairs
-                .inputs_in_rows(0..pairs.vocab_size())
-                .map(|input| input as u16)
-                .collect(),
+            input_of_pair: inputs.map(|input| input as u16).collect(),
             unseen_shares,
             unseen_by_row,
             input_tasks: even_ranges(pairs.vocab_size(), tasks, |input| pairs.rows(0..input).len()),
             row_tasks: even_ranges(rows.len(), tasks, |row| cells.starts[row]),
-            pair_sums: (0..tasks).map(|_| PairSums::default()).collect(),
-            b_gradients: vec![Vec::new(); tasks],
-            products: vec![0.0; cells.target_rows.len()],
-            product_gradients: vec![0.0; cells.target_rows.len()],
-            pair_weight_gradients: Tensor::zeros(pairs.distinct(), DType::F32, &Device::Cpu)?,
             cells,
+            spare_buffers: Mutex::default(),
+        }))
+    }
+}
+
+impl Kernel {
+    fn buffers(&self) -> Result<Buffers> {
+        if let Some(spare) = self.spare_buffers.lock().expect("no holder panics").take() {
+            return Ok(spare);
+        }
+        let cells = self.cells.target_rows.len();
+        Ok(Buffers {
+            pair_sums: vec![PairSums::default(); self.input_tasks.len()],
+            b_gradients: vec![Vec::new(); self.row_tasks.len()],
+            products: vec![0.0; cells],
+            product_gradients: vec![0.0; cells],
+            pair_weight_gradients: Tensor::zeros(
+                self.input_of_pair.len(),
+                DType::F32,
+                &Device::Cpu,
+            )?,
         })
     }
+}
 
-    /// The loss, and each tensor's gradient.
-    pub fn gradients(&mut self, weights: &Tensors, batch: &Batch) -> Result<(f64, Tensors)> {
-        let mixture = Mixture::new(&self.rows, weights)?;
-        self.cells.forward(&mixture, &self.row_tasks, &mut self.products);
-        let class_sums = narrowed(&mixture.class_sums);
-        self.pass_over_pairs(&mixture, &class_sums, &values(&weights[PAIR_WEIGHTS])?, batch)?;
-        let scales = Vec::from_iter(
-            (0..self.rows.len())
-                .map(|row| self.pair_sums.iter().map(|sums| sums.scales[row]).sum()),
-        );
-        let class_sum_gradients = narrowed(&weighted_sum(&mixture.input_factors, &scales));
-
-        let mut tensors = Tensors::new();
-        if weights.contains_key(EMBEDDINGS) {
-            let e_gradients = self.pass_back_over_cells(&mixture, &class_sums, &scales);
-            let u_gradients = self.u_gradients(&mixture, &class_sum_gradients);
-            tensors = factors::backward(&mixture, weights, &e_gradients, &u_gradients)?;
-        }
-        tensors.insert(BIAS, self.bias_gradients(&mixture, &class_sum_gradients)?);
-        tensors.insert(PAIR_WEIGHTS, self.pair_weight_gradients.clone());
-        Ok((self.pair_sums.iter().map(|sums| sums.loss).sum(), tensors))
+impl Model for KernelModel {
+    /// Just one, because the kernel keeps only a few numbers for each pair.
+    fn micro_batches(&self, batch: &Batch) -> Vec<Range<usize>> {
+        std::iter::once(0..batch.pairs.vocab_size()).collect()
     }
 
-    fn pass_over_pairs(
-        &mut self,
-        mixture: &Mixture,
-        class_sums: &[Tile],
-        pair_weights: &[f32],
-        batch: &Batch,
-    ) -> Result<()> {
+    fn forward(&self, _: &Batch, _: Range<usize>) -> Result<Box<dyn Predictions>> {
+        let kernel = self.0.clone();
+        let mixture = Mixture::new(&kernel.rows, &kernel.weights)?;
+        let mut buffers = kernel.buffers()?;
+        kernel.cells.forward(&mixture, &kernel.row_tasks, &mut buffers.products);
+        let class_sums = narrowed(&mixture.class_sums);
+        Ok(Box::new(Activations { kernel, mixture, class_sums, buffers }))
+    }
+}
+
+impl Predictions for Activations {
+    fn cross_entropy(mut self: Box<Self>, batch: &Arc<Batch>) -> Result<Loss> {
+        self.pass_over_pairs(batch)?;
+        let value = self.buffers.pair_sums.iter().map(|sums| sums.loss).sum();
+        Ok(Loss::new(value, move |_| self.backward()))
+    }
+}
+
+impl Activations {
+    fn pass_over_pairs(&mut self, batch: &Batch) -> Result<()> {
+        let Self { kernel, mixture, class_sums, buffers } = self;
         let pass = PairPass {
             mixture,
             batch,
-            unseen_shares: &self.unseen_shares,
-            pair_weights,
-            input_of_pair: &self.input_of_pair,
-            cell_of_pair: &self.cells.of_pair,
-            products: &self.products,
+            unseen_shares: &kernel.unseen_shares,
+            pair_weights: &values(&kernel.weights[PAIR_WEIGHTS])?,
+            input_of_pair: &kernel.input_of_pair,
+            cell_of_pair: &kernel.cells.of_pair,
+            products: &buffers.products,
             background_sums: &row_products(&mixture.input_factors, class_sums),
         };
-        in_place(&self.pair_weight_gradients, |mut gradients| {
-            let parts = Vec::from_iter(
-                self.input_tasks
-                    .iter()
-                    .map(|inputs| take(&mut gradients, batch.pairs.rows(inputs.clone()).len())),
-            );
-            (&self.input_tasks, parts, &mut self.pair_sums).into_par_iter().for_each(
-                |(inputs, gradients, sums)| {
-                    simd(
-                        #[inline(always)]
-                        || pass.run(inputs.clone(), gradients, sums),
-                    )
-                },
-            );
-            Ok(())
-        })
-    }
-
-    /// Gives the gradient of e, and leaves the cells' parts of that of B in `b_gradients`.
-    fn pass_back_over_cells(
-        &mut self,
-        mixture: &Mixture,
-        class_sums: &[Tile],
-        scales: &[f64],
-    ) -> Vec<Tile> {
-        self.product_gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(
-            |(task, gradients)| {
-                let first = task * TOKENS_IN_A_TASK;
-                gradients.fill(0.0);
-                self.pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_cell[first..]));
-                gradients
-                    .iter_mut()
-                    .zip(&self.products[first..])
-                    .for_each(|(gradient, product)| *gradient /= product);
-            },
-        );
-
-        let mut e_gradients: Vec<_> =
-            rayon::iter::repeat_n(Tile::ZERO, mixture.input_factors.len()).collect();
-        let mut rest = e_gradients.as_mut_slice();
-        let parts = Vec::from_iter(
-            self.row_tasks.iter().map(|rows| take(&mut rest, rows.len() * mixture.tiles)),
-        );
-        (&self.row_tasks, parts, &mut self.b_gradients).into_par_iter().for_each(
-            |(rows, gradients, b_gradients)| {
+        in_place(&buffers.pair_weight_gradients, |mut gradients| {
+            let part_of = |inputs: &Range<usize>| {
+                take(&mut gradients, batch.pairs.rows(inputs.clone()).len())
+            };
+            let parts = Vec::from_iter(kernel.input_tasks.iter().map(part_of));
+            let tasks = (&kernel.input_tasks, parts, &mut buffers.pair_sums).into_par_iter();
+            tasks.for_each(|(inputs, gradients, sums)| {
                 simd(
                     #[inline(always)]
-                    || {
-                        let b_gradients = refilled(b_gradients, mixture.target_factors.len());
-                        self.cells.backward(
-                            mixture,
-                            rows.clone(),
-                            &self.product_gradients,
-                            gradients,
-                            b_gradients,
-                        );
-                        let ones = mixture.target_row(self.rows.unseen_row());
-                        for (row, gradients) in
-                            rows.clone().zip(gradients.chunks_exact_mut(mixture.tiles))
-                        {
-                            let a = mixture.input_row(row);
-                            let unseen = self.unseen_by_row[row]
-                                / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
-                            for (tile, gradient) in gradients.iter_mut().enumerate() {
-                                gradient.add_scaled(scales[row] as f32, &class_sums[tile]);
-                                gradient.add_scaled(-unseen, &ones[tile]);
-                                *gradient = gradient.times(&a[tile]);
-                            }
-                        }
-                    },
+                    || pass.run(inputs.clone(), gradients, sums),
                 )
-            },
-        );
-        e_gradients
-    }
-
-    fn u_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Vec<Tile> {
-        let gradient = |(at, b): (usize, &Tile)| {
-            let mut gradient = Tile::ZERO;
-            gradient.add_scaled(
-                mixture.row_masses[at / mixture.tiles] as f32,
-                &class_sum_gradients[at % mixture.tiles],
-            );
-            self.b_gradients.iter().for_each(|part| gradient.add_scaled(1.0, &part[at]));
-            gradient.times(b)
-        };
-        mixture
-            .target_factors
-            .par_iter()
-            .with_min_len(ROWS_IN_A_TASK)
-            .enumerate()
-            .map(gradient)
-            .collect()
-    }
-
-    fn bias_gradients(&self, mixture: &Mixture, class_sum_gradients: &[Tile]) -> Result<Tensor> {
-        let mut mass_gradients = row_products(&mixture.target_factors, class_sum_gradients);
-        if !self.unseen_shares.is_empty() {
-            let unseen = self.rows.unseen_row();
-            mass_gradients[unseen] -= sum(&self.unseen_by_row) / mixture.row_masses[unseen] as f32;
-        }
-        let mut gradients = vec![0.0; self.rows.row_of.len()];
-        gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
-            let first = task * TOKENS_IN_A_TASK;
-            let tokens = mixture.token_weights[first..].iter().zip(&self.rows.row_of[first..]);
-            for (gradient, (weight, &row)) in gradients.iter_mut().zip(tokens) {
-                *gradient = weight * mass_gradients[row as usize];
-            }
-            self.pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_target[first..]));
-        });
-        Tensor::from_vec(gradients, self.rows.row_of.len(), &Device::Cpu)
+            });
+            Ok(())
+        })
     }
 }
 
@@ -237,16 +176,12 @@ pub fn task_count(pairs: &PairCounts) -> usize {
     }
 }
 
-fn add_to(sums: &mut [f32], parts: &[f32]) {
-    sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
-}
-
-fn narrowed(values: &[f64]) -> Vec<Tile> {
+pub(super) fn narrowed(values: &[f64]) -> Vec<Tile> {
     Tile::pack(&Vec::from_iter(values.iter().map(|&value| value as f32)), TILE)
 }
 
 /// The dot product of each row of `factors` with `vector`.
-fn row_products(factors: &[Tile], vector: &[Tile]) -> Vec<f32> {
+pub(super) fn row_products(factors: &[Tile], vector: &[Tile]) -> Vec<f32> {
     let mut products = vec![0.0; factors.len() / vector.len()];
     dispatch!(Level::new(), simd => for (product, row) in products.iter_mut().zip(factors.chunks_exact(vector.len())) {
         for (a, b) in row.iter().zip(vector) {

@@ -81,10 +81,6 @@ pub fn highest(values: &[f32]) -> f32 {
     reduce(values, f32::MIN, |a, b| if a > b { a } else { b })
 }
 
-pub fn dot(left: &[f32], right: &[f32]) -> f32 {
-    left.iter().zip(right).map(|(left, right)| left * right).sum()
-}
-
 /// Values on whole cache lines.
 #[derive(Clone, Copy)]
 #[repr(align(64))]

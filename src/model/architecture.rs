@@ -1,0 +1,46 @@
+//! A built-in model without its weights, and which one a config describes.
+
+use std::sync::Arc;
+
+use candle_core::Result;
+
+use super::loss::Model;
+use super::predictor::Predictor;
+use super::rank::RankArchitecture;
+use super::rows::RowMap;
+use super::sparse_weights::SparseArchitecture;
+use super::table::TableArchitecture;
+use super::weights::{Parameter, Tensors, Variables};
+use crate::config::{Config, ModelKind};
+use crate::dataset::PairCounts;
+
+/// Unlike a caller's own model, a built-in one can always be shared between threads.
+pub type BuiltInModel = dyn Model + Send + Sync;
+
+/// One kind of model, sized for one set of training pairs. It is cheap to make.
+pub trait Architecture: Send + Sync {
+    /// The tensors that it needs.
+    fn parameters(&self) -> Vec<Parameter>;
+
+    /// The model that reads these `weights`, for training.
+    fn model(&self, weights: &Variables) -> Box<BuiltInModel>;
+
+    /// A copy of `weights` that gives exact probabilities.
+    fn freeze(&self, weights: &Tensors) -> Result<Predictor>;
+}
+
+pub fn architecture(
+    config: &Config,
+    pairs: &Arc<PairCounts>,
+    rows: &Arc<RowMap>,
+) -> Box<dyn Architecture> {
+    let config = config.clone();
+    let pairs = pairs.clone();
+    match (config.model.kind, config.model.rank) {
+        (ModelKind::Table, _) => Box::new(TableArchitecture { config, pairs }),
+        (ModelKind::Sparse, None) => {
+            Box::new(SparseArchitecture { config, pairs, rows: rows.clone() })
+        }
+        (ModelKind::Sparse, Some(rank)) => Box::new(RankArchitecture { config, pairs, rank }),
+    }
+}

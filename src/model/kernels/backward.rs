@@ -1,0 +1,146 @@
+//! The sparse kernel's backward pass: from the sums that the loss left, to each tensor's gradient.
+
+use std::ops::Range;
+
+use candle_core::{Device, Result, Tensor};
+use rayon::prelude::*;
+
+use super::factors;
+use super::pairs::refilled;
+use super::sparse::{Activations, Buffers, narrowed, row_products};
+use super::vector::{Tile, simd, sum, take};
+use crate::model::mixture::{Mixture, ROWS_IN_A_TASK, TOKENS_IN_A_TASK, weighted_sum};
+use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
+
+impl Activations {
+    pub fn backward(mut self) -> Result<Tensors> {
+        // An input's scale is the gradient of its background's sum. These are summed by row.
+        let scale = |row: usize| self.buffers.pair_sums.iter().map(|sums| sums.scales[row]).sum();
+        let scales = Vec::from_iter((0..self.kernel.rows.len()).map(scale));
+        let class_sum_gradients = narrowed(&weighted_sum(&self.mixture.input_factors, &scales));
+
+        let mut tensors = Tensors::new();
+        if self.kernel.weights.contains_key(EMBEDDINGS) {
+            self.write_product_gradients();
+            let e_gradients = self.e_gradients(&scales);
+            let u_gradients = self.u_gradients(&class_sum_gradients);
+            tensors =
+                factors::backward(&self.mixture, &self.kernel.weights, &e_gradients, &u_gradients)?;
+        }
+        tensors.insert(BIAS.into(), self.bias_gradients(&class_sum_gradients)?);
+        tensors.insert(PAIR_WEIGHTS.into(), self.buffers.pair_weight_gradients.clone());
+        *self.kernel.spare_buffers.lock().expect("no holder panics") = Some(self.buffers);
+        Ok(tensors)
+    }
+
+    /// The gradient of each cell's q is that of ln q, divided by q.
+    fn write_product_gradients(&mut self) {
+        let Buffers { product_gradients, products, pair_sums, .. } = &mut self.buffers;
+        let tasks = product_gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate();
+        tasks.for_each(|(task, gradients)| {
+            let first = task * TOKENS_IN_A_TASK;
+            gradients.fill(0.0);
+            pair_sums.iter().for_each(|sums| add_to(gradients, &sums.by_cell[first..]));
+            for (gradient, product) in gradients.iter_mut().zip(&products[first..]) {
+                *gradient /= product;
+            }
+        });
+    }
+
+    /// The gradient of e. The same pass leaves the cells' part of B's gradient in `b_gradients`.
+    fn e_gradients(&mut self, scales: &[f64]) -> Vec<Tile> {
+        let Self { kernel, mixture, class_sums, buffers } = self;
+        let Buffers { product_gradients, b_gradients, .. } = buffers;
+        let length = mixture.input_factors.len();
+        let mut e_gradients: Vec<_> = rayon::iter::repeat_n(Tile::ZERO, length).collect();
+        let mut rest = e_gradients.as_mut_slice();
+        let part_of = |rows: &Range<usize>| take(&mut rest, rows.len() * mixture.tiles);
+        let parts = Vec::from_iter(kernel.row_tasks.iter().map(part_of));
+
+        let tasks = (&kernel.row_tasks, parts, b_gradients).into_par_iter();
+        tasks.for_each(|(rows, gradients, b_gradients)| {
+            simd(
+                #[inline(always)]
+                || {
+                    let b_gradients = refilled(b_gradients, length);
+                    let cells = &kernel.cells;
+                    cells.backward(
+                        mixture,
+                        rows.clone(),
+                        product_gradients,
+                        gradients,
+                        b_gradients,
+                    );
+                    let by_row = gradients.chunks_exact_mut(mixture.tiles);
+                    for (row, gradients) in rows.clone().zip(by_row) {
+                        let scale = scales[row] as f32;
+                        let unseen_share = kernel.unseen_by_row[row];
+                        finish_row(mixture, row, scale, class_sums, unseen_share, gradients);
+                    }
+                },
+            )
+        });
+        e_gradients
+    }
+
+    fn u_gradients(&self, class_sum_gradients: &[Tile]) -> Vec<Tile> {
+        let Mixture { row_masses, tiles, target_factors, .. } = &self.mixture;
+        let gradient = |(at, b): (usize, &Tile)| {
+            let mut gradient = Tile::ZERO;
+            gradient.add_scaled(row_masses[at / tiles] as f32, &class_sum_gradients[at % tiles]);
+            self.buffers.b_gradients.iter().for_each(|part| gradient.add_scaled(1.0, &part[at]));
+            gradient.times(b)
+        };
+        target_factors.par_iter().with_min_len(ROWS_IN_A_TASK).enumerate().map(gradient).collect()
+    }
+
+    fn bias_gradients(&self, class_sum_gradients: &[Tile]) -> Result<Tensor> {
+        let Mixture { rows, row_masses, token_weights, target_factors, .. } = &self.mixture;
+        let mut mass_gradients = row_products(target_factors, class_sum_gradients);
+        if !self.kernel.unseen_shares.is_empty() {
+            let unseen = rows.unseen_row();
+            mass_gradients[unseen] -= sum(&self.kernel.unseen_by_row) / row_masses[unseen] as f32;
+        }
+        let mut gradients = vec![0.0; token_weights.len()];
+        gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
+            let first = task * TOKENS_IN_A_TASK;
+            let tokens = token_weights[first..].iter().zip(&rows.row_of[first..]);
+            for (gradient, (weight, &row)) in gradients.iter_mut().zip(tokens) {
+                *gradient = weight * mass_gradients[row as usize];
+            }
+            for sums in &self.buffers.pair_sums {
+                add_to(gradients, &sums.by_target[first..]);
+            }
+        });
+        Tensor::from_vec(gradients, token_weights.len(), &Device::Cpu)
+    }
+}
+
+/// Turns the cells' part of the gradient of one `row` of A into the whole gradient of e:
+///
+/// ```text
+/// d / d A = the cells' part + scale x C - unseen_share / sum of A
+/// d / d e = d / d A x A
+/// ```
+#[inline(always)]
+fn finish_row(
+    mixture: &Mixture,
+    row: usize,
+    scale: f32,
+    class_sums: &[Tile],
+    unseen_share: f32,
+    gradients: &mut [Tile],
+) {
+    let a = mixture.input_row(row);
+    let ones = mixture.target_row(mixture.rows.unseen_row());
+    let of_unseen = unseen_share / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
+    for (tile, gradient) in gradients.iter_mut().enumerate() {
+        gradient.add_scaled(scale, &class_sums[tile]);
+        gradient.add_scaled(-of_unseen, &ones[tile]);
+        *gradient = gradient.times(&a[tile]);
+    }
+}
+
+fn add_to(sums: &mut [f32], parts: &[f32]) {
+    sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part);
+}

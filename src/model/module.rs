@@ -1,0 +1,86 @@
+//! Trains any candle `Module` from input IDs to logits. The table is one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use candle_core::{DType, Device, Module, Result, Tensor, bail};
+
+use super::kernels::FusedCrossEntropy;
+use super::loss::{Loss, Model, Predictions, cross_entropy};
+use super::weights::Variables;
+use crate::dataset::Batch;
+
+/// Autograd keeps about twenty temporaries the size of the logits, so a micro-batch has this many.
+pub(super) const MICRO_BATCH_LOGITS: usize = 1 << 23;
+
+/// A candle `Module`, as the training loop runs it.
+pub struct ModuleModel<M> {
+    module: M,
+    device: Device,
+    weight_count: usize,
+    uses_kernels: bool,
+}
+
+impl<M> ModuleModel<M> {
+    /// `module` is built from the `weights`.
+    pub(crate) fn new(module: M, weights: &Variables, uses_kernels: bool) -> Self {
+        Self {
+            module,
+            device: weights.values().next().map_or(Device::Cpu, |first| first.device().clone()),
+            weight_count: weights.values().map(|weight| weight.elem_count()).sum(),
+            uses_kernels,
+        }
+    }
+
+    /// Which of `inputs` to run the module on: those that `batch` has. But where all V x V logits
+    /// are no more than the weights, as in a table, it is faster to run every token.
+    fn ids(&self, batch: &Batch, inputs: Range<usize>) -> Vec<u32> {
+        let runs_all = batch.pairs.vocab_size().pow(2) <= self.weight_count;
+        let wanted = inputs.filter(|&input| runs_all || batch.input_shares[input] > 0.0);
+        wanted.map(|input| input as u32).collect()
+    }
+}
+
+impl<M: Module> Model for ModuleModel<M> {
+    fn micro_batches(&self, batch: &Batch) -> Vec<Range<usize>> {
+        // The fused loss has no temporaries, so it can take as many logits as there are weights.
+        let most_logits = match self.uses_kernels {
+            true => MICRO_BATCH_LOGITS.max(self.weight_count),
+            false => MICRO_BATCH_LOGITS,
+        };
+        let vocab_size = batch.pairs.vocab_size();
+        let range_of = |ids: &[u32]| ids[0] as usize..ids[ids.len() - 1] as usize + 1;
+        let ids = self.ids(batch, 0..vocab_size);
+        ids.chunks(most_logits.div_ceil(vocab_size)).map(range_of).collect()
+    }
+
+    fn forward(&self, batch: &Batch, inputs: Range<usize>) -> Result<Box<dyn Predictions>> {
+        let inputs = self.ids(batch, inputs);
+        let logits = self.module.forward(&Tensor::new(&*inputs, &self.device)?)?;
+        let expected = [inputs.len(), batch.pairs.vocab_size()];
+        if logits.dims() != expected {
+            bail!("the model must give [inputs, V] = {expected:?} logits, not {:?}", logits.dims())
+        }
+        let values = logits.to_dtype(DType::F32)?.contiguous()?;
+        Ok(Box::new(Logits { inputs, values, uses_kernels: self.uses_kernels }))
+    }
+}
+
+/// A row of V logits for each of `inputs`.
+pub(super) struct Logits {
+    pub inputs: Vec<u32>,
+    pub values: Tensor,
+    pub uses_kernels: bool,
+}
+
+impl Predictions for Logits {
+    fn cross_entropy(self: Box<Self>, batch: &Arc<Batch>) -> Result<Loss> {
+        let loss = if self.uses_kernels {
+            self.values.apply_op1(FusedCrossEntropy::new(batch, self.inputs))?
+        } else {
+            let shares = batch.dense_rows(&self.inputs, self.values.device())?;
+            cross_entropy(&self.values, &shares)?
+        };
+        Ok(Loss::with_autograd(loss.to_scalar()?, loss))
+    }
+}

@@ -1,0 +1,97 @@
+//! The sparse model's tensors: the shape, start, learning rate and penalty of each.
+
+use std::sync::Arc;
+
+use candle_core::Result;
+
+use super::architecture::{Architecture, BuiltInModel};
+use super::kernels::sparse::KernelModel;
+use super::mixture::{Mixture, WIDTH};
+use super::predictor::Predictor;
+use super::rows::RowMap;
+use super::sparse::SparseModel;
+use super::weights::*;
+use crate::config::{Config, OptimizerKind};
+use crate::dataset::PairCounts;
+
+/// The embeddings' penalty, as a multiple of the factors'.
+const EMBEDDING_PENALTY_SCALE: f64 = 6.3;
+
+pub(super) struct SparseArchitecture {
+    pub config: Config,
+    pub pairs: Arc<PairCounts>,
+    pub rows: Arc<RowMap>,
+}
+
+impl Architecture for SparseArchitecture {
+    fn parameters(&self) -> Vec<Parameter> {
+        let mut parameters = bias_and_pair_weights(&self.config, &self.pairs).to_vec();
+        let classes = self.config.model.classes;
+        if classes == 0 {
+            return parameters;
+        }
+        let train = &self.config.train;
+        let rate = train.factor_learning_rate;
+        let penalty = train.factor_penalty;
+        // Weights that many tokens share get a lower rate and a higher penalty.
+        let (embedding_rate, projection_rate) = match train.optimizer {
+            OptimizerKind::Newton => (0.08 * rate, 0.12 * rate),
+            _ => (0.1 * rate, 0.075 * rate),
+        };
+        let embedding_penalty = EMBEDDING_PENALTY_SCALE * penalty;
+        let projection_penalty = train.projection_penalty_scale * penalty;
+
+        let factors =
+            |name| Parameter::new(name, &[self.rows.with_factors(), classes], rate, penalty);
+        let projection =
+            |name| Parameter::new(name, &[WIDTH, classes], projection_rate, projection_penalty);
+        let embeddings_shape = [self.rows.embeddings(), WIDTH];
+        // x and U start at zero, so the first loss is ln V. Noise in E and Q lets the classes differ.
+        parameters.extend([
+            Parameter { standard_deviation: 1.35, ..factors(INPUT_FACTORS) },
+            factors(TARGET_FACTORS),
+            Parameter::new(EMBEDDINGS, &embeddings_shape, embedding_rate, embedding_penalty),
+            projection(INPUT_PROJECTION),
+            Parameter { standard_deviation: 0.2, ..projection(TARGET_PROJECTION) },
+        ]);
+        parameters
+    }
+
+    fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
+        let train = &self.config.train;
+        let unseen_shares = self.rows.unseen_shares(&self.pairs, train.unseen_weight);
+        // The kernel's indexes take long to build, and a run that only counts never uses them.
+        if train.uses_kernels() && train.steps > 0 {
+            Box::new(KernelModel::new(&self.pairs, &self.rows, unseen_shares, tensors(weights)))
+        } else {
+            Box::new(SparseModel {
+                weights: weights.clone(),
+                rows: self.rows.clone(),
+                unseen_shares,
+            })
+        }
+    }
+
+    fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
+        let mixture = Mixture::new(&self.rows, weights)?;
+        Ok(Predictor::of_mixture(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, mixture))
+    }
+}
+
+pub(super) fn bias_and_pair_weights(config: &Config, pairs: &PairCounts) -> [Parameter; 2] {
+    let train = &config.train;
+    let rate = train.learning_rate;
+    let (bias_rate, pair_rate) = match train.optimizer {
+        // Newton's first step puts the biases near their goal, so they need only small steps.
+        OptimizerKind::Newton => (0.1 * rate, rate),
+        // Pair weights move slowly, so that the classes get to explain a pair first.
+        _ if config.model.classes > 0 => (rate, 0.4 * rate),
+        _ => (rate, rate),
+    };
+    let pair_weights = Parameter {
+        discount: train.discount,
+        smoothing: train.discount_smoothing,
+        ..Parameter::new(PAIR_WEIGHTS, &[pairs.distinct()], pair_rate, train.pair_penalty)
+    };
+    [Parameter::new(BIAS, &[pairs.vocab_size()], bias_rate, train.bias_penalty), pair_weights]
+}
