@@ -70,23 +70,18 @@ mod optimizer;
 #[cfg(feature = "report")]
 pub mod report;
 pub mod run;
+mod setup;
 mod support;
 #[cfg(test)]
 mod testing;
 pub mod tokenizer;
-#[path = "train/mod.rs"]
-mod training;
-
-/// The training loop, and the options and events of [`train`](crate::train()), which keeps it in a folder.
-pub mod train {
-    pub use crate::run::{Event, Observer, Options};
-    pub use crate::training::*;
-}
+pub mod train;
+mod training_loop;
 
 pub use config::Settings;
 pub use corpus::{Source, Split};
 pub use dataset::baseline;
 pub use error::{Error, Result, Warning};
 pub use language_model::{LanguageModel, Sampler, Sampling};
-pub use run::{Run, compare, train};
-pub use training::{Checkpoint, Trainer};
+pub use run::{Run, compare};
+pub use train::{Checkpoint, Trainer, prepare, train};

@@ -45,15 +45,14 @@ pub fn config(overrides: &[&str]) -> Config {
 /// The corpus that `config` names.
 pub fn corpus(config: &Config) -> Result<Corpus<'static>> {
     let listing = Listing::for_training(&Source::files(&config.data.files), &config.data)?;
-    let reader = Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
+    let reader = crate::tokenizer::reader(config, None, listing.has_documents(&config.data));
     Corpus::new(listing, reader, &|_| Ok(()))
 }
 
 /// The files at `path`, all as test text, for a run that has a boundary or has none.
 pub fn held_out(path: &Path, has_boundary: bool) -> Corpus<'static> {
     let config = config(&["data.verbatim=true"]);
-    let reader =
-        Reader { has_boundary, ..Reader::for_training(&config.data, config.tokenizer.kind, &[]) };
+    let reader = Reader { has_boundary, ..Reader::new(&config.data) };
     Corpus::new(Listing::held_out(&Source::files([path])).unwrap(), reader, &|_| Ok(())).unwrap()
 }
 

@@ -3,8 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use bigram::run::train_on;
-use bigram::train::{Event, Options, Setup};
+use bigram::train::{Event, Options, train_on};
 use bigram::{Checkpoint, Result, Run, Settings, Source, Trainer};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -86,7 +85,7 @@ pub fn train(
 }
 
 fn in_memory(source: Source, settings: &Settings, watch: &Watch) -> Result<Model> {
-    let setup = Setup::new(settings, source, &|reading| watch.reading(reading))?;
+    let setup = bigram::prepare(settings, source, &|reading| watch.reading(reading))?;
     let steps = setup.config.train.steps;
     let mut trainer = Trainer::start(setup.into())?;
     trainer.run(|step| match watch.progress("training", step.number, steps) {

@@ -10,9 +10,6 @@ pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 /// The longest line or record that can be a document.
 pub(crate) const LONGEST_RECORD: usize = 64 << 20;
 
-/// The longest word, for the `word` tokenizer, and the longest run of combining marks, for any.
-pub(crate) const LONGEST_TOKEN: usize = 1 << 20;
-
 /// One of the three parts of a corpus.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::chunk::Split;
+use super::formats::Reader;
 use super::names::{is_card, named_splits};
 use super::source::{CorpusFile, Source};
-use crate::config::DataConfig;
+use crate::config::{DataConfig, FileKinds};
 use crate::error::{Error, Result, Warning};
 use crate::support::run_files::{MARKER, is_run_file};
 
@@ -57,6 +58,36 @@ impl Listing {
         files.extend(source.in_memory.clone());
         listing.files[Split::Test as usize] = files;
         Ok(listing)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.iter().all(Vec::is_empty)
+    }
+
+    /// Whether there is training text to take a validation split from.
+    pub fn has_unsplit_text(&self) -> bool {
+        let [training, validation, _] = &self.files;
+        !training.is_empty() && validation.is_empty()
+    }
+
+    pub fn has_test_files(&self) -> bool {
+        !self.files[Split::Test as usize].is_empty()
+    }
+
+    /// Whether the training text has documents, and so needs a boundary token.
+    pub fn has_documents(&self, data: &DataConfig) -> bool {
+        let reader = Reader::new(data);
+        self.files[Split::Train as usize].iter().any(|file| reader.holds_documents(file))
+    }
+
+    /// What the settings have to work on.
+    pub fn kinds(&self, data: &DataConfig) -> FileKinds {
+        let reader = Reader::new(data);
+        FileKinds {
+            formats: self.files.iter().flatten().map(|file| reader.format_of(file)).collect(),
+            has_unsplit_text: self.has_unsplit_text(),
+            has_test_files: self.has_test_files(),
+        }
     }
 
     pub fn warning(&self) -> Option<Warning> {

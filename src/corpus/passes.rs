@@ -38,7 +38,8 @@ impl<'a> Corpus<'a> {
         for role in 0..3 {
             corpus.drop_copies(role)?;
         }
-        if corpus.is_dealt() && corpus.reader.data.split == SplitMethod::Contiguous {
+        if corpus.listing.has_unsplit_text() && corpus.reader.data.split == SplitMethod::Contiguous
+        {
             let mut length = Length::default();
             corpus.read_files("measuring", &[Split::Train], &mut |span, content| {
                 length.add(span, content);
@@ -47,16 +48,6 @@ impl<'a> Corpus<'a> {
             corpus.length = length;
         }
         Ok(corpus)
-    }
-
-    /// Whether the first list of files is dealt to the splits, and is not all training text.
-    fn is_dealt(&self) -> bool {
-        !self.listing.files[Split::Train as usize].is_empty()
-            && self.listing.files[Split::Validation as usize].is_empty()
-    }
-
-    fn has_test_files(&self) -> bool {
-        !self.listing.files[Split::Test as usize].is_empty()
     }
 
     /// Whether the training text has documents, and so needs a boundary token.
@@ -161,15 +152,16 @@ impl<'a> Corpus<'a> {
     /// Streams the text of `splits` to `emit`, in order. Gives what the pass met.
     pub fn read(&self, purpose: &'static str, splits: &[Split], emit: Emit) -> Result<Provenance> {
         let mut data = self.reader.data.clone();
-        if self.has_test_files() {
+        if self.listing.has_test_files() {
             data.test = 0.0;
         }
         let mut dealer = Dealer::new(&data, self.length);
-        let is_read =
-            |&role: &Split| splits.contains(&role) || role == Split::Train && self.is_dealt();
+        let is_read = |&role: &Split| {
+            splits.contains(&role) || role == Split::Train && self.listing.has_unsplit_text()
+        };
         let roles = Vec::from_iter(Split::ALL.into_iter().filter(is_read));
         let mut provenance = self.read_files(purpose, &roles, &mut |span, content| {
-            if span.split != Split::Train || !self.is_dealt() {
+            if span.split != Split::Train || !self.listing.has_unsplit_text() {
                 return emit(span, content);
             }
             dealer.deal(span, content, &mut |span, content| {

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use crate::corpus::Split;
 use crate::dataset::baseline::unigram;
 use crate::dataset::{Extras, FIRST_TOKEN};
+use crate::setup::Setup;
 use crate::tokenizer::Omission;
 use crate::tokenizer::spelling::{
     CONTEXTS, DROPPED_BYTE, FIXED, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
 };
-use crate::training::Setup;
 
 /// Added to the count of every spelled pair. Less than one, because few of the 257 ever occur.
 const SMOOTHING: f64 = 0.1;

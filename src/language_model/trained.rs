@@ -11,8 +11,9 @@ use crate::dataset::shift;
 use crate::error::{Error, Result, Warning};
 use crate::model::Predictor;
 use crate::model::weights::Tensors;
+use crate::setup::Setup;
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
-use crate::training::{Checkpoint, History, Metrics, Setup, Trainer};
+use crate::training_loop::{History, Metrics};
 
 /// Enough to pay for handing them to a thread.
 const PAIRS_IN_A_TASK: usize = 4096;
@@ -26,13 +27,6 @@ pub struct LanguageModel {
     pub(crate) weights: Tensors,
     pub(crate) predictor: Arc<Predictor>,
     extra_costs: Arc<OnceLock<ExtraCosts>>,
-}
-
-impl Trainer {
-    /// The model at `checkpoint`. Later steps leave it alone.
-    pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
-        LanguageModel::new(self.setup(), self.checkpoint(checkpoint)?, self.history().evaluations())
-    }
 }
 
 impl LanguageModel {
@@ -142,7 +136,7 @@ impl LanguageModel {
         let config = self.setup.settings_for(source, reading).with_defaults(None);
         let reader = Reader { data: config.data.clone(), ..self.setup.reader() };
         let listing = Listing::held_out(source)?;
-        reading.check_effect(&config, &reader.kinds_of(&listing.files))?;
+        reading.check_effect(&config, &listing.kinds(&config.data))?;
         Ok((listing, reader))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::config::TokenizerKind;
 use crate::language_model::LanguageModel;
-use crate::training::snapshots::{Frame, NORMALIZER, Snapshots};
+use crate::run::snapshots::{Frame, NORMALIZER, Snapshots};
 
 /// Whole numbers take the least room, and this keeps one digit more than the page shows.
 const PARTS_IN_A_NAT: f32 = 10_000.0;

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel, Sampling};
 use crate::run::Run;
 use crate::support::display::printable;
-use crate::training::{Checkpoint, History, Metrics, Verdict};
+use crate::training_loop::{Checkpoint, History, Metrics, Verdict};
 
 const UNIT: &str = "loss (nats)";
 

@@ -11,17 +11,18 @@ use crate::error::{Error, Result};
 use crate::model::kernels::storage::values;
 use crate::model::weights::{Parameter, Tensors};
 use crate::optimizer::Optimizer;
+use crate::run::snapshots::{Frame, Snapshots};
+use crate::setup::Setup;
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write;
-use crate::training::snapshots::{Frame, Snapshots};
-use crate::training::{History, Metrics, Setup, State};
+use crate::training_loop::{History, Metrics, State};
 
 const OPTIMIZER_PREFIX: &str = "optimizer.";
 const BEST_PREFIX: &str = "best.";
 const HISTORY: &str = "metrics";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Header {
+pub(crate) struct Header {
     /// The name that the file was written under.
     file: String,
     /// The identity of the run that wrote it.
@@ -32,7 +33,7 @@ pub(super) struct Header {
 }
 
 /// The checkpoints of one run.
-pub(super) struct Checkpoints<'a> {
+pub(crate) struct Checkpoints<'a> {
     pub folder: &'a Path,
     pub identity: &'a str,
     pub setup: &'a Setup,
@@ -217,7 +218,7 @@ fn get_snapshots(last: &Container) -> Result<Snapshots> {
 }
 
 /// `tensors`, each under its name with `prefix`.
-pub(super) fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
+pub(crate) fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
     tensors
         .iter()
         .map(|(name, tensor)| Ok((format!("{prefix}{name}"), tensor.to_device(&Device::Cpu)?)))

@@ -12,7 +12,7 @@ use crate::corpus::{Listener, Source, Split};
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
 use crate::support::display::counted;
-use crate::training::Checkpoint;
+use crate::training_loop::Checkpoint;
 
 /// One run's best checkpoint, on the shared text.
 #[derive(Clone, Debug, Serialize)]

@@ -15,7 +15,7 @@ const CHECKPOINTS: &str = "checkpoints";
 
 /// The sole right to write to a folder. The system takes it back when the process ends, however it
 /// ends.
-pub(super) struct Folder {
+pub(crate) struct Folder {
     path: PathBuf,
     _lock: File,
     /// Whether this is a new run, which leaves nothing behind unless it reaches a checkpoint.
@@ -155,18 +155,18 @@ fn refuse_foreign_files(folder: &Path) -> Result<()> {
 }
 
 /// Fails if another process is training in the run at `path`. It writes nothing.
-pub(super) fn expect_unlocked(path: &Path) -> Result<()> {
+pub(crate) fn expect_unlocked(path: &Path) -> Result<()> {
     match File::open(path.join(MARKER)).map(|marker| marker.try_lock_shared()) {
         Ok(Err(TryLockError::WouldBlock)) => Err(Error::Locked(path.to_owned())),
         _ => Ok(()),
     }
 }
 
-pub(super) fn holds_run(path: &Path) -> bool {
+pub(crate) fn holds_run(path: &Path) -> bool {
     path.join(LAST).exists() || path.join(BEST).exists()
 }
 
-pub(super) fn expect_run(path: &Path) -> Result<()> {
+pub(crate) fn expect_run(path: &Path) -> Result<()> {
     match path.metadata() {
         Err(cause) => Err(Error::io("open the run", path)(cause)),
         _ if holds_run(path) => Ok(()),
@@ -176,12 +176,23 @@ pub(super) fn expect_run(path: &Path) -> Result<()> {
 }
 
 /// Whether `path` is a run's folder, be the run damaged or killed before its first save.
-pub(super) fn is_run(path: &Path) -> bool {
+pub(crate) fn is_run(path: &Path) -> bool {
     holds_run(path) || path.join(MARKER).exists()
 }
 
+/// Whether `path`, in a corpus, stands for the run there. A folder of text is still text if a run
+/// on that text was saved inside it.
+pub(crate) fn stands_for_run(path: &Path) -> bool {
+    let is_own_corpus = || {
+        let files = config_file::read(&path.join(CONFIG), None).ok()?.remove("data.files")?;
+        let files: Vec<PathBuf> = files.try_into().ok()?;
+        Some(files.contains(&std::path::absolute(path).ok()?))
+    };
+    holds_run(path) && is_own_corpus() != Some(true)
+}
+
 /// The highest-numbered run that was given `name`.
-pub(super) fn newest_run(name: &str) -> Result<PathBuf> {
+pub(crate) fn newest_run(name: &str) -> Result<PathBuf> {
     // A run that is damaged or was killed early is not passed over for an older one.
     let newest = numbered(name).into_iter().map(|(_, path)| path).find(|path| is_run(path));
     newest.ok_or_else(|| Error::NothingToResume(Some(name.to_owned())))

@@ -121,6 +121,6 @@ fn todays_keys(mut values: Values, format: u64) -> Values {
 
 /// The step up to which a resumed run must take its steps again. When a run of format 1 diverged,
 /// it saved a best checkpoint that its last had not reached.
-pub(super) fn step_ahead_of_last(best_step: Option<u64>, last_step: u64) -> Option<u64> {
+pub(crate) fn step_ahead_of_last(best_step: Option<u64>, last_step: u64) -> Option<u64> {
     best_step.filter(|&best_step| best_step > last_step)
 }

@@ -9,21 +9,14 @@ pub mod compare;
 mod config_file;
 mod container;
 mod counts;
-mod events;
-mod folder;
-mod migrate;
+pub(crate) mod folder;
+pub(crate) mod migrate;
+mod outcome;
 mod packed;
 mod record;
-mod resume;
-mod same_corpus;
 mod saved;
-mod sources;
-mod training;
+pub(crate) mod snapshots;
 
 pub(crate) use container::write_header;
-pub use events::{Event, Observer, Options};
+pub use outcome::Outcome;
 pub use saved::Run;
-pub use training::{Outcome, train, train_on};
-
-#[cfg(test)]
-mod tests;

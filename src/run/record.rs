@@ -13,14 +13,14 @@ use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
 use crate::error::{Error, Result};
 use crate::model::RowMap;
+use crate::setup::Setup;
 use crate::support::display::hex;
 use crate::support::run_files::TOKENIZER;
 use crate::tokenizer::{Tokenizer, Vocabulary};
-use crate::training::Setup;
 
 /// What never changes about a run. The other files are checked against it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// A hash of all that decides the weights, and of no path or time. Checkpoints repeat it.
     pub identity: String,
     /// What the run was called, after its config or its corpus.
@@ -76,7 +76,7 @@ impl Record {
     }
 
     /// The file that holds this record and all of `setup` but its tokenizer.
-    pub fn pack<'a>(&self, path: &Path, setup: &'a Setup) -> Container<'a> {
+    pub(super) fn pack<'a>(&self, path: &Path, setup: &'a Setup) -> Container<'a> {
         let mut file = Container::new(path, self);
         let origins = Origins {
             provenance: setup.provenance.clone(),
@@ -93,7 +93,7 @@ impl Record {
     }
 
     /// The record in `file`, and the setup that the run began with. `json` is its tokenizer.json.
-    pub fn unpack(
+    pub(super) fn unpack(
         file: &mut Container,
         json: Vec<u8>,
         folder: &Path,

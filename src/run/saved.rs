@@ -14,17 +14,18 @@ use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
+use crate::run::snapshots::Snapshots;
+use crate::setup::Setup;
 use crate::support::run_files::{CONFIG, COUNTS, LAST, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
-use crate::training::snapshots::Snapshots;
-use crate::training::{Checkpoint, History, Setup, is_better};
+use crate::training_loop::{Checkpoint, History, is_better};
 
 /// A saved run: its settings, tokenizer and pair counts, and the way to its checkpoints.
 pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
-    pub(super) record: Record,
+    pub(crate) record: Record,
     /// The names of the settings that were chosen for it, as opposed to tuned.
     pub(crate) chosen: BTreeSet<String>,
 }
@@ -36,7 +37,7 @@ impl Run {
     }
 
     /// The same, with a `tokenizer` that is used if it is this run's too.
-    pub(super) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
+    pub(crate) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
         folder::expect_run(path)?;
         let counts_path = path.join(COUNTS);
         let (counts, json) =
@@ -56,7 +57,7 @@ impl Run {
     }
 
     /// Writes the files of a new run, but for its checkpoints.
-    pub(super) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
+    pub(crate) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
         let json = setup.tokenizer.json();
         let record = Record::new(settings, setup, &json);
         let chosen = settings.keys().map(|key| key.name.into()).collect();
@@ -66,7 +67,7 @@ impl Run {
         Ok(Self { path: path.into(), setup: setup.clone(), record, chosen })
     }
 
-    pub(super) fn raise_steps(&mut self, steps: u64) -> Result<()> {
+    pub(crate) fn raise_steps(&mut self, steps: u64) -> Result<()> {
         let config = &mut Arc::make_mut(&mut self.setup).config;
         config.train.steps = steps;
         // The tuned `eval_every` depends on the steps, so both must now be stated.
@@ -74,7 +75,7 @@ impl Run {
         config_file::write(&self.path.join(CONFIG), config, &self.chosen)
     }
 
-    pub(super) fn checkpoints(&self) -> Checkpoints<'_> {
+    pub(crate) fn checkpoints(&self) -> Checkpoints<'_> {
         Checkpoints { folder: &self.path, identity: &self.record.identity, setup: &self.setup }
     }
 

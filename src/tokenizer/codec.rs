@@ -12,7 +12,6 @@ use super::json;
 use super::specials::{UNSPELLABLE, with_unspellable_specials};
 use super::vocabulary::{TokenList, Vocabulary};
 use crate::config::TokenizerKind;
-use crate::corpus::IdRules;
 use crate::error::{Error, Result};
 
 /// A fitted or pretrained tokenizer.
@@ -103,20 +102,13 @@ impl Tokenizer {
         }
     }
 
-    /// What a file of its IDs must be like. Its special tokens are used to pad, and so is 0.
-    pub(crate) fn id_rules(&self) -> IdRules {
-        let specials = self.padding_ids.get_or_init(|| {
-            json::special_ids(&self.json)
-                .into_iter()
-                .chain([0])
-                .chain(self.vocabulary.boundary)
-                .collect()
-        });
-        IdRules {
-            vocab_size: Some(self.vocabulary.size),
-            specials: specials.clone(),
-            is_pretrained: self.vocabulary.kind != TokenizerKind::Ids,
-        }
+    /// The IDs that people pad with: its special tokens, and 0.
+    pub(super) fn padding_ids(&self) -> Arc<[u32]> {
+        let find = || {
+            let specials = json::special_ids(&self.json).into_iter();
+            specials.chain([0]).chain(self.vocabulary.boundary).collect()
+        };
+        self.padding_ids.get_or_init(find).clone()
     }
 
     /// Whether `other` gives every text the same IDs.

@@ -12,6 +12,7 @@ mod fit;
 mod hub;
 mod json;
 mod pretrained;
+mod reading;
 mod spans;
 mod specials;
 pub(crate) mod spelling;
@@ -19,6 +20,7 @@ mod vocabulary;
 mod words;
 
 pub use codec::Tokenizer;
+pub(crate) use reading::reader;
 pub(crate) use spans::Measured;
 pub(crate) use spelling::Fidelity;
 pub use spelling::Omission;

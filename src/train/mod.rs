@@ -1,15 +1,23 @@
-//! The training loop, in memory. [`run`](crate::run) drives it, and keeps it in a folder.
+//! Training on a corpus: in memory with a [`Trainer`], or in a folder with [`train`].
+//!
+//! Both begin with [`prepare`].
 
-mod counts;
-mod history;
-mod setup;
-pub(crate) mod snapshots;
+mod add_up;
+mod events;
+mod in_folder;
+mod prepare;
+mod resume;
+mod same_corpus;
+mod sum;
 mod trainer;
-mod verdict;
 
-pub(crate) use counts::{Counts, CountsSum};
-pub(crate) use history::is_better;
-pub use history::{Ending, History, Metrics};
-pub use setup::Setup;
-pub use trainer::{Checkpoint, State, Step, Trainer};
-pub use verdict::Verdict;
+pub use events::{Event, Observer, Options};
+pub use in_folder::{train, train_on};
+pub use prepare::prepare;
+pub use trainer::{Step, Trainer};
+
+pub use crate::setup::Setup;
+pub use crate::training_loop::{Checkpoint, Ending, History, Metrics, State, Verdict};
+
+#[cfg(test)]
+mod tests;

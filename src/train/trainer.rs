@@ -3,31 +3,23 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::history::{Ending, History, Metrics, is_better};
-use super::setup::Setup;
-use super::snapshots::Snapshots;
-use crate::config::BatchSize;
-use crate::corpus::Split;
+use super::prepare::prepare;
+use crate::config::{BatchSize, Settings};
+use crate::corpus::{Source, Split};
 use crate::dataset::{Batch, Batches};
 use crate::error::{Error, Result, Warning};
+use crate::language_model::LanguageModel;
 use crate::model::weights::{self, Parameter, Tensors, Variables, copied};
 use crate::model::{self, BuiltInModel, Gradients, Predictor};
 use crate::optimizer::Optimizer;
+use crate::run::snapshots::Snapshots;
+use crate::setup::Setup;
+use crate::training_loop::{Checkpoint, Ending, History, Metrics, State, is_better};
 
 /// The loss falls fastest at first, so the first steps have snapshots, with or without an evaluation.
 /// Each costs as much as a step, so a model with more pairs and tokens than a small one has fewer.
 const EARLY_STEPS: [u64; 2] = [48, 2];
 const SMALL_MODEL: usize = 20_000;
-
-/// Which of a run's two sets of weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub enum Checkpoint {
-    /// Those with the lowest validation loss.
-    Best,
-    /// The latest.
-    Last,
-}
 
 /// What one step came to.
 #[derive(Clone, Copy, Debug)]
@@ -57,16 +49,6 @@ pub struct Trainer {
     history: History,
     best_weights: Tensors,
     snapshots: Snapshots,
-}
-
-/// All that a [`Trainer`] needs to go on exactly as if it had never stopped.
-pub struct State {
-    pub(crate) step: u64,
-    pub(crate) weights: Tensors,
-    pub(crate) optimizer: Tensors,
-    pub(crate) history: History,
-    pub(crate) best_weights: Tensors,
-    pub(crate) snapshots: Snapshots,
 }
 
 impl Trainer {
@@ -178,6 +160,11 @@ impl Trainer {
 }
 
 impl Trainer {
+    /// Reads and counts `source`, in place of `data.files`, and starts from ln V.
+    pub fn new(settings: &Settings, source: Source) -> Result<Self> {
+        Self::start(Arc::new(prepare(settings, source, &|_| Ok(()))?))
+    }
+
     /// Starts from ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let weights =
@@ -320,4 +307,11 @@ fn gradients_of(
         gradients.accumulate(loss.backward(weights)?)?;
     }
     Ok(gradients)
+}
+
+impl Trainer {
+    /// The model at `checkpoint`. Later steps leave it alone.
+    pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
+        LanguageModel::new(self.setup(), self.checkpoint(checkpoint)?, self.history().evaluations())
+    }
 }

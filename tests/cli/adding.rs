@@ -25,7 +25,7 @@ fn any_partition_added_in_any_order_and_grouping_is_the_whole() {
             out: Some(sandbox.path(&folders.next().unwrap().to_string())),
             ..Options::default()
         };
-        bigram::run::train_on(source, &settings, &options, &|_| ()).unwrap().run
+        bigram::train::train_on(source, &settings, &options, &|_| ()).unwrap().run
     };
     for kind in ["char", "word", "bpe"] {
         let mut texts = sentences();

@@ -7,14 +7,19 @@ use crate::support::display::grouped;
 /// Fewer IDs can look odd by chance.
 const FEWEST_TO_JUDGE: u64 = 48;
 
-/// What is known of the tokenizer whose IDs a file may hold.
+/// What the token IDs in a file must be like.
 #[derive(Clone)]
 pub(crate) struct IdRules {
-    /// V, unless the IDs are yet to give it.
-    pub vocab_size: Option<usize>,
-    /// The tokens that are used to pad.
-    pub specials: Arc<[u32]>,
-    pub is_pretrained: bool,
+    /// Every ID is below this.
+    pub limit: usize,
+    /// The setting to check if one is not.
+    pub limit_setting: &'static str,
+    /// Whether a .bin file has four bytes to an ID, and not two.
+    pub are_wide: bool,
+    /// A file whose highest ID is below this was made for a smaller vocabulary.
+    pub least_highest: usize,
+    /// The IDs that count as padding where they repeat.
+    pub padding: Arc<[u32]>,
 }
 
 /// What one file's IDs have been like.
@@ -36,14 +41,13 @@ impl IdTally {
         self.count += ids.len() as u64;
         let runs = ids
             .chunk_by(|a, b| a == b)
-            .filter(|run| run.len() > 1 && rules.specials.contains(&run[0]));
+            .filter(|run| run.len() > 1 && rules.padding.contains(&run[0]));
         self.padding += runs.map(|run| run.len() as u64).sum::<u64>();
     }
 
     /// Why these IDs would give a wrong figure, if they would.
     pub fn problem(&self, rules: &IdRules) -> Option<String> {
         let [even, odd] = self.highest;
-        let vocab_size = rules.vocab_size.unwrap_or(0) as u64;
         Some(if self.count < FEWEST_TO_JUDGE {
             return None;
         } else if even > 1 && odd <= even / 4096 {
@@ -54,11 +58,11 @@ impl IdTally {
                 "{}% of its IDs are padding, which would flatter the model: remove it, or save rows with their attention_mask",
                 100 * self.padding / self.count
             )
-        } else if rules.is_pretrained && 100 * u64::from(even.max(odd)) < vocab_size {
+        } else if (even.max(odd) as usize) < rules.least_highest {
             format!(
                 "its highest ID is {}, of V = {}, so these are another tokenizer's: check tokenizer.source, or set tokenizer.kind = \"ids\" to read IDs without one",
                 even.max(odd),
-                grouped(vocab_size)
+                grouped(rules.limit as u64)
             )
         } else {
             return None;

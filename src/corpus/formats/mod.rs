@@ -8,7 +8,6 @@ mod json;
 mod json_field;
 mod lines;
 mod normalize;
-mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod reader;
@@ -18,7 +17,7 @@ mod text;
 
 pub(crate) use id_checks::IdRules;
 pub(crate) use normalize::normalized;
-pub(crate) use options::Reader;
+pub(crate) use reader::Reader;
 pub(super) use signatures::LFS_POINTER;
 
 #[cfg(test)]

@@ -6,8 +6,10 @@ use std::path::Path;
 use unicode_normalization::char::canonical_combining_class;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use crate::corpus::chunk::LONGEST_TOKEN;
 use crate::error::{Error, Result};
+
+/// In bytes, with its combining marks.
+const LONGEST_CHARACTER: usize = 1 << 20;
 
 /// `text` with LF line ends and in NFC, or as it is if `verbatim`.
 pub(crate) fn normalized(text: &str, verbatim: bool) -> Cow<'_, str> {
@@ -67,7 +69,7 @@ impl Normalizer {
         });
         let Some(first) = fresh_starts.next() else {
             self.held.push_str(text);
-            if self.held.len() > LONGEST_TOKEN {
+            if self.held.len() > LONGEST_CHARACTER {
                 return Err(Error::input(
                     path,
                     "one character has over 1 MiB of combining marks, which is past the limit: \

@@ -1,16 +1,80 @@
-//! Opens one file, and hands it to its format.
+//! Decides what format a file has, opens it, and hands it to that format.
 
-use super::options::Reader;
+use super::id_checks::IdRules;
 use super::signatures::other_kind;
 use super::sink::{Field, Sink};
 use super::{csv, ids, json, text};
-use crate::config::Format;
-use crate::corpus::bytes::Bytes;
+use crate::config::{DataConfig, Document, Format};
+use crate::corpus::bytes::{Bytes, extensions};
 use crate::corpus::chunk::Chunk;
 use crate::corpus::source::{CorpusFile, Storage};
 use crate::error::{Error, Result};
 
+/// How to read files, and the rules that their content must follow.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    pub data: DataConfig,
+    /// Whether each text will get a boundary token, which replaces a plain file's last line end.
+    pub has_boundary: bool,
+    /// The most bytes between two spaces, if there is a limit.
+    pub longest_word: Option<usize>,
+    /// Whether `<s>` and `</s>` around a document are its boundaries, and not text.
+    pub knows_sentence_marks: bool,
+    /// If the files may hold token IDs, what those must be like.
+    pub ids: Option<IdRules>,
+    /// Whether to give each record's other fields too.
+    pub keeps_records: bool,
+}
+
 impl Reader {
+    /// A reader of any text, and of no token IDs.
+    pub fn new(data: &DataConfig) -> Self {
+        Self {
+            data: data.clone(),
+            has_boundary: false,
+            longest_word: None,
+            knows_sentence_marks: false,
+            ids: None,
+            keeps_records: false,
+        }
+    }
+
+    /// Documents in memory are in no format, which is given as `Auto`.
+    pub fn format_of(&self, file: &CorpusFile) -> Format {
+        match (&file.storage, extensions(&file.path).0.as_str()) {
+            (Storage::Documents(_), _) => Format::Auto,
+            (Storage::Text(_), _) => Format::Text,
+            (Storage::Ids(_), _) => Format::U32,
+            _ if self.data.format != Format::Auto => self.data.format,
+            (_, "jsonl" | "ndjson" | "json" | "jl") => Format::Jsonl,
+            (_, "parquet" | "pq") => Format::Parquet,
+            (_, "csv" | "tsv") => Format::Csv,
+            (_, "npy") => Format::Npy,
+            (_, "bin") if self.ids.as_ref().is_some_and(|ids| ids.are_wide) => Format::U32,
+            (_, "bin") => Format::U16,
+            _ => Format::Text,
+        }
+    }
+
+    pub fn holds_documents(&self, file: &CorpusFile) -> bool {
+        match self.format_of(file) {
+            Format::Text => self.data.document == Document::Line || self.data.separator.is_some(),
+            _ => !self.holds_running_ids(file),
+        }
+    }
+
+    pub fn holds_running_ids(&self, file: &CorpusFile) -> bool {
+        matches!(self.format_of(file), Format::U16 | Format::U32 | Format::U64 | Format::Npy)
+    }
+
+    /// Whether `path` ends as one of `files` does, compression aside.
+    pub fn has_extension_of<'f>(
+        path: &std::path::Path,
+        mut files: impl Iterator<Item = &'f CorpusFile>,
+    ) -> bool {
+        files.any(|file| extensions(&file.path).0 == extensions(path).0)
+    }
+
     /// Gives `send` a chunk before each wait for more of `file`. Returns the file, with what was
     /// found in it.
     pub fn read(

@@ -8,17 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::id_checks::{IdRules, IdTally};
 use super::lines::record_too_long;
 use super::normalize::normalized;
-use super::options::Reader;
-use crate::config::TokenizerKind;
-use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, LONGEST_TOKEN, Span};
+use super::reader::Reader;
+use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, Span};
 use crate::corpus::source::Mended;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
 
 /// The name of the list that says which of a record's IDs are padding.
 pub(super) const MASK: &str = "attention_mask";
-/// Each ID below the highest costs memory, so a corpus with no tokenizer can have none past this.
-const MOST_IDS: usize = 10_000_000;
 
 /// The path of the mask that belongs to `field`.
 pub(super) fn mask_beside(field: &str) -> String {
@@ -101,7 +98,7 @@ impl<'a> Sink<'a> {
 
     /// Takes the next stretch of running text, which is shorter than the longest word.
     pub fn running(&mut self, content: Content) -> Result<()> {
-        if self.reader.tokens == TokenizerKind::Word {
+        if self.reader.longest_word.is_some() {
             // It is checked here, before a split could cut it into shorter words.
             let text = content.text();
             let joined = self.open_word + text.find(char::is_whitespace).unwrap_or(text.len());
@@ -176,13 +173,15 @@ impl<'a> Sink<'a> {
         line: u64,
         whole: impl FnOnce() -> String,
     ) -> Result<()> {
-        if let (Content::Text(text), TokenizerKind::Word) = (content, self.reader.tokens) {
+        if let Content::Text(text) = content
+            && self.reader.knows_sentence_marks
+        {
             content = Content::Text(without_sentence_marks(text));
         }
         if content.len() > LONGEST_RECORD {
             return Err(record_too_long(self.path, line));
         }
-        if self.reader.tokens == TokenizerKind::Word && content.len() > LONGEST_TOKEN {
+        if self.reader.longest_word.is_some_and(|longest| content.len() > longest) {
             content.text().split_whitespace().try_for_each(|word| self.check_word(word.len()))?;
         }
         self.chunk.push(Span::record(line), content);
@@ -192,7 +191,11 @@ impl<'a> Sink<'a> {
 
     fn check_word(&self, length: usize) -> Result<()> {
         let problem = "one word is past the limit of 1 MiB: for text without spaces, set tokenizer.kind to \"char\" or \"bpe\"";
-        if length > LONGEST_TOKEN { Err(self.error(problem)) } else { Ok(()) }
+        if self.reader.longest_word.is_some_and(|longest| length > longest) {
+            Err(self.error(problem))
+        } else {
+            Ok(())
+        }
     }
 
     /// Checks `ids` against V. `place` names the one at an index.
@@ -202,10 +205,9 @@ impl<'a> Sink<'a> {
         place: impl Fn(usize) -> String,
     ) -> Result<Vec<u32>> {
         let rules = self.id_rules()?;
-        let limit = rules.vocab_size.unwrap_or(MOST_IDS) as u64;
+        let limit = rules.limit as u64;
         if let Some(at) = ids.iter().position(|&id| id as u64 >= limit) {
-            let setting =
-                if rules.is_pretrained { "tokenizer.source" } else { "tokenizer.vocab_size" };
+            let setting = rules.limit_setting;
             return Err(self.error(format!(
                 "{} has the ID {}, but IDs must be below {}: check {setting}, and data.format",
                 place(at),

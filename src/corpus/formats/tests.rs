@@ -9,7 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::normalize::Normalizer;
 use super::sink::Sink;
 use super::*;
-use crate::config::{DataConfig, Document, TokenizerKind};
+use crate::config::{DataConfig, Document};
 use crate::corpus::source::Mended;
 use crate::corpus::tests::pieces;
 use crate::corpus::{Chunk, Content};
@@ -44,9 +44,15 @@ fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec
     let data =
         DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
     let reader = Reader {
-        ids: Some(IdRules { vocab_size: Some(300), specials: [0].into(), is_pretrained: true }),
+        ids: Some(IdRules {
+            limit: 300,
+            limit_setting: "",
+            are_wide: false,
+            least_highest: 3,
+            padding: [0].into(),
+        }),
         keeps_records: true,
-        ..Reader::for_training(&data, TokenizerKind::Pretrained, &[])
+        ..Reader::new(&data)
     };
     let mut lines = Vec::new();
     let mut send = |chunk: Chunk| {

@@ -9,7 +9,7 @@ use super::json::starts_as_json;
 use super::lines::{Lines, record_too_long};
 use super::normalize::Normalizer;
 use super::sink::Sink;
-use crate::config::{Document, TokenizerKind};
+use crate::config::Document;
 use crate::corpus::chunk::{Content, LONGEST_RECORD};
 use crate::error::Result;
 
@@ -92,8 +92,8 @@ impl PlainText {
                 .iter()
                 .any(|text| memmem::find(text.as_bytes(), marker.as_bytes()).is_some())
         };
-        let is_running_words = sink.reader.tokens == TokenizerKind::Word
-            && sink.reader.data.document == Document::File;
+        let is_running_words =
+            sink.reader.knows_sentence_marks && sink.reader.data.document == Document::File;
         let remedy = if has(END_OF_TEXT) {
             "a line is just <|endoftext|>: set data.separator = \"<|endoftext|>\" to part documents there"
         } else if is_running_words && has(BETWEEN_SENTENCES) {

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::counts::{Counts, reader_for};
 use crate::config::{Config, STANDARD_INPUT, Settings};
-use crate::corpus::{Listener, Provenance, Reader, Reading, Source, Split};
-use crate::dataset::{CountedText, Dataset, PairCounts};
+use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
+use crate::dataset::{self, CountedText, Dataset, PairCounts};
 use crate::error::{Error, Result, Warning};
 use crate::model::{self, Architecture, RowMap};
 use crate::support::display::{counted, listed};
-use crate::tokenizer::Tokenizer;
+use crate::tokenizer::{self, Tokenizer};
 
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
@@ -21,7 +20,34 @@ const LARGE_OVERLAP: f64 = 0.1;
 /// Training that takes longer than this is worth a word before it starts.
 const SLOW_SECONDS: f64 = 120.0;
 
-/// What a model is trained on, and how. The text itself is no longer needed.
+/// A corpus, counted.
+pub(crate) struct Counts {
+    pub tokenizer: Arc<Tokenizer>,
+    pub dataset: Dataset,
+    pub provenance: Provenance,
+}
+
+impl Counts {
+    /// Counts the pairs of `corpus`, and reports what reading it met.
+    pub fn new(config: &Config, corpus: &Corpus, mut tokenizer: Arc<Tokenizer>) -> Result<Self> {
+        // V alone may be too much for the model, and that is known before the long pass.
+        model::check_size(config, tokenizer.vocabulary().size, 0)?;
+        let (dataset, provenance) = dataset::count(corpus, &tokenizer)?;
+        Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
+
+        let [_, validation, test] = &provenance.files;
+        let warnings = [
+            provenance.warnings(),
+            provenance.leaks(Split::Train, validation),
+            provenance.leaks(Split::Train, test),
+            provenance.leaks(Split::Validation, test),
+        ];
+        warnings.concat().into_iter().try_for_each(|warning| corpus.warn(warning))?;
+        Ok(Self { tokenizer, dataset, provenance })
+    }
+}
+
+/// What a model is trained on, and how. [`prepare`](crate::prepare) makes one.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Setup {
@@ -37,15 +63,12 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub(crate) fn of_counts(
-        settings: &Settings,
-        Counts { tokenizer, dataset, provenance }: Counts,
-        listener: Listener,
-    ) -> Result<Self> {
-        // A shard that is only counted may lack a split, but must have some text.
-        if settings.train.steps != Some(0)
-            || Split::ALL.iter().all(|&split| dataset[split].pairs.total() == 0)
-        {
+    /// Chooses the defaults that suit the `counts`, and reports why a loss on them may mislead.
+    pub(crate) fn new(settings: &Settings, counts: Counts, listener: Listener) -> Result<Self> {
+        let Counts { tokenizer, dataset, provenance } = counts;
+        // A shard that is only counted may lack a split, but it must have some text.
+        let has_text = Split::ALL.iter().any(|&split| dataset[split].pairs.total() > 0);
+        if settings.train.steps != Some(0) || !has_text {
             expect_pairs(&dataset, &provenance, Split::Train, "training")?;
             expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
         }
@@ -56,23 +79,24 @@ impl Setup {
             1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.spelling(id)),
             _ => RowMap::single(pairs.vocab_size()),
         };
-        let seconds = config.train.steps as f64
-            * model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
-        let is_slow = seconds > SLOW_SECONDS && settings.train.steps.is_none();
+        let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
+        let seconds = config.train.steps as f64 * step_seconds;
         let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into() };
 
-        let mut warnings =
-            setup.warnings_about(&setup.dataset[Split::Validation], "the validation split");
-        warnings.extend(
-            setup
-                .provenance
-                .unknown_in_new_text
-                .and_then(|share| setup.unknown_warning(share, "the new text")),
-        );
-        warnings
-            .extend(is_slow.then(|| Warning::SlowTraining { minutes: (seconds / 60.0) as u64 }));
+        let validation = &setup.dataset[Split::Validation];
+        let mut warnings = setup.warnings_about(validation, "the validation split");
+        if let Some(share) = setup.provenance.unknown_in_new_text {
+            warnings.extend(setup.unknown_warning(share, "the new text"));
+        }
+        if seconds > SLOW_SECONDS && settings.train.steps.is_none() {
+            warnings.push(Warning::SlowTraining { minutes: (seconds / 60.0) as u64 });
+        }
         warnings.iter().try_for_each(|warning| listener(Reading::Notice(warning)))?;
         Ok(setup)
+    }
+
+    pub(crate) fn into_counts(self) -> Counts {
+        Counts { tokenizer: self.tokenizer, dataset: self.dataset, provenance: self.provenance }
     }
 
     /// ln V: the loss of a model that knows nothing.
@@ -86,7 +110,7 @@ impl Setup {
 
     /// How its corpus was read.
     pub(crate) fn reader(&self) -> Reader {
-        reader_for(&self.config, &self.tokenizer)
+        tokenizer::reader(&self.config, Some(&self.tokenizer), false)
     }
 
     /// The `asked` settings, with those that more text from `source` inherits from this corpus.

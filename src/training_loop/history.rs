@@ -22,6 +22,16 @@ pub(crate) fn is_better(later_loss: f64, best_loss: f64) -> bool {
     later_loss < best_loss
 }
 
+/// Which of a run's two sets of weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Checkpoint {
+    /// Those with the lowest validation loss.
+    Best,
+    /// The latest.
+    Last,
+}
+
 /// Why the loop ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

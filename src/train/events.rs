@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::trainer::Trainer;
 use crate::corpus::Reading;
-use crate::training::{Metrics, Trainer};
+use crate::training_loop::Metrics;
 
 /// Where [`train`](crate::train()) keeps a run, and when it pauses. None of this changes its result.
 #[derive(Clone, Debug, Default)]

@@ -1,81 +1,19 @@
-//! A corpus as its tokenizer and its counts: from text, or as the sum of others.
+//! The sum of several corpora's counts, and the checks that no text is in it twice.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::config::{Config, Settings, TokenizerKind};
-use crate::corpus::{
-    Corpus, IdRules, Listener, Listing, Provenance, Reader, Reading, Source, Split,
-};
-use crate::dataset::{self, Dataset, TextSum};
+use crate::corpus::{Provenance, Split};
+use crate::dataset::{Dataset, TextSum};
 use crate::error::{Error, Result};
-use crate::model;
+use crate::setup::Counts;
 use crate::tokenizer::Tokenizer;
 
 /// Two corpora can deal the same few short documents to validation by chance, but not this much.
 const TELLING_BYTES: u64 = 1024;
 
-pub(crate) struct Counts {
-    pub tokenizer: Arc<Tokenizer>,
-    pub dataset: Dataset,
-    pub provenance: Provenance,
-}
-
-impl Counts {
-    /// Reads and counts `source`. `given_tokenizer` hears whether the text has documents, and gives
-    /// the tokenizer unless one is to be fitted. `asked` is the part of `config` that the user set.
-    pub fn of_text(
-        config: &Config,
-        asked: &Settings,
-        source: &Source,
-        given_tokenizer: impl FnOnce(Option<bool>) -> Result<Option<Arc<Tokenizer>>>,
-        listener: Listener,
-    ) -> Result<Self> {
-        let listing = Listing::for_training(source, &config.data)?;
-        let mut reader =
-            Reader::for_training(&config.data, config.tokenizer.kind, &listing.files[0]);
-        for warning in asked.check_effect(config, &reader.kinds_of(&listing.files))? {
-            listener(Reading::Notice(&warning))?;
-        }
-        let tokenizer = given_tokenizer(listing.files[0].first().map(|_| reader.has_boundary))?;
-        if let Some(tokenizer) = &tokenizer {
-            reader = reader_for(config, tokenizer);
-        } else if config.tokenizer.kind == TokenizerKind::Ids {
-            let vocab_size = config.tokenizer.vocab_size.map(|size| size as usize);
-            reader.ids = Some(IdRules { vocab_size, specials: [0].into(), is_pretrained: false });
-        }
-        let corpus = Corpus::new(listing, reader, listener)?;
-        let mut tokenizer = tokenizer
-            .map_or_else(|| Tokenizer::fit(&config.tokenizer, &corpus).map(Arc::new), Ok)?;
-        model::check_size(config, tokenizer.vocabulary().size, 0)?;
-        let (dataset, provenance) = dataset::count(&corpus, &tokenizer)?;
-        Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
-
-        let leaks = [Split::Train, Split::Validation]
-            .map(|role| provenance.leaks(role, &provenance.files[role as usize + 1..].concat()));
-        provenance
-            .warnings()
-            .into_iter()
-            .chain(leaks.concat())
-            .try_for_each(|warning| corpus.warn(warning))?;
-        Ok(Self { tokenizer, dataset, provenance })
-    }
-}
-
-/// How a run with this `config` and `tokenizer` reads files.
-pub(super) fn reader_for(config: &Config, tokenizer: &Tokenizer) -> Reader {
-    let vocabulary = tokenizer.vocabulary();
-    // Nobody has the IDs of a tokenizer that was fitted just now.
-    let takes_ids = matches!(config.tokenizer.kind, TokenizerKind::Pretrained | TokenizerKind::Ids);
-    Reader {
-        ids: takes_ids.then(|| tokenizer.id_rules()),
-        has_boundary: vocabulary.boundary.is_some(),
-        ..Reader::for_training(&config.data, vocabulary.kind, &[])
-    }
-}
-
 /// Adds up corpora, one at a time.
-pub(crate) struct CountsSum {
+pub(super) struct CountsSum {
     pub tokenizer: Arc<Tokenizer>,
     splits: [TextSum; 3],
     provenance: Provenance,

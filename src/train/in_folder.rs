@@ -5,42 +5,16 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::events::{Event, Observer, Options};
-use super::folder::Folder;
-use super::saved::Run;
-use super::{migrate, resume};
+use super::prepare::prepare;
+use super::resume;
+use super::trainer::Trainer;
 use crate::config::Settings;
-use crate::corpus::{Listener, Reading, Source, Split};
-use crate::dataset::baseline::Baselines;
+use crate::corpus::{Listener, Reading, Source};
 use crate::error::{Error, Result, Warning};
+use crate::run::folder::Folder;
+use crate::run::{Outcome, Run, migrate};
 use crate::support::run_files::BEST;
-use crate::training::{Ending, History, Metrics, Setup, Trainer};
-
-/// A run as training left it.
-#[non_exhaustive]
-pub struct Outcome {
-    /// The run, ready to evaluate and sample.
-    pub run: Run,
-    /// The step that this call started from.
-    pub first_step: u64,
-    /// The step that was saved.
-    pub step: u64,
-    /// Every evaluation of the run.
-    pub history: History,
-    /// The losses of its best checkpoint.
-    pub best: Metrics,
-    /// Why training ended.
-    pub ending: Ending,
-}
-
-impl Outcome {
-    /// The counted models' losses on the validation split.
-    pub fn baselines(&self) -> Baselines {
-        Baselines::new(
-            self.run.setup().pairs(Split::Train),
-            self.run.setup().pairs(Split::Validation),
-        )
-    }
-}
+use crate::training_loop::Ending;
 
 /// Starts or resumes a run on `data.files`, and trains it until it ends or is told to stop.
 pub fn train(settings: &Settings, options: &Options, observe: Observer) -> Result<Outcome> {
@@ -110,7 +84,7 @@ impl Training {
             Some(path) => Folder::for_new_run(path)?,
             None => Folder::next_named(&settings.run_name().unwrap_or("run".into()))?,
         };
-        let setup = Arc::new(Setup::new(&settings, source, listener)?);
+        let setup = Arc::new(prepare(&settings, source, listener)?);
         folder.clear()?;
         let (run, trainer) = rayon::join(
             || Run::create(folder.path(), &settings, &setup),

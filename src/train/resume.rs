@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::folder::{is_run, newest_run};
 use super::same_corpus::refuse_changed_corpus;
-use super::saved::Run;
 use crate::config::{Config, FileKinds, KEYS, Key, Settings, Stage};
 use crate::corpus::{Listener, Reading, Split};
 use crate::error::{Error, Result};
+use crate::run::Run;
+use crate::run::folder::{is_run, newest_run};
 
 /// The folder to resume. `train --resume RUN` gives it in the place of the corpus, so it is then
 /// removed from `settings`.

@@ -6,11 +6,11 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::saved::Run;
-use super::sources::is_source;
 use crate::config::{STANDARD_INPUT, Settings};
 use crate::corpus::{self, CorpusFile, Listener, Split};
 use crate::error::{Error, Result};
+use crate::run::Run;
+use crate::run::folder::stands_for_run;
 
 /// Refuses a file that has changed, is new or is missing. `asked` is the part of `settings` that is
 /// new with this request.
@@ -75,11 +75,11 @@ fn files_to_check(
 
     let files_at = |path: &PathBuf| {
         let is_new = asked_paths.is_some() && (!own_paths.contains(path) || path == STANDARD_INPUT);
-        if is_new && is_source(path) {
+        if is_new && stands_for_run(path) {
             return Err(refusal(path, "is a run's folder that this run was not made from"));
         }
         // A new path must be there. An old one may be gone, or may be a run, which has no text.
-        let is_readable = is_new || corpus::exists(path) && !is_source(path);
+        let is_readable = is_new || corpus::exists(path) && !stands_for_run(path);
         let files = if is_readable { corpus::files_under(path)? } else { Vec::new() };
         Ok((path.clone(), files))
     };

@@ -10,10 +10,10 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::corpus::Reading;
+use crate::run::Outcome;
 use crate::support::write::faults;
 use crate::testing::{damage, damaged, seeded, settings};
-use crate::training::Ending;
-use crate::{Checkpoint, Error, Result, Settings, Split};
+use crate::{Error, Result, Run, Settings, Split};
 
 const KINDS: [&str; 3] = ["model.kind=table", "model.classes=0", "model.classes=4"];
 
@@ -122,7 +122,7 @@ fn a_slow_run_saves_between_evaluations_and_can_be_read_but_not_written_meanwhil
     let began = std::time::Instant::now();
     let saved_step = std::sync::OnceLock::new();
     let slow = |event: Event| match event {
-        Event::Stepped(1) => std::thread::sleep(training::save_interval(began.elapsed())),
+        Event::Stepped(1) => std::thread::sleep(in_folder::save_interval(began.elapsed())),
         Event::Stepped(2) => {
             saved_step
                 .set(Run::open(&out).unwrap().language_model(Checkpoint::Last).unwrap().step())

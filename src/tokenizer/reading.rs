@@ -1,0 +1,49 @@
+//! What a tokenizer asks of the reader of a corpus. `corpus` follows these rules, and knows no more.
+
+use super::codec::Tokenizer;
+use crate::config::{Config, TokenizerKind};
+use crate::corpus::{IdRules, Reader};
+
+/// In bytes. Text with a longer word probably has no spaces at all.
+const LONGEST_WORD: usize = 1 << 20;
+
+/// Each ID below the highest costs memory, so IDs that come without a tokenizer stay below this.
+const MOST_IDS: usize = 10_000_000;
+
+/// How to read files for `tokenizer`. Without one, it is for the tokenizer that `config` will fit,
+/// which gets a boundary if the corpus `has_documents`.
+pub(crate) fn reader(
+    config: &Config,
+    tokenizer: Option<&Tokenizer>,
+    has_documents: bool,
+) -> Reader {
+    let vocabulary = tokenizer.map(Tokenizer::vocabulary);
+    let kind = vocabulary.map_or(config.tokenizer.kind, |vocabulary| vocabulary.kind);
+    let is_words = kind == TokenizerKind::Word;
+    // Only `pretrained` and `ids` accept files of token IDs.
+    let takes_ids = matches!(config.tokenizer.kind, TokenizerKind::Pretrained | TokenizerKind::Ids);
+    Reader {
+        has_boundary: vocabulary.map_or(has_documents, |vocabulary| vocabulary.boundary.is_some()),
+        longest_word: is_words.then_some(LONGEST_WORD),
+        knows_sentence_marks: is_words,
+        ids: takes_ids.then(|| id_rules(config, tokenizer, kind)),
+        ..Reader::new(&config.data)
+    }
+}
+
+fn id_rules(config: &Config, tokenizer: Option<&Tokenizer>, kind: TokenizerKind) -> IdRules {
+    let vocab_size = match tokenizer {
+        Some(tokenizer) => Some(tokenizer.vocabulary().size),
+        None => config.tokenizer.vocab_size.map(|size| size as usize),
+    };
+    let limit = vocab_size.unwrap_or(MOST_IDS);
+    let has_text = kind != TokenizerKind::Ids;
+    IdRules {
+        limit,
+        limit_setting: if has_text { "tokenizer.source" } else { "tokenizer.vocab_size" },
+        are_wide: vocab_size > Some(1 << 16),
+        // Any real text reaches past the first hundredth of its tokenizer's vocabulary.
+        least_highest: if has_text { limit.div_ceil(100) } else { 0 },
+        padding: tokenizer.map_or([0].into(), Tokenizer::padding_ids),
+    }
+}

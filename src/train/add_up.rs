@@ -1,0 +1,79 @@
+//! Saved runs as a corpus: a run's folder stands for its tokenizer and its counts.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::prepare::list_files;
+use super::sum::CountsSum;
+use crate::config::{Settings, Stage};
+use crate::corpus::{Corpus, Listener, Reading, Source, Split, files_under};
+use crate::error::{Error, Result, Warning};
+use crate::run::{Run, folder};
+use crate::setup::{Counts, Setup};
+use crate::support::display::listed;
+use crate::support::run_files::FILES;
+use crate::tokenizer::{self, Tokenizer};
+
+/// Adds up the counts of the runs in `source`, which has at least one. Any text in it is read,
+/// split and tokenized as the first run's was, and added too.
+pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Result<Setup> {
+    let (runs, text) = source.without(folder::stands_for_run);
+    let first = open(&runs[0], None, listener)?;
+    let changes = changes_to(&first, asked)?;
+    let settings = first.settings_for(&text, asked);
+    let config = settings.resolve()?;
+    let files = list_files(&text, &changes, &config, listener)?;
+
+    let mut sum = CountsSum::new(&runs[0].display().to_string(), first.into_counts());
+    for path in &runs[1..] {
+        let run = open(path, Some(&sum.tokenizer), listener)?;
+        sum.add(&path.display().to_string(), run.into_counts())?;
+    }
+    if files.is_empty() {
+        return Setup::new(&settings, sum.finish(), listener);
+    }
+
+    let name = if text.paths().is_empty() { "the new text".into() } else { listed(text.paths()) };
+    let has_documents = files.has_documents(&config.data);
+    // The files may all be held-out ones, and those need not match the training text.
+    if !text.is_empty() {
+        sum.check_documents(&name, has_documents)?;
+    }
+    let reader = tokenizer::reader(&config, Some(&sum.tokenizer), has_documents);
+    let new = Counts::new(&config, &Corpus::new(files, reader, listener)?, sum.tokenizer.clone())?;
+    let unknown = sum.tokenizer.vocabulary().unknown;
+    let unknown_share = new.dataset[Split::Train].pairs.target_share(unknown);
+    sum.add(&name, new)?;
+
+    let mut counts = sum.finish();
+    counts.provenance.unknown_in_new_text = unknown_share.is_finite().then_some(unknown_share);
+    Setup::new(&settings, counts, listener)
+}
+
+/// Opens the run at `path`. It shares `tokenizer`, if its own is the same.
+fn open(path: &Path, tokenizer: Option<&Arc<Tokenizer>>, listener: Listener) -> Result<Setup> {
+    listener(Reading::Working("adding runs"))?;
+    folder::expect_unlocked(path)?;
+    let mut others = files_under(path)?;
+    others.retain(|file| !FILES.iter().any(|name| file.ends_with(name)));
+    if !others.is_empty() {
+        listener(Reading::Notice(&Warning::LeftOut(others)))?;
+    }
+    let setup = Run::open_sharing(path, tokenizer)?.setup().clone();
+    Ok(Arc::unwrap_or_clone(setup))
+}
+
+/// The `asked` settings, without those that `run` passes on anyway. Its tokenizer cannot change.
+fn changes_to(run: &Setup, asked: &Settings) -> Result<Settings> {
+    let own = run.config.settings();
+    let changes = asked.only(|key| !key.stage.is_inherited() || key.differs(asked, &own));
+    if let Some(key) = changes.keys().find(|key| key.stage == Stage::Tokenizing) {
+        let problem = format!(
+            "is {} in the run whose counts are used, and cannot change without its text: leave it \
+             unset",
+            key.in_words(&own)
+        );
+        return Err(Error::setting(key.name, problem));
+    }
+    Ok(changes)
+}
