@@ -7,9 +7,10 @@ use crate::config::{Config, STANDARD_INPUT, Settings};
 use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{self, CountedText, Dataset, PairCounts};
 use crate::error::{Error, Result, Warning};
-use crate::model::{self, Architecture, RowMap};
+use crate::model::{self, Architecture, BuiltInModel, RowMap};
 use crate::support::display::{counted, listed};
 use crate::tokenizer::{self, Tokenizer};
+use crate::training_loop::TrainingLoop;
 
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
@@ -138,6 +139,12 @@ impl Setup {
 
     pub(crate) fn architecture(&self) -> Box<dyn Architecture> {
         model::architecture(&self.config, self.pairs(Split::Train), &self.rows)
+    }
+
+    /// The loop for its model, at step 0 and not yet evaluated.
+    pub(crate) fn training_loop(&self) -> Result<TrainingLoop<BuiltInModel>> {
+        let splits = [self.pairs(Split::Train), self.pairs(Split::Validation)];
+        TrainingLoop::built_in(self.architecture(), splits, &self.config.train)
     }
 
     /// Why the loss on `held_out`, which is called `name`, may mislead.

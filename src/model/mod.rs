@@ -27,7 +27,7 @@ pub mod weights;
 pub use architecture::{Architecture, BuiltInModel, architecture};
 pub use back_off::BackOff;
 pub use draw::{Drawer, Lottery};
-pub use loss::Gradients;
+pub use loss::{Gradients, Loss, Model};
 pub use predictor::Predictor;
 pub use resources::{check_size, device, seconds_for_a_step};
 pub use rows::RowMap;

@@ -100,6 +100,12 @@ pub fn copied(tensors: &Tensors) -> Result<Tensors> {
     tensors.iter().map(|(name, tensor)| Ok((name.clone(), tensor.copy()?))).collect()
 }
 
+/// Whether both have the same names, with the same shapes.
+pub fn have_same_shapes(tensors: &Tensors, others: &Tensors) -> bool {
+    tensors.keys().eq(others.keys())
+        && tensors.values().map(Tensor::shape).eq(others.values().map(Tensor::shape))
+}
+
 /// A tensor's values, from any device.
 pub fn to_vec(tensor: &Tensor) -> Result<Vec<f32>> {
     tensor.flatten_all()?.to_vec1()

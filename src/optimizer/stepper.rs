@@ -25,24 +25,30 @@ fn rule_for(kind: OptimizerKind, parameter: &Parameter) -> OptimizerKind {
 }
 
 impl Optimizer {
-    /// An optimizer with the `saved` state of an earlier one. If that is empty, it starts from zero.
+    /// An optimizer whose running means are zero.
     pub fn new(
         config: &TrainConfig,
         parameters: Vec<Parameter>,
         variables: &Variables,
-        saved: Tensors,
     ) -> Result<Self> {
         let mut state = Tensors::new();
         for parameter in &parameters {
             let shape = Self::state_shape(config.optimizer, parameter);
             let device = variables[&parameter.name].device();
-            let means = match saved.get(&parameter.name) {
-                Some(means) => means.to_device(device)?.reshape(shape)?,
-                None => Tensor::zeros(shape, DType::F32, device)?,
-            };
-            state.insert(parameter.name.clone(), means);
+            state.insert(parameter.name.clone(), Tensor::zeros(shape, DType::F32, device)?);
         }
         Ok(Self { config: config.clone(), parameters, state })
+    }
+
+    /// Takes over the `saved` state of an optimizer like this one. A tensor that it lacks is zero.
+    pub fn restore(&mut self, saved: &Tensors) -> Result<()> {
+        for (name, means) in &mut self.state {
+            *means = match saved.get(name) {
+                Some(saved) => saved.to_device(means.device())?,
+                None => means.zeros_like()?,
+            };
+        }
+        Ok(())
     }
 
     pub fn state_shape(kind: OptimizerKind, parameter: &Parameter) -> Vec<usize> {
@@ -60,11 +66,11 @@ impl Optimizer {
     }
 
     /// Moves `variables` against the `gradients` of `batch`. `step` counts the steps already taken.
-    pub fn step(
+    pub fn update(
         &mut self,
         step: u64,
         variables: &Variables,
-        gradients: &Tensors,
+        gradients: Tensors,
         batch: &Batch,
     ) -> Result<()> {
         let config = &self.config;

@@ -46,13 +46,13 @@ fn stepped(
     let mut state = Tensors::new();
     for step in steps {
         // A new optimizer for each step: the state is all that there is to carry.
-        let mut optimizer =
-            Optimizer::new(&config, vec![parameter.clone()], &variables, state).unwrap();
+        let mut optimizer = Optimizer::new(&config, vec![parameter.clone()], &variables).unwrap();
+        optimizer.restore(&state).unwrap();
         optimizer
-            .step(
+            .update(
                 step,
                 &variables,
-                &Tensors::from([(name.clone(), gradient(&variables[name]))]),
+                Tensors::from([(name.clone(), gradient(&variables[name]))]),
                 &batch,
             )
             .unwrap();

@@ -41,12 +41,9 @@ pub(crate) struct Checkpoints<'a> {
 
 impl Checkpoints<'_> {
     /// Saves `state`. `best_is_saved` skips `best.safetensors`, which has not changed.
-    pub fn save(&self, state: &State, best_is_saved: bool) -> Result<()> {
+    pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
         let mut tensors = on_cpu("", &state.weights)?;
-        // Before the first step, the optimizer's state is all zeros.
-        if state.step > 0 {
-            tensors.extend(on_cpu(OPTIMIZER_PREFIX, &state.optimizer)?);
-        }
+        tensors.extend(on_cpu(OPTIMIZER_PREFIX, &state.optimizer)?);
         if state.history.best().step != state.step {
             tensors.extend(on_cpu(BEST_PREFIX, &state.best_weights)?);
         }
@@ -54,18 +51,14 @@ impl Checkpoints<'_> {
         let row =
             |metrics: &Metrics| [metrics.step as f64, metrics.train_loss, metrics.validation_loss];
         last.put(HISTORY, &[3], Vec::from_iter(state.history.evaluations().iter().flat_map(row)));
-        let Snapshots { cells, frames } = &state.snapshots;
-        last.put("snapshots.cells", &[2], cells.as_flattened());
-        last.put(
-            "snapshots.steps",
-            &[2],
-            Vec::from_iter(frames.iter().flat_map(|frame| [frame.step as f64, frame.loss])),
-        );
-        last.put(
-            "snapshots.values",
-            &[cells.len()],
-            Vec::from_iter(frames.iter().flat_map(|frame| frame.values.iter().copied())),
-        );
+        let Snapshots { cells, frames } = snapshots;
+        if !frames.is_empty() {
+            let steps = frames.iter().flat_map(|frame| [frame.step as f64, frame.loss]);
+            let values = frames.iter().flat_map(|frame| frame.values.iter().copied());
+            last.put("snapshots.cells", &[2], cells.as_flattened());
+            last.put("snapshots.steps", &[2], Vec::from_iter(steps));
+            last.put("snapshots.values", &[cells.len()], Vec::from_iter(values));
+        }
         last.save()?;
         if !best_is_saved {
             self.save_best(state.history.best().step, &state.best_weights)?;
@@ -116,6 +109,11 @@ impl Checkpoints<'_> {
         Ok(restored)
     }
 
+    /// The step of `best.safetensors`, if that file is sound.
+    pub fn saved_best_step(&self) -> Option<u64> {
+        self.read(BEST, |step, _| Ok(step)).ok()
+    }
+
     /// The history in `metrics.jsonl`, if that file is sound.
     pub fn read_metrics(&self) -> Option<History> {
         let text = std::fs::read_to_string(self.folder.join(METRICS)).ok()?;
@@ -139,7 +137,7 @@ impl Checkpoints<'_> {
         if !is_behind {
             return saved;
         }
-        let state = self.read_state()?;
+        let (state, _) = self.read_last()?;
         Ok((state.history.best().step, state.best_weights))
     }
 
@@ -147,7 +145,7 @@ impl Checkpoints<'_> {
         self.read(file, |step, container| Ok((step, get_tensors(container, "", self.setup)?)))
     }
 
-    pub fn read_state(&self) -> Result<State> {
+    pub fn read_last(&self) -> Result<(State, Snapshots)> {
         self.read(LAST, |step, last| {
             let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
                 step: step as u64,
@@ -165,14 +163,8 @@ impl Checkpoints<'_> {
             let is_best = history.best().step == step;
             let best_weights =
                 if is_best { weights.clone() } else { get_tensors(last, BEST_PREFIX, self.setup)? };
-            Ok(State {
-                step,
-                weights,
-                optimizer,
-                history,
-                best_weights,
-                snapshots: get_snapshots(last).unwrap_or_default(),
-            })
+            let state = State { step, weights, optimizer, history, best_weights };
+            Ok((state, get_snapshots(last).unwrap_or_default()))
         })
     }
 

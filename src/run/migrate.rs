@@ -7,12 +7,15 @@ use std::path::Path;
 use serde_json::json;
 
 use super::container::Container;
+use super::saved::Run;
+use super::snapshots::Snapshots;
 use crate::config::{Config, Values};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::model::RowMap;
 use crate::tokenizer::{Omission, Tokenizer};
+use crate::training_loop::State;
 
 /// Moves what grows with the corpus out of the header of `counts.safetensors`, and names the run.
 pub(super) fn record(file: &mut Container) -> Result<()> {
@@ -119,8 +122,18 @@ fn todays_keys(mut values: Values, format: u64) -> Values {
     values
 }
 
-/// The step up to which a resumed run must take its steps again. When a run of format 1 diverged,
-/// it saved a best checkpoint that its last had not reached.
-pub(crate) fn step_ahead_of_last(best_step: Option<u64>, last_step: u64) -> Option<u64> {
-    best_step.filter(|&best_step| best_step > last_step)
+/// When a run of format 1 diverged, it saved a best checkpoint that its last had not reached. This
+/// takes the steps between them again, and saves the result as the last checkpoint.
+pub(crate) fn catch_up(run: &Run, state: State, best_step: Option<u64>) -> Result<State> {
+    let Some(best_step) = best_step.filter(|&best_step| best_step > state.step) else {
+        return Ok(state);
+    };
+    let mut training = run.setup().training_loop()?;
+    training.restore(state)?;
+    while training.steps_taken() < best_step {
+        training.step()?;
+    }
+    let state = training.state()?;
+    run.checkpoints().save(&state, &Snapshots::default(), false)?;
+    Ok(state)
 }

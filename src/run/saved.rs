@@ -120,13 +120,13 @@ impl Run {
         // A model is shipped without its last checkpoint, and then the copy is all that there is.
         match self.checkpoints().read_metrics().filter(|_| !self.path.join(LAST).exists()) {
             Some(history) => Ok(history),
-            None => Ok(self.checkpoints().read_state()?.history),
+            None => Ok(self.checkpoints().read_last()?.0.history),
         }
     }
 
     /// A run without its last checkpoint has none.
     pub(crate) fn snapshots(&self) -> Snapshots {
-        self.checkpoints().read_state().map(|state| state.snapshots).unwrap_or_default()
+        self.checkpoints().read_last().map(|(_, snapshots)| snapshots).unwrap_or_default()
     }
 
     /// Its folder.

@@ -4,8 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::config::TokenizerKind;
+use crate::corpus::Split;
 use crate::dataset::PairCounts;
-use crate::model::Predictor;
+use crate::error::Result;
+use crate::model::{BuiltInModel, Predictor};
+use crate::setup::Setup;
+use crate::training_loop::TrainingLoop;
+
+/// The loss falls fastest at first, so this many steps get snapshots even without an evaluation.
+const EARLY_STEPS: u64 = 48;
+/// A snapshot costs as much as a step, so a model with more pairs and tokens than this gets fewer.
+const SMALL_MODEL: usize = 20_000;
+const EARLY_STEPS_OF_A_LARGE_MODEL: u64 = 2;
 
 /// Enough for all the characters of most alphabets. Longer tokens are many more, and a map of them
 /// is of less use.
@@ -73,14 +83,29 @@ impl Snapshots {
         Frame { step, loss, values: self.cells.iter().map(value).collect() }
     }
 
-    /// Whether `step` is far enough from the latest frame to be worth one.
-    pub fn has_room_at(&self, step: u64) -> bool {
-        self.frames.last().is_none_or(|latest| 8 * (step - latest.step) >= latest.step)
+    /// Watches `training` at its start and after each step, and takes a snapshot if one is due.
+    pub fn observe(&mut self, training: &TrainingLoop<BuiltInModel>, setup: &Setup) -> Result<()> {
+        let step = training.steps_taken();
+        let pairs = setup.pairs(Split::Train);
+        let is_small = pairs.distinct() + pairs.vocab_size() <= SMALL_MODEL;
+        let is_early = step <= if is_small { EARLY_STEPS } else { EARLY_STEPS_OF_A_LARGE_MODEL };
+        let was_evaluated = training.history().latest().step == step;
+        // Each frame is at least an eighth further along than the one before.
+        let is_spaced = self.frames.last().is_none_or(|latest| 8 * step >= 9 * latest.step);
+        let is_due = (is_early || was_evaluated) && is_spaced || step == setup.config.train.steps;
+
+        if is_due && let Some(predictor) = training.predictor()? {
+            if self.cells.is_empty() {
+                *self = Self::new(pairs, setup.tokenizer.vocabulary().kind);
+            }
+            self.record(step, training.next_batch_loss()?, predictor);
+        }
+        Ok(())
     }
 
-    /// Keeps a frame. Past the bound, the one goes whose neighbours are most alike, so that they stay
-    /// dense where the loss falls.
-    pub fn record(&mut self, step: u64, loss: f64, predictor: &Predictor) {
+    /// Keeps a frame. Above `MOST_FRAMES`, it drops the frame whose neighbours differ least, so that
+    /// frames stay dense where the loss falls.
+    fn record(&mut self, step: u64, loss: f64, predictor: &Predictor) {
         self.frames.push(self.frame(step, loss, predictor));
         if self.frames.len() > MOST_FRAMES {
             // A whole run counts as much as a fall of one nat.

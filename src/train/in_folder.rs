@@ -12,9 +12,9 @@ use crate::config::Settings;
 use crate::corpus::{Listener, Reading, Source};
 use crate::error::{Error, Result, Warning};
 use crate::run::folder::Folder;
+use crate::run::snapshots::Snapshots;
 use crate::run::{Outcome, Run, migrate};
-use crate::support::run_files::BEST;
-use crate::training_loop::Ending;
+use crate::training_loop::{Ending, Step};
 
 /// Starts or resumes a run on `data.files`, and trains it until it ends or is told to stop.
 pub fn train(settings: &Settings, options: &Options, observe: Observer) -> Result<Outcome> {
@@ -34,20 +34,19 @@ pub fn train_on(
             observe(Event::Reading(reading));
             if options.interrupt.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
         };
-        let mut training = match options.resume {
-            true => Training::resume(settings.clone(), options, &listener)?,
-            false => Training::start(source, settings, options, &listener)?,
+        let mut driver = match options.resume {
+            true => Driver::resume(settings.clone(), options, &listener)?,
+            false => Driver::start(source, settings, options, &listener)?,
         };
-        let first_step = training.trainer.steps_taken();
-        let ending = training.drive(options, observe);
+        let first_step = driver.trainer.steps_taken();
+        let ending = driver.drive(options, observe);
         if let Err(Error::Diverged { .. }) = ending {
-            training.replay_to(training.trainer.history().latest().step)?;
+            driver.save_last_evaluation()?;
         }
-        let Training { run, trainer, .. } = training;
-        trainer
-            .warning()
-            .iter()
-            .for_each(|warning| observe(Event::Reading(Reading::Notice(warning))));
+        let Driver { run, trainer, .. } = driver;
+        if let Some(warning) = trainer.warning() {
+            observe(Event::Reading(Reading::Notice(&warning)));
+        }
         Ok(Outcome {
             ending: ending?,
             run,
@@ -60,24 +59,26 @@ pub fn train_on(
 }
 
 /// A trainer with the sole right to a folder.
-struct Training {
+struct Driver {
     /// Held for its lock.
     _folder: Folder,
     run: Run,
     trainer: Trainer,
+    snapshots: Snapshots,
     /// The steps of the last and the best checkpoint on disk.
     saved_step: Option<u64>,
     saved_best_step: Option<u64>,
     next_save: Instant,
 }
 
-impl Training {
+impl Driver {
     fn start(
         source: Source,
         settings: &Settings,
         options: &Options,
         listener: Listener,
     ) -> Result<Self> {
+        // A wrong setting must not cost a folder.
         let mut settings = settings.clone();
         settings.set_files(source.paths())?.resolve()?;
         let mut folder = match &options.out {
@@ -90,70 +91,63 @@ impl Training {
             || Run::create(folder.path(), &settings, &setup),
             || Trainer::start(setup.clone()),
         );
-        let mut training = Self {
+        let mut driver = Self {
             _folder: folder,
             run: run?,
             trainer: trainer?,
+            snapshots: Snapshots::default(),
             saved_step: None,
             saved_best_step: None,
             next_save: Instant::now(),
         };
+        if driver.trainer.ending().is_none() {
+            driver.snapshots.observe(&driver.trainer.training, &setup)?;
+        }
         // The folder is a whole run before the first step.
-        training.commit()?;
-        Ok(training)
+        driver.commit()?;
+        Ok(driver)
     }
 
     fn resume(mut settings: Settings, options: &Options, listener: Listener) -> Result<Self> {
         let path = resume::chosen_run(&mut settings, options.out.as_deref())?;
         let folder = Folder::for_resuming(&path)?;
-        let run = Run::open(&path)?;
-        let state = run.checkpoints().read_state()?;
+        let mut run = Run::open(&path)?;
+        let (state, snapshots) = run.checkpoints().read_last()?;
         let steps = resume::asked_steps(&run, &settings, listener)?;
 
-        let best_step = run.checkpoints().read_weights(BEST).ok().map(|(step, _)| step);
-        let step_ahead = migrate::step_ahead_of_last(best_step, state.step);
-        if step_ahead.is_none() {
-            for path in run.checkpoints().restore_copies(&state, best_step)? {
-                listener(Reading::Notice(&Warning::Restored(path)))?;
-            }
+        let best_step = run.checkpoints().saved_best_step();
+        let state = migrate::catch_up(&run, state, best_step)?;
+        for path in run.checkpoints().restore_copies(&state, best_step)? {
+            listener(Reading::Notice(&Warning::Restored(path)))?;
         }
-        let mut training = Self {
+        let config = &run.config().train;
+        if steps > config.steps && !state.history.is_out_of_patience(config.patience) {
+            run.raise_steps(steps)?;
+        }
+        Ok(Self {
             _folder: folder,
+            snapshots,
             saved_step: Some(state.step),
             saved_best_step: Some(state.history.best().step),
             next_save: Instant::now() + save_interval(Duration::ZERO),
             trainer: Trainer::resume(run.setup().clone(), state)?,
             run,
-        };
-        training.replay_to(step_ahead.unwrap_or(0))?;
-
-        let config = &training.run.config().train;
-        if steps > config.steps && !training.trainer.history().is_out_of_patience(config.patience) {
-            training.run.raise_steps(steps)?;
-            training.trainer =
-                Trainer::resume(training.run.setup().clone(), training.trainer.shared_state())?;
-        }
-        Ok(training)
+        })
     }
 
+    /// Takes steps until there is a reason to stop, and saves now and then.
     fn drive(&mut self, options: &Options, observe: Observer) -> Result<Ending> {
         observe(Event::Started { trainer: &self.trainer, folder: self.run.path() });
         if self.trainer.steps_taken() == 0 {
             observe(Event::Evaluated { metrics: self.trainer.history().latest(), is_best: true });
         }
         loop {
-            let is_paused =
-                options.stop_after.is_some_and(|last| self.trainer.steps_taken() >= last);
-            let interruption =
-                options.interrupt.load(Ordering::Relaxed).then_some(Ending::Interrupted);
-            if let Some(ending) =
-                self.trainer.ending().or(interruption).or(is_paused.then_some(Ending::Paused))
-            {
-                return self.commit().map(|()| ending);
+            if let Some(ending) = self.ending(options) {
+                self.commit()?;
+                return Ok(ending);
             }
-
             let began = Instant::now();
-            let step = self.trainer.step()?;
+            let step = self.step()?;
             observe(Event::Stepped(step.number));
             if let Some(metrics) = step.metrics {
                 observe(Event::Evaluated { metrics, is_best: step.is_best });
@@ -165,10 +159,23 @@ impl Training {
         }
     }
 
+    fn ending(&self, options: &Options) -> Option<Ending> {
+        let is_interrupted = options.interrupt.load(Ordering::Relaxed);
+        let is_paused = options.stop_after.is_some_and(|last| self.trainer.steps_taken() >= last);
+        let stop = is_interrupted.then_some(Ending::Interrupted);
+        self.trainer.ending().or(stop).or(is_paused.then_some(Ending::Paused))
+    }
+
+    fn step(&mut self) -> Result<Step> {
+        let step = self.trainer.step()?;
+        self.snapshots.observe(&self.trainer.training, self.run.setup())?;
+        Ok(step)
+    }
+
     /// The one way that a run's progress reaches the disk.
     fn commit(&mut self) -> Result<()> {
         let began = Instant::now();
-        let state = self.trainer.shared_state();
+        let state = self.trainer.training.shared_state();
         if self.saved_step == Some(state.step) {
             return Ok(());
         }
@@ -177,23 +184,26 @@ impl Training {
             self.trainer.evaluate()?;
         }
         let best_step = Some(state.history.best().step);
-        self.run.checkpoints().save(&state, self.saved_best_step == best_step)?;
+        let best_is_saved = self.saved_best_step == best_step;
+        self.run.checkpoints().save(&state, &self.snapshots, best_is_saved)?;
         self.saved_step = Some(state.step);
         self.saved_best_step = best_step;
         self.next_save = began + save_interval(began.elapsed());
         Ok(())
     }
 
-    /// Saves the run as it was at `step`, if that is after the last save. Steps repeat exactly, so
-    /// they are taken again from there, and no copy need be kept against a divergence.
-    fn replay_to(&mut self, step: u64) -> Result<()> {
-        if self.saved_step >= Some(step) {
+    /// After a divergence, saves the run as it was at its last sound evaluation. Steps repeat
+    /// exactly, so it takes them again from the last save, and no copy need be kept for this.
+    fn save_last_evaluation(&mut self) -> Result<()> {
+        let sound_step = self.trainer.history().latest().step;
+        if self.saved_step >= Some(sound_step) {
             return Ok(());
         }
-        self.trainer =
-            Trainer::resume(self.run.setup().clone(), self.run.checkpoints().read_state()?)?;
-        while self.trainer.steps_taken() < step {
-            self.trainer.step()?;
+        let (state, snapshots) = self.run.checkpoints().read_last()?;
+        self.trainer.training.restore(state)?;
+        self.snapshots = snapshots;
+        while self.trainer.steps_taken() < sound_step {
+            self.step()?;
         }
         self.commit()
     }

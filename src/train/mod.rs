@@ -14,10 +14,12 @@ mod trainer;
 pub use events::{Event, Observer, Options};
 pub use in_folder::{train, train_on};
 pub use prepare::prepare;
-pub use trainer::{Step, Trainer};
+pub use trainer::Trainer;
 
 pub use crate::setup::Setup;
-pub use crate::training_loop::{Checkpoint, Ending, History, Metrics, State, Verdict};
+pub use crate::training_loop::{
+    Checkpoint, Ending, History, Metrics, State, Step, TrainingLoop, Verdict,
+};
 
 #[cfg(test)]
 mod tests;

@@ -54,10 +54,14 @@ pub struct History {
 }
 
 impl History {
+    pub(super) fn starting_with(first: Metrics) -> Self {
+        Self { evaluations: vec![first], best: 0 }
+    }
+
     /// The history of these `evaluations`, if there are any.
     pub(crate) fn new(evaluations: impl IntoIterator<Item = Metrics>) -> Option<Self> {
         let mut evaluations = evaluations.into_iter();
-        let mut history = Self { evaluations: vec![evaluations.next()?], best: 0 };
+        let mut history = Self::starting_with(evaluations.next()?);
         evaluations.for_each(|metrics| _ = history.record(metrics));
         Some(history)
     }

@@ -1,10 +1,16 @@
 //! Gradient descent on pair counts. It knows no tokenizer and no corpus.
+//!
+//! `step.rs` is the loop. `evaluate.rs` measures its losses, `history.rs` remembers them, and
+//! `state.rs` lets it stop and go on.
 
+mod evaluate;
 mod history;
 mod state;
+mod step;
 mod verdict;
 
 pub(crate) use history::is_better;
 pub use history::{Checkpoint, Ending, History, Metrics};
 pub use state::State;
+pub use step::{Step, TrainingLoop};
 pub use verdict::Verdict;

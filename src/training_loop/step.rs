@@ -1,0 +1,165 @@
+//! The training loop.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::evaluate::Memo;
+use super::history::{Ending, History, Metrics};
+use crate::config::TrainConfig;
+use crate::dataset::{Batches, PairCounts};
+use crate::error::{Error, Result};
+use crate::model::weights::{self, Parameter, Tensors, Variables};
+use crate::model::{self, Architecture, BuiltInModel, Gradients, Model};
+use crate::optimizer::Optimizer;
+
+/// A model in training, on the pair counts of a training and a validation split.
+pub struct TrainingLoop<M: ?Sized> {
+    pub(super) model: Box<M>,
+    pub(super) weights: Variables,
+    /// A built-in model has one, which evaluates it exactly.
+    pub(super) architecture: Option<Box<dyn Architecture>>,
+    pub(super) config: TrainConfig,
+    pub(super) training_pairs: Arc<PairCounts>,
+    pub(super) validation_pairs: Arc<PairCounts>,
+    pub(super) batches: Batches,
+    pub(super) optimizer: Optimizer,
+    pub(super) steps_taken: u64,
+    pub(super) history: History,
+    pub(super) best_weights: Tensors,
+    pub(super) memo: Memo,
+}
+
+/// What one step came to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// How many steps have been taken, with this one.
+    pub number: u64,
+    /// The loss on its batch, before the weights moved.
+    pub batch_loss: f64,
+    /// Both splits' losses, if an evaluation was due.
+    pub metrics: Option<Metrics>,
+    /// Whether that evaluation is the best so far.
+    pub is_best: bool,
+}
+
+impl<M: Model + ?Sized> TrainingLoop<M> {
+    /// Takes one step of gradient descent, and validates if that is due.
+    pub fn step(&mut self) -> Result<Step> {
+        if self.steps_taken >= self.config.steps {
+            return Err(Error::setting("train.steps", "have all been taken"));
+        }
+
+        // The batch: every training pair, or a sample of them.
+        let batch = self.batches.at(self.steps_taken);
+
+        // Forward, loss and backward. A large batch goes through in parts, whose gradients add up.
+        let mut gradients = Gradients::default();
+        for inputs in self.model.micro_batches(&batch) {
+            let loss = match self.reuse_evaluated_loss() {
+                Some(loss) => loss,
+                None => {
+                    let predictions = self.model.forward(&batch, inputs)?;
+                    predictions.cross_entropy(&batch)?
+                }
+            };
+            gradients.accumulate(loss.backward(&self.weights)?)?;
+        }
+        let batch_loss = gradients.loss;
+        self.fail_if_diverged(batch_loss)?;
+
+        // Update: each weight moves against its gradient.
+        self.optimizer.update(self.steps_taken, &self.weights, gradients.tensors, &batch)?;
+        self.steps_taken += 1;
+        self.memo = Memo::default();
+
+        // Validate, and keep the weights with the lowest validation loss.
+        let metrics = if self.is_evaluation_due() { Some(self.evaluate()?) } else { None };
+        let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
+        if is_best {
+            self.keep_as_best()?;
+        }
+        Ok(Step { number: self.steps_taken, batch_loss, metrics, is_best })
+    }
+
+    /// Takes steps until training ends, or until `after_step` breaks.
+    pub fn run(&mut self, mut after_step: impl FnMut(Step) -> ControlFlow<()>) -> Result<Ending> {
+        while self.ending().is_none() && after_step(self.step()?).is_continue() {}
+        Ok(self.ending().unwrap_or(Ending::Interrupted))
+    }
+
+    /// Why training is over, if it is.
+    pub fn ending(&self) -> Option<Ending> {
+        self.history.ending(&self.config)
+    }
+
+    /// How many steps it has taken.
+    pub fn steps_taken(&self) -> u64 {
+        self.steps_taken
+    }
+
+    /// Every evaluation so far.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    fn is_evaluation_due(&self) -> bool {
+        self.steps_taken.is_multiple_of(self.config.eval_every)
+            || self.steps_taken == self.config.steps
+    }
+
+    fn keep_as_best(&mut self) -> Result<()> {
+        // The old copy is freed first, so that there are never three sets of weights.
+        self.best_weights.clear();
+        self.best_weights = weights::copied(&weights::tensors(&self.weights))?;
+        Ok(())
+    }
+
+    /// Evaluates step 0, whose weights are the best so far.
+    pub(crate) fn evaluate_start(&mut self) -> Result<()> {
+        self.history = History::starting_with(self.evaluate()?);
+        self.keep_as_best()
+    }
+
+    /// A loop at step 0. Until it is evaluated or restored, its history says ln V.
+    fn assemble(
+        model: Box<M>,
+        weights: Variables,
+        parameters: Vec<Parameter>,
+        [training_pairs, validation_pairs]: [&Arc<PairCounts>; 2],
+        config: &TrainConfig,
+    ) -> Result<Self> {
+        let uniform = (training_pairs.vocab_size() as f64).ln();
+        let start = Metrics { step: 0, train_loss: uniform, validation_loss: uniform };
+        Ok(Self {
+            model,
+            architecture: None,
+            config: config.clone(),
+            training_pairs: training_pairs.clone(),
+            validation_pairs: validation_pairs.clone(),
+            batches: Batches::new(training_pairs, config.batch_size, config.seed),
+            optimizer: Optimizer::new(config, parameters, &weights)?,
+            steps_taken: 0,
+            history: History::starting_with(start),
+            best_weights: weights::tensors(&weights),
+            weights,
+            memo: Memo::default(),
+        })
+    }
+}
+
+impl TrainingLoop<BuiltInModel> {
+    /// A loop at step 0 for a built-in model, on training and validation pairs.
+    pub(crate) fn built_in(
+        architecture: Box<dyn Architecture>,
+        splits: [&Arc<PairCounts>; 2],
+        config: &TrainConfig,
+    ) -> Result<Self> {
+        let parameters = architecture.parameters();
+        let start = weights::starting_weights(&parameters, config.seed)?;
+        let weights = weights::variables(&start, &model::device(config.device)?)?;
+        let model = architecture.model(&weights);
+        let assembled = Self::assemble(model, weights, parameters, splits, config)?;
+        Ok(Self { architecture: Some(architecture), ..assembled })
+    }
+}
