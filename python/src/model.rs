@@ -1,15 +1,16 @@
 //! The library's `LanguageModel`. Each method's first argument is the package's `Reporter`.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use bigram::language_model::{Evaluation, Score};
-
-use bigram::{Error, LanguageModel, Result, Sampling, Split};
+use bigram::{Checkpoint, Error, LanguageModel, Result, Run, Sampling, Split};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
 use rayon::prelude::*;
 
@@ -41,13 +42,30 @@ impl Model {
 impl Model {
     /// From what `__getnewargs__` gave, for `pickle`.
     #[new]
-    fn unpack(py: Python, bytes: &[u8]) -> PyResult<Self> {
+    fn unpickle(py: Python, files: BTreeMap<String, PyBackedBytes>) -> PyResult<Self> {
         let pool = shared_pool(py)?;
-        py.detach(|| pool.install(|| LanguageModel::from_bytes(bytes))).map(Self).map_err(exception)
+        py.detach(|| {
+            let folder = tempfile::tempdir()?;
+            for (name, bytes) in files {
+                std::fs::write(folder.path().join(name), bytes)?;
+            }
+            let open = || Run::open(folder.path())?.language_model(Checkpoint::Best);
+            pool.install(open).map(Self).map_err(exception)
+        })
     }
 
-    fn __getnewargs__(&self, py: Python) -> PyResult<(Vec<u8>,)> {
-        Ok((py.detach(|| self.0.to_bytes()).map_err(exception)?,))
+    /// A pickle holds the files of the folder that `save` writes.
+    fn __getnewargs__(&self, py: Python) -> PyResult<(BTreeMap<OsString, Vec<u8>>,)> {
+        py.detach(|| {
+            let folder = tempfile::tempdir()?;
+            self.0.save(folder.path()).map_err(exception)?;
+            let mut files = BTreeMap::new();
+            for entry in std::fs::read_dir(folder.path())? {
+                let entry = entry?;
+                files.insert(entry.file_name(), std::fs::read(entry.path())?);
+            }
+            Ok((files,))
+        })
     }
 
     fn facts(&self) -> String {

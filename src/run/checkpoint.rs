@@ -210,17 +210,14 @@ fn get_snapshots(last: &Container) -> Result<Snapshots> {
 }
 
 /// `tensors`, each under its name with `prefix`.
-pub(crate) fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
+fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
     tensors
         .iter()
         .map(|(name, tensor)| Ok((format!("{prefix}{name}"), tensor.to_device(&Device::Cpu)?)))
         .collect()
 }
 
-pub(super) fn put_tensors<'t>(
-    container: &mut Container<'t>,
-    tensors: &'t [(String, Tensor)],
-) -> Result<()> {
+fn put_tensors<'t>(container: &mut Container<'t>, tensors: &'t [(String, Tensor)]) -> Result<()> {
     for (name, tensor) in tensors {
         container.put(name, &tensor.dims()[1..], values::<f32>(tensor)?);
     }
@@ -228,7 +225,7 @@ pub(super) fn put_tensors<'t>(
 }
 
 /// One tensor for each of the model's, from under its name with `prefix`.
-pub(super) fn get_tensors(container: &Container, prefix: &str, setup: &Setup) -> Result<Tensors> {
+fn get_tensors(container: &Container, prefix: &str, setup: &Setup) -> Result<Tensors> {
     let get = |parameter: Parameter| {
         let name = format!("{prefix}{}", parameter.name);
         let shape = match prefix {

@@ -154,7 +154,7 @@ impl<'a> Container<'a> {
         write::replace(&self.path, |file| self.write(file))
     }
 
-    pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, file: &mut dyn Write) -> io::Result<()> {
         let envelope =
             Envelope { format: FORMAT, checksum: self.checksum(), body: self.body.clone() };
         let metadata = HashMap::from([(KEY.into(), serde_json::to_string(&envelope)?)]);

@@ -12,7 +12,6 @@ mod counts;
 pub(crate) mod folder;
 pub(crate) mod migrate;
 mod outcome;
-mod packed;
 mod record;
 mod saved;
 pub(crate) mod snapshots;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::container::Container;
+use super::container::{Container, read_bytes};
 use super::{counts, migrate};
 use crate::config::{Config, Settings, Values};
 use crate::corpus::{Provenance, Split};
@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::model::RowMap;
 use crate::setup::Setup;
 use crate::support::display::hex;
-use crate::support::run_files::TOKENIZER;
+use crate::support::run_files::{COUNTS, TOKENIZER};
 use crate::tokenizer::{Tokenizer, Vocabulary};
 
 /// What never changes about a run. The other files are checked against it.
@@ -75,9 +75,9 @@ impl Record {
         }
     }
 
-    /// The file that holds this record and all of `setup` but its tokenizer.
-    pub(super) fn pack<'a>(&self, path: &Path, setup: &'a Setup) -> Container<'a> {
-        let mut file = Container::new(path, self);
+    /// Writes this record and all of `setup` but its tokenizer, to the run in `folder`.
+    pub fn save(&self, folder: &Path, setup: &Setup) -> Result<()> {
+        let mut file = Container::new(&folder.join(COUNTS), self);
         let origins = Origins {
             provenance: setup.provenance.clone(),
             config_lines: self.config_lines.clone(),
@@ -86,19 +86,20 @@ impl Record {
         file.put("origins", &[], serde_json::json!(origins).to_string().into_bytes());
         file.put("row_of", &[], &*setup.rows.row_of);
         file.put("row_embeddings", &[5], setup.rows.embeddings_of.as_flattened());
-        Split::ALL
-            .into_iter()
-            .for_each(|split| counts::put_split(&mut file, split, &setup.dataset[split]));
-        file
+        for split in Split::ALL {
+            counts::put_split(&mut file, split, &setup.dataset[split]);
+        }
+        file.save()
     }
 
-    /// The record in `file`, and the setup that the run began with. `json` is its tokenizer.json.
-    pub(super) fn unpack(
-        file: &mut Container,
-        json: Vec<u8>,
-        folder: &Path,
-        parsed: Option<&Arc<Tokenizer>>,
-    ) -> Result<(Self, Setup)> {
+    /// The record of the run in `folder`, and the setup that the run began with. A tokenizer that
+    /// is `parsed` already is used, if it is this run's too.
+    pub fn load(folder: &Path, parsed: Option<&Arc<Tokenizer>>) -> Result<(Self, Setup)> {
+        let path = folder.join(COUNTS);
+        let (bytes, json) =
+            rayon::join(|| read_bytes(&path), || read_bytes(&folder.join(TOKENIZER)));
+        let bytes = bytes?;
+        let file = &mut Container::parse(&path, &bytes)?;
         migrate::counts(file)?;
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
@@ -106,7 +107,8 @@ impl Record {
         let settings = migrate::with_objective(origins.settings, file.format);
         let config = Config::from_values(&settings).ok_or_else(|| file.misfit("origins"))?;
         let size = record.vocabulary.size;
-        let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
+        let json =
+            String::from_utf8(json?).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
         let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";
         let json = json.ok_or_else(|| Error::damaged(&folder.join(TOKENIZER), problem))?;
         // Shards share a tokenizer, and parsing it takes longer than reading their counts.

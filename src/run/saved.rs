@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checkpoint::Checkpoints;
-use super::container::{Container, read_bytes};
 use super::folder::Folder;
 use super::record::Record;
 use super::{config_file, folder};
@@ -16,7 +15,7 @@ use crate::error::Result;
 use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
 use crate::run::snapshots::Snapshots;
 use crate::setup::Setup;
-use crate::support::run_files::{CONFIG, COUNTS, LAST, TOKENIZER};
+use crate::support::run_files::{CONFIG, LAST, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
 use crate::training_loop::{Checkpoint, History, is_better};
@@ -39,11 +38,7 @@ impl Run {
     /// The same, with a `tokenizer` that is used if it is this run's too.
     pub(crate) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
         folder::expect_run(path)?;
-        let counts_path = path.join(COUNTS);
-        let (counts, json) =
-            rayon::join(|| read_bytes(&counts_path), || read_bytes(&path.join(TOKENIZER)));
-        let (record, mut setup) =
-            Record::unpack(&mut Container::parse(&counts_path, &counts?)?, json?, path, tokenizer)?;
+        let (record, mut setup) = Record::load(path, tokenizer)?;
         let lines = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
         if let Some(steps) = lines.get("train.steps").and_then(toml::Value::as_integer) {
             setup.config.train.steps = steps as u64;
@@ -61,7 +56,7 @@ impl Run {
         let json = setup.tokenizer.json();
         let record = Record::new(settings, setup, &json);
         let chosen = settings.keys().map(|key| key.name.into()).collect();
-        record.pack(&path.join(COUNTS), setup).save()?;
+        record.save(path, setup)?;
         write::replace(&path.join(TOKENIZER), |file| file.write_all(json.as_bytes()))?;
         config_file::write(&path.join(CONFIG), &setup.config, &chosen)?;
         Ok(Self { path: path.into(), setup: setup.clone(), record, chosen })
