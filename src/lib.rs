@@ -78,6 +78,8 @@ pub mod tokenizer;
 pub mod train;
 mod training_loop;
 
+pub use candle_core;
+pub use candle_nn;
 pub use config::Settings;
 pub use corpus::{Source, Split};
 pub use dataset::baseline;

@@ -105,7 +105,8 @@ impl Setup {
         (self.tokenizer.vocabulary().size as f64).ln()
     }
 
-    pub(crate) fn pairs(&self, split: Split) -> &Arc<PairCounts> {
+    /// The pair counts of one split.
+    pub fn pairs(&self, split: Split) -> &Arc<PairCounts> {
         &self.dataset[split].pairs
     }
 

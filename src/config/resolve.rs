@@ -119,6 +119,19 @@ impl Settings {
     }
 }
 
+impl TrainSettings {
+    /// Checks these settings, and fills in the defaults for a caller's own model. They are the
+    /// table's, but with a tenth of its learning rate, because a network's weights are shared by
+    /// many logits.
+    pub(crate) fn resolve_for_module(&self) -> Result<TrainConfig> {
+        let mut settings = Settings { train: self.clone(), ..Settings::default() };
+        settings.model.kind = Some(ModelKind::Table);
+        let mut config = settings.resolve()?.train;
+        config.learning_rate = self.learning_rate.unwrap_or(config.learning_rate / 10.0);
+        Ok(config)
+    }
+}
+
 impl Default for DataConfig {
     fn default() -> Self {
         Settings::default().with_defaults(None).data

@@ -54,11 +54,13 @@ pub struct Batches {
 }
 
 impl Batches {
-    /// Batches from `pairs`, which must not be empty.
+    /// Batches from `pairs`. If those are empty, so is every batch.
     pub fn new(pairs: &Arc<PairCounts>, size: BatchSize, seed: u64) -> Self {
         let sampler = match size {
-            BatchSize::Full => None,
-            BatchSize::Pairs(draws) => Some(PairSampler::new(pairs, draws, seed)),
+            BatchSize::Pairs(draws) if pairs.total() > 0 => {
+                Some(PairSampler::new(pairs, draws, seed))
+            }
+            _ => None,
         };
         Self { full: Batch::new(pairs, pairs.counts()).into(), sampler }
     }

@@ -6,6 +6,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rayon::prelude::*;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::config::CorpusSize;
 
@@ -206,6 +207,13 @@ impl PairCounts {
         (0..self.vocab_size()).flat_map(move |input| {
             self.row(input).map(move |pair| (input as u32, self.targets[pair], self.counts[pair]))
         })
+    }
+
+    /// Feeds all the counts to `hasher`.
+    pub(crate) fn hash_into(&self, hasher: &mut Xxh3) {
+        hasher.update(bytemuck::cast_slice(&self.input_totals()));
+        hasher.update(bytemuck::cast_slice(&self.targets));
+        hasher.update(bytemuck::cast_slice(&self.counts));
     }
 
     /// How often each token is an input.

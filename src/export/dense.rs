@@ -9,7 +9,7 @@ use safetensors::Dtype;
 use crate::error::{Error, Result};
 use crate::language_model::LanguageModel;
 use crate::model::Predictor;
-use crate::run::write_header;
+use crate::support::container::write_header;
 use crate::support::display::{grouped, size};
 
 /// 4.3 GB.

@@ -64,7 +64,7 @@ impl Loss {
             let mut gradients = Tensors::new();
             for (name, weight) in weights {
                 let gradient = found.remove(weight).map_or_else(|| weight.zeros_like(), Ok)?;
-                gradients.insert(name.clone(), gradient.detach());
+                gradients.insert(name.clone(), gradient.detach().contiguous()?);
             }
             Ok(gradients)
         })

@@ -28,6 +28,7 @@ pub use architecture::{Architecture, BuiltInModel, architecture};
 pub use back_off::BackOff;
 pub use draw::{Drawer, Lottery};
 pub use loss::{Gradients, Loss, Model};
+pub use module::ModuleModel;
 pub use predictor::Predictor;
 pub use resources::{check_size, device, seconds_for_a_step};
 pub use rows::RowMap;

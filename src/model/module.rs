@@ -13,9 +13,9 @@ use crate::dataset::Batch;
 /// Autograd keeps about twenty temporaries the size of the logits, so a micro-batch has this many.
 pub(super) const MICRO_BATCH_LOGITS: usize = 1 << 23;
 
-/// A candle `Module`, as the training loop runs it.
+/// A candle `Module`, as a [`TrainingLoop`](crate::train::TrainingLoop) runs it.
 pub struct ModuleModel<M> {
-    module: M,
+    pub(crate) module: M,
     device: Device,
     weight_count: usize,
     uses_kernels: bool,

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use candle_core::{Device, Result, Tensor, Var};
+use candle_core::{DType, Device, Result, Tensor, Var, bail};
+use candle_nn::VarMap;
 use rand::Rng;
 use rand_distr::StandardNormal;
 
+use super::kernels::storage::values;
+use crate::support::container::Container;
 use crate::support::random::{Stream, generator};
 
 /// W: a table's V x V logits.
@@ -82,6 +85,42 @@ pub fn starting_weights(parameters: &[Parameter], seed: u64) -> Result<Tensors> 
     parameters.iter().map(start).collect()
 }
 
+/// Sets all `variables` to normal noise with this `standard_deviation`, the same for the same `seed`.
+///
+/// candle's own generator cannot be seeded on a CPU, so without this no two runs start alike.
+pub fn randomize(variables: &VarMap, standard_deviation: f32, seed: u64) -> crate::Result<()> {
+    let variables = in_order(variables)?;
+    let noisy = |plain| Parameter { standard_deviation, ..plain };
+    let parameters = Vec::from_iter(parameters_of(&variables, 0.0, 0.0).into_iter().map(noisy));
+    Ok(assign(&variables, &starting_weights(&parameters, seed)?)?)
+}
+
+/// The variables of a caller's model. A `VarMap` has them in an order that changes from run to run.
+pub fn in_order(variables: &VarMap) -> Result<Variables> {
+    let variables =
+        Variables::from_iter(variables.data().lock().expect("no holder panics").clone());
+    if let Some((name, other)) = variables.iter().find(|(_, var)| var.dtype() != DType::F32) {
+        bail!("variables must be F32, and {name:?} is {:?}", other.dtype())
+    }
+    if variables.is_empty() {
+        bail!("there are no variables to train: build the model from this VarMap first")
+    }
+    Ok(variables)
+}
+
+/// One `learning_rate` and one penalty on `squares` for all `variables`.
+pub fn parameters_of(variables: &Variables, learning_rate: f64, squares: f64) -> Vec<Parameter> {
+    variables
+        .iter()
+        .map(|(name, var)| Parameter::new(name, var.dims(), learning_rate, squares))
+        .collect()
+}
+
+/// Copies `values`, from any device, into the `variables` of the same names.
+pub fn assign(variables: &Variables, values: &Tensors) -> Result<()> {
+    variables.iter().try_for_each(|(name, var)| var.set(&values[name].to_device(var.device())?))
+}
+
 /// Copies of `weights` on `device`, to train.
 pub fn variables(weights: &Tensors, device: &Device) -> Result<Variables> {
     weights
@@ -109,4 +148,25 @@ pub fn have_same_shapes(tensors: &Tensors, others: &Tensors) -> bool {
 /// A tensor's values, from any device.
 pub fn to_vec(tensor: &Tensor) -> Result<Vec<f32>> {
     tensor.flatten_all()?.to_vec1()
+}
+
+/// Adds `tensors` to `file`, with `prefix` before each name.
+pub fn put_tensors<'t>(file: &mut Container<'t>, prefix: &str, tensors: &'t Tensors) -> Result<()> {
+    for (name, tensor) in tensors {
+        let name = format!("{prefix}{name}");
+        if tensor.device().is_cpu() {
+            file.put_shaped(&name, tensor.dims(), values::<f32>(tensor)?);
+        } else {
+            file.put_shaped(&name, tensor.dims(), to_vec(tensor)?);
+        }
+    }
+    Ok(())
+}
+
+/// The tensors that [`put_tensors`] added under these `names`.
+pub fn get_tensors(file: &Container, prefix: &str, names: &[String]) -> crate::Result<Tensors> {
+    names
+        .iter()
+        .map(|name| Ok((name.clone(), file.get_tensor(&format!("{prefix}{name}"))?)))
+        .collect()
 }

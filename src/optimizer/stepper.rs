@@ -33,7 +33,12 @@ impl Optimizer {
     ) -> Result<Self> {
         let mut state = Tensors::new();
         for parameter in &parameters {
-            let shape = Self::state_shape(config.optimizer, parameter);
+            let running_means = match rule_for(config.optimizer, parameter) {
+                OptimizerKind::Newton => 0,
+                OptimizerKind::Sgd => 1,
+                OptimizerKind::Adam => 2,
+            };
+            let shape = [&[running_means], &*parameter.shape].concat();
             let device = variables[&parameter.name].device();
             state.insert(parameter.name.clone(), Tensor::zeros(shape, DType::F32, device)?);
         }
@@ -49,15 +54,6 @@ impl Optimizer {
             };
         }
         Ok(())
-    }
-
-    pub fn state_shape(kind: OptimizerKind, parameter: &Parameter) -> Vec<usize> {
-        let means = match rule_for(kind, parameter) {
-            OptimizerKind::Newton => 0,
-            OptimizerKind::Sgd => 1,
-            OptimizerKind::Adam => 2,
-        };
-        [&[means], &*parameter.shape].concat()
     }
 
     /// All that is needed, beside the step, to go on exactly.

@@ -3,23 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use candle_core::{Device, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, read_bytes};
 use crate::error::{Error, Result};
-use crate::model::kernels::storage::values;
-use crate::model::weights::{Parameter, Tensors};
-use crate::optimizer::Optimizer;
+use crate::model::weights::{Tensors, get_tensors, put_tensors};
 use crate::run::snapshots::{Frame, Snapshots};
 use crate::setup::Setup;
+use crate::support::container::{Container, read_bytes};
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write;
-use crate::training_loop::{History, Metrics, State};
-
-const OPTIMIZER_PREFIX: &str = "optimizer.";
-const BEST_PREFIX: &str = "best.";
-const HISTORY: &str = "metrics";
+use crate::training_loop::{History, State};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -42,15 +35,9 @@ pub(crate) struct Checkpoints<'a> {
 impl Checkpoints<'_> {
     /// Saves `state`. `best_is_saved` skips `best.safetensors`, which has not changed.
     pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
-        let mut tensors = on_cpu("", &state.weights)?;
-        tensors.extend(on_cpu(OPTIMIZER_PREFIX, &state.optimizer)?);
-        if state.history.best().step != state.step {
-            tensors.extend(on_cpu(BEST_PREFIX, &state.best_weights)?);
-        }
-        let mut last = self.container(LAST, state.step, state.history.best().step, &tensors)?;
-        let row =
-            |metrics: &Metrics| [metrics.step as f64, metrics.train_loss, metrics.validation_loss];
-        last.put(HISTORY, &[3], Vec::from_iter(state.history.evaluations().iter().flat_map(row)));
+        let best_step = state.history.best().step;
+        let mut last = self.container(LAST, state.step, best_step);
+        state.put(&mut last, "")?;
         let Snapshots { cells, frames } = snapshots;
         if !frames.is_empty() {
             let steps = frames.iter().flat_map(|frame| [frame.step as f64, frame.loss]);
@@ -61,14 +48,16 @@ impl Checkpoints<'_> {
         }
         last.save()?;
         if !best_is_saved {
-            self.save_best(state.history.best().step, &state.best_weights)?;
+            self.save_best(best_step, &state.best_weights)?;
         }
         self.save_metrics(&state.history)
     }
 
     /// `best_step` is that of the `weights`.
     pub fn save_best(&self, best_step: u64, weights: &Tensors) -> Result<()> {
-        self.container(BEST, best_step, best_step, &on_cpu("", weights)?)?.save()
+        let mut best = self.container(BEST, best_step, best_step);
+        put_tensors(&mut best, "", weights)?;
+        best.save()
     }
 
     pub fn save_metrics(&self, history: &History) -> Result<()> {
@@ -77,17 +66,9 @@ impl Checkpoints<'_> {
         })
     }
 
-    fn container<'t>(
-        &self,
-        file: &str,
-        step: u64,
-        best_step: u64,
-        tensors: &'t [(String, Tensor)],
-    ) -> Result<Container<'t>> {
+    fn container<'t>(&self, file: &str, step: u64, best_step: u64) -> Container<'t> {
         let header = Header { file: file.into(), run: self.identity.into(), step, best_step };
-        let mut container = Container::new(&self.folder.join(file), header);
-        put_tensors(&mut container, tensors)?;
-        Ok(container)
+        Container::new(&self.folder.join(file), header)
     }
 
     /// Brings the copies into line with `state`, as after a kill in the middle of a save. Returns
@@ -142,30 +123,30 @@ impl Checkpoints<'_> {
     }
 
     pub fn read_weights(&self, file: &str) -> Result<(u64, Tensors)> {
-        self.read(file, |step, container| Ok((step, get_tensors(container, "", self.setup)?)))
+        self.read(file, |step, container| {
+            let weights = get_tensors(container, "", &self.weight_names())?;
+            self.check_shapes(container, &weights)?;
+            Ok((step, weights))
+        })
     }
 
     pub fn read_last(&self) -> Result<(State, Snapshots)> {
         self.read(LAST, |step, last| {
-            let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
-                step: step as u64,
-                train_loss,
-                validation_loss,
-            };
-            let history = History::new(last.get(HISTORY, &[3])?.as_chunks().0.iter().map(metrics));
-            let history = history.ok_or_else(|| last.misfit(HISTORY))?;
-            let weights = get_tensors(last, "", self.setup)?;
-            let optimizer = if step == 0 {
-                Tensors::new()
-            } else {
-                get_tensors(last, OPTIMIZER_PREFIX, self.setup)?
-            };
-            let is_best = history.best().step == step;
-            let best_weights =
-                if is_best { weights.clone() } else { get_tensors(last, BEST_PREFIX, self.setup)? };
-            let state = State { step, weights, optimizer, history, best_weights };
+            let state = State::get(last, "", step, &self.weight_names())?;
+            self.check_shapes(last, &state.best_weights)?;
+            // A run from before snapshots, or one that only counted, has none.
             Ok((state, get_snapshots(last).unwrap_or_default()))
         })
+    }
+
+    fn weight_names(&self) -> Vec<String> {
+        self.setup.architecture().parameters().into_iter().map(|parameter| parameter.name).collect()
+    }
+
+    fn check_shapes(&self, file: &Container, weights: &Tensors) -> Result<()> {
+        let parameters = self.setup.architecture().parameters();
+        let misfit = parameters.iter().find(|wanted| weights[&wanted.name].dims() != wanted.shape);
+        misfit.map_or(Ok(()), |parameter| Err(file.misfit(&parameter.name)))
     }
 
     /// Checks that `file` is this run's, and gives its step and its tensors to `take`.
@@ -193,7 +174,6 @@ impl Checkpoints<'_> {
     }
 }
 
-/// A run need not have any.
 fn get_snapshots(last: &Container) -> Result<Snapshots> {
     let cells: Arc<[_]> = last.get("snapshots.cells", &[2])?.as_chunks().0.into();
     let steps = last.get::<f64>("snapshots.steps", &[2])?;
@@ -207,36 +187,4 @@ fn get_snapshots(last: &Container) -> Result<Snapshots> {
         frames: steps.as_chunks().0.iter().zip(values.chunks(cells.len())).map(frame).collect(),
         cells,
     })
-}
-
-/// `tensors`, each under its name with `prefix`.
-fn on_cpu(prefix: &str, tensors: &Tensors) -> Result<Vec<(String, Tensor)>> {
-    tensors
-        .iter()
-        .map(|(name, tensor)| Ok((format!("{prefix}{name}"), tensor.to_device(&Device::Cpu)?)))
-        .collect()
-}
-
-fn put_tensors<'t>(container: &mut Container<'t>, tensors: &'t [(String, Tensor)]) -> Result<()> {
-    for (name, tensor) in tensors {
-        container.put(name, &tensor.dims()[1..], values::<f32>(tensor)?);
-    }
-    Ok(())
-}
-
-/// One tensor for each of the model's, from under its name with `prefix`.
-fn get_tensors(container: &Container, prefix: &str, setup: &Setup) -> Result<Tensors> {
-    let get = |parameter: Parameter| {
-        let name = format!("{prefix}{}", parameter.name);
-        let shape = match prefix {
-            OPTIMIZER_PREFIX => Optimizer::state_shape(setup.config.train.optimizer, &parameter),
-            _ => parameter.shape,
-        };
-        let values = container.get::<f32>(&name, &shape[1..])?;
-        if values.len() != shape.iter().product::<usize>() {
-            return Err(container.misfit(&name));
-        }
-        Ok((parameter.name, Tensor::from_vec(values.into_owned(), shape, &Device::Cpu)?))
-    };
-    setup.architecture().parameters().into_iter().map(get).collect()
 }

@@ -1,11 +1,11 @@
 //! One split of a dataset, as tensors of `counts.safetensors`.
 
-use super::container::Container;
 use crate::corpus::Split;
 use crate::dataset::{
     CountedText, Extras, FIRST_TOKEN, Group, LineSample, PairCounts, TextSummary,
 };
 use crate::error::Result;
+use crate::support::container::Container;
 use crate::tokenizer::spelling::SYMBOLS;
 
 pub(super) fn put_split<'a>(file: &mut Container<'a>, split: Split, counted: &'a CountedText) {

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::container::Container;
 use super::saved::Run;
 use super::snapshots::Snapshots;
 use crate::config::{Config, Values};
@@ -14,6 +13,7 @@ use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::model::RowMap;
+use crate::support::container::Container;
 use crate::tokenizer::{Omission, Tokenizer};
 use crate::training_loop::State;
 

@@ -7,7 +7,6 @@
 mod checkpoint;
 pub mod compare;
 mod config_file;
-mod container;
 mod counts;
 pub(crate) mod folder;
 pub(crate) mod migrate;
@@ -16,6 +15,5 @@ mod record;
 mod saved;
 pub(crate) mod snapshots;
 
-pub(crate) use container::write_header;
 pub use outcome::Outcome;
 pub use saved::Run;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::container::{Container, read_bytes};
 use super::{counts, migrate};
 use crate::config::{Config, Settings, Values};
 use crate::corpus::{Provenance, Split};
@@ -14,6 +13,7 @@ use crate::dataset::{Dataset, TextSummary};
 use crate::error::{Error, Result};
 use crate::model::RowMap;
 use crate::setup::Setup;
+use crate::support::container::{Container, read_bytes};
 use crate::support::display::hex;
 use crate::support::run_files::{COUNTS, TOKENIZER};
 use crate::tokenizer::{Tokenizer, Vocabulary};
@@ -56,11 +56,8 @@ impl Record {
                 .to_string()
                 .as_bytes(),
         );
-        for pairs in [Split::Train, Split::Validation].map(|split| setup.pairs(split)) {
-            identity.update(bytemuck::cast_slice(&pairs.input_totals()));
-            identity.update(bytemuck::cast_slice(pairs.targets()));
-            identity.update(bytemuck::cast_slice(pairs.counts()));
-        }
+        setup.pairs(Split::Train).hash_into(&mut identity);
+        setup.pairs(Split::Validation).hash_into(&mut identity);
         Self {
             identity: hex(identity.digest128()),
             name: settings.run_name(),

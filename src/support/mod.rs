@@ -1,5 +1,6 @@
 //! Plumbing that several modules share, and that knows nothing of bigrams.
 
+pub mod container;
 pub mod count_map;
 pub mod display;
 pub mod prefetch;

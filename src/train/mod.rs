@@ -1,6 +1,6 @@
 //! Training on a corpus: in memory with a [`Trainer`], or in a folder with [`train`].
 //!
-//! Both begin with [`prepare`].
+//! Both begin with [`prepare`], and both run a [`TrainingLoop`], which also takes a model of your own.
 
 mod add_up;
 mod events;
@@ -16,9 +16,11 @@ pub use in_folder::{train, train_on};
 pub use prepare::prepare;
 pub use trainer::Trainer;
 
+pub use crate::model::ModuleModel;
+pub use crate::model::weights::randomize;
 pub use crate::setup::Setup;
 pub use crate::training_loop::{
-    Checkpoint, Ending, History, Metrics, State, Step, TrainingLoop, Verdict,
+    Checkpoint, Ending, History, Metrics, SplitLoss, State, Step, TrainingLoop, Verdict,
 };
 
 #[cfg(test)]

@@ -2,13 +2,28 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::history::{Metrics, is_better};
+use super::history::{Checkpoint, Metrics, is_better};
 use super::step::TrainingLoop;
 use crate::config::BatchSize;
+use crate::dataset::baseline::Baselines;
 use crate::dataset::{Batch, PairCounts};
 use crate::error::{Error, Result};
 use crate::model::weights::{self, INPUT_FACTORS};
 use crate::model::{Loss, Model, Predictor};
+
+/// One checkpoint's loss on one split, beside the losses of the models that only count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SplitLoss {
+    /// The step that the weights are from.
+    pub step: u64,
+    /// The mean of -ln p(target), in nats.
+    pub loss: f64,
+    /// exp(loss).
+    pub perplexity: f64,
+    /// The counted models' losses on the same pairs.
+    pub baselines: Baselines,
+}
 
 /// What has been computed for the present weights. Each update starts a new one.
 #[derive(Default)]
@@ -46,10 +61,33 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         }
     }
 
+    /// Scores `checkpoint` on `pairs`, such as a test split's. Training can go on afterwards.
+    pub fn evaluate_on(
+        &mut self,
+        checkpoint: Checkpoint,
+        pairs: &Arc<PairCounts>,
+    ) -> Result<SplitLoss> {
+        let (step, chosen) = self.checkpoint(checkpoint)?;
+        let (_, present) = self.checkpoint(Checkpoint::Last)?;
+        self.set_weights(&chosen)?;
+        let loss = self.loss_on(pairs);
+        self.set_weights(&present)?;
+        let loss = loss?;
+        let baselines = Baselines::new(&self.training_pairs, pairs);
+        Ok(SplitLoss { step, loss, perplexity: loss.exp(), baselines })
+    }
+
     /// The mean cross-entropy of `pairs`.
-    pub(super) fn loss_on(&self, pairs: &Arc<PairCounts>) -> Result<f64> {
-        if pairs.total() == 0 {
-            return Err(Error::TooShort("a split without pairs has no loss".into()));
+    fn loss_on(&self, pairs: &Arc<PairCounts>) -> Result<f64> {
+        if pairs.total() == 0 || self.training_pairs.total() == 0 {
+            return Err(Error::TooShort("a split has no pairs, and so no loss".into()));
+        }
+        let [scored, trained] = [pairs, &self.training_pairs].map(|pairs| pairs.vocab_size());
+        if scored != trained {
+            return Err(Error::Incomparable(format!(
+                "these pairs have V = {scored}, and the training pairs have V = {trained}: count \
+                 both with one tokenizer"
+            )));
         }
         match self.predictor()? {
             Some(predictor) => Ok(predictor.loss(pairs)),

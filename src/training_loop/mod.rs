@@ -9,6 +9,7 @@ mod state;
 mod step;
 mod verdict;
 
+pub use evaluate::SplitLoss;
 pub(crate) use history::is_better;
 pub use history::{Checkpoint, Ending, History, Metrics};
 pub use state::State;

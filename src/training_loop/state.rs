@@ -1,11 +1,24 @@
-//! Taking a loop's state out, and putting it back.
+//! Taking a loop's state out, saving it, and putting it back.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::evaluate::Memo;
-use super::history::{Checkpoint, History};
+use super::history::{Checkpoint, History, Metrics};
 use super::step::TrainingLoop;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::model::weights::{self, Tensors, copied};
+use crate::model::weights::{self, Tensors, copied, get_tensors, put_tensors};
+use crate::support::container::{Container, read_bytes};
+use crate::support::display::hex;
+
+/// What the names of a state's tensors start with.
+const WEIGHTS: &str = "weights.";
+const OPTIMIZER: &str = "optimizer.";
+const BEST: &str = "best.";
+const HISTORY: &str = "metrics";
 
 /// All that training needs to go on exactly as if it had never stopped.
 pub struct State {
@@ -15,14 +28,73 @@ pub struct State {
     pub(crate) optimizer: Tensors,
     pub(crate) history: History,
     pub(crate) best_weights: Tensors,
+    /// A hash of the pairs that it was trained and validated on. A run's folder has its own.
+    pairs_hash: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StateHeader {
+    step: u64,
+    weights: Vec<String>,
+    pairs_hash: Option<String>,
+}
+
+impl State {
+    /// Writes it as one safetensors file. A file at `path` is replaced only once the new one is whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let weights = self.weights.keys().cloned().collect();
+        let header = StateHeader { step: self.step, weights, pairs_hash: self.pairs_hash.clone() };
+        let mut file = Container::new(path.as_ref(), header);
+        self.put(&mut file, WEIGHTS)?;
+        file.save()
+    }
+
+    /// Reads and verifies a file that [`Self::save`] wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let bytes = read_bytes(path.as_ref())?;
+        let file = Container::parse(path.as_ref(), &bytes)?;
+        let StateHeader { step, weights, pairs_hash } = file.body()?;
+        Ok(Self { pairs_hash, ..Self::get(&file, WEIGHTS, step, &weights)? })
+    }
+
+    /// Adds its tensors to `file`, with `prefix` before the names of the present weights.
+    pub(crate) fn put<'t>(&'t self, file: &mut Container<'t>, prefix: &str) -> Result<()> {
+        put_tensors(file, prefix, &self.weights)?;
+        put_tensors(file, OPTIMIZER, &self.optimizer)?;
+        if self.history.best().step != self.step {
+            put_tensors(file, BEST, &self.best_weights)?;
+        }
+        let row = |at: &Metrics| [at.step as f64, at.train_loss, at.validation_loss];
+        file.put(HISTORY, &[3], Vec::from_iter(self.history.evaluations().iter().flat_map(row)));
+        Ok(())
+    }
+
+    /// The reverse of [`Self::put`], for the state at `step` of the weights with these `names`.
+    pub(crate) fn get(file: &Container, prefix: &str, step: u64, names: &[String]) -> Result<Self> {
+        let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
+            step: step as u64,
+            train_loss,
+            validation_loss,
+        };
+        let history = History::new(file.get(HISTORY, &[3])?.as_chunks().0.iter().map(metrics));
+        let history = history.ok_or_else(|| file.misfit(HISTORY))?;
+        let weights = get_tensors(file, prefix, names)?;
+        let optimizer =
+            if step > 0 { get_tensors(file, OPTIMIZER, names)? } else { Tensors::new() };
+        let is_best = history.best().step == step;
+        let best_weights = if is_best { weights.clone() } else { get_tensors(file, BEST, names)? };
+        Ok(Self { step, weights, optimizer, history, best_weights, pairs_hash: None })
+    }
 }
 
 impl<M: Model + ?Sized> TrainingLoop<M> {
     /// A copy of its state, which later steps leave alone.
     pub fn state(&self) -> Result<State> {
-        let shared = self.shared_state();
-        let weights = copied(&shared.weights)?;
-        Ok(State { weights, optimizer: copied(&shared.optimizer)?, ..shared })
+        let mut state = self.shared_state();
+        state.weights = copied(&state.weights)?;
+        state.optimizer = copied(&state.optimizer)?;
+        state.pairs_hash = Some(self.pairs_hash());
+        Ok(state)
     }
 
     /// Its state, in tensors that the next step changes.
@@ -34,18 +106,21 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
             optimizer: if has_stepped { self.optimizer.state().clone() } else { Tensors::new() },
             history: self.history.clone(),
             best_weights: self.best_weights.clone(),
+            pairs_hash: None,
         }
     }
 
     /// Goes on from the `state` of a loop that had the same model, pairs and optimizer.
     pub fn restore(&mut self, state: State) -> Result<()> {
-        let present = weights::tensors(&self.weights);
-        let fits_model = weights::have_same_shapes(&state.weights, &present);
-        let fits_optimizer =
-            state.step == 0 || weights::have_same_shapes(&state.optimizer, self.optimizer.state());
-        if !fits_model || !fits_optimizer {
-            let problem = "this state is of another model, corpus or optimizer";
-            return Err(Error::Changed(problem.into()));
+        let refusal = |other| Err(Error::Changed(format!("this state is of {other}")));
+        if state.pairs_hash.is_some_and(|hash| hash != self.pairs_hash()) {
+            return refusal("other training or validation pairs");
+        }
+        if !weights::have_same_shapes(&state.weights, &weights::tensors(&self.weights)) {
+            return refusal("a model whose weights have other names or shapes");
+        }
+        if state.step > 0 && !weights::have_same_shapes(&state.optimizer, self.optimizer.state()) {
+            return refusal("another train.optimizer");
         }
         self.set_weights(&state.weights)?;
         self.optimizer.restore(&state.optimizer)?;
@@ -55,12 +130,16 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         Ok(())
     }
 
-    fn set_weights(&mut self, values: &Tensors) -> Result<()> {
+    fn pairs_hash(&self) -> String {
+        let mut hasher = Xxh3::new();
+        self.training_pairs.hash_into(&mut hasher);
+        self.validation_pairs.hash_into(&mut hasher);
+        hex(hasher.digest128())
+    }
+
+    pub(super) fn set_weights(&mut self, values: &Tensors) -> Result<()> {
         self.memo = Memo::default();
-        for (name, weight) in &self.weights {
-            weight.set(&values[name].to_device(weight.device())?)?;
-        }
-        Ok(())
+        Ok(weights::assign(&self.weights, values)?)
     }
 
     /// The step of `checkpoint`, and its weights, which later steps leave alone.

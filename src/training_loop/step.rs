@@ -3,16 +3,22 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use candle_core::Module;
+use candle_nn::VarMap;
+
 use super::evaluate::Memo;
-use super::history::{Ending, History, Metrics};
-use crate::config::TrainConfig;
+use super::history::{Checkpoint, Ending, History, Metrics};
+use crate::config::{DeviceKind, TrainConfig, TrainSettings};
 use crate::dataset::{Batches, PairCounts};
 use crate::error::{Error, Result};
 use crate::model::weights::{self, Parameter, Tensors, Variables};
-use crate::model::{self, Architecture, BuiltInModel, Gradients, Model};
+use crate::model::{self, Architecture, BuiltInModel, Gradients, Model, ModuleModel};
 use crate::optimizer::Optimizer;
 
 /// A model in training, on the pair counts of a training and a validation split.
+///
+/// [`new`](Self::new) takes a model of your own, as `examples/own_model.rs` shows. A
+/// [`Trainer`](crate::Trainer) is this loop with a built-in model and a tokenizer.
 pub struct TrainingLoop<M: ?Sized> {
     pub(super) model: Box<M>,
     pub(super) weights: Variables,
@@ -145,6 +151,43 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
             weights,
             memo: Memo::default(),
         })
+    }
+}
+
+impl<M: Module> TrainingLoop<ModuleModel<M>> {
+    /// A loop for `module`, which is built from the f32 `variables`. It evaluates step 0.
+    ///
+    /// The module takes `[inputs]` u32 token IDs, and gives `[inputs, V]` logits for the token after
+    /// each. The inputs are the distinct tokens of a batch, and not a sequence, so the module has
+    /// one token of context. It trains on the device of its variables.
+    ///
+    /// Unset `settings` get the table's defaults, but a tenth of its learning rate.
+    /// `pair_penalty` is an L2 penalty on all the variables.
+    pub fn new(
+        module: M,
+        variables: &VarMap,
+        training: &Arc<PairCounts>,
+        validation: &Arc<PairCounts>,
+        settings: &TrainSettings,
+    ) -> Result<Self> {
+        let weights = weights::in_order(variables)?;
+        let mut config = settings.resolve_for_module()?;
+        let is_on_cpu = weights.values().all(|weight| weight.device().is_cpu());
+        config.device = if is_on_cpu { DeviceKind::Cpu } else { DeviceKind::Cuda };
+
+        let parameters =
+            weights::parameters_of(&weights, config.learning_rate, config.pair_penalty);
+        let model = Box::new(ModuleModel::new(module, &weights, config.uses_kernels()));
+        let mut new = Self::assemble(model, weights, parameters, [training, validation], &config)?;
+        new.evaluate_start()?;
+        Ok(new)
+    }
+
+    /// Ends training, and gives the module back with its variables set to `checkpoint`.
+    pub fn into_module(mut self, checkpoint: Checkpoint) -> Result<M> {
+        let (_, weights) = self.checkpoint(checkpoint)?;
+        self.set_weights(&weights)?;
+        Ok(self.model.module)
     }
 }
 

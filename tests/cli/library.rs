@@ -7,12 +7,12 @@ mod textbook;
 use std::error::Error as _;
 use std::ops::ControlFlow;
 
-use bigram::train::{Ending, Options};
+use bigram::train::{Ending, Options, State};
 use bigram::{Checkpoint, Error, Settings, Source, Split, Trainer};
 
 use super::*;
 
-fn settings(overrides: &[(&str, &str)]) -> Settings {
+pub fn settings(overrides: &[(&str, &str)]) -> Settings {
     let mut settings = Settings::default();
     overrides.iter().for_each(|(key, value)| _ = settings.set(key, value).unwrap());
     settings
@@ -61,12 +61,14 @@ fn training_in_memory_is_training_in_a_folder_however_it_is_stopped() {
     assert!(first.step().is_err());
     assert_eq!(early.evaluate(Split::Validation).unwrap().loss, early_loss);
 
+    let sandbox = Sandbox::new();
+    state.save(sandbox.path("state")).unwrap();
+    let state = State::load(sandbox.path("state")).unwrap();
     let mut second = Trainer::resume(first.setup().clone(), state).unwrap();
     assert_eq!(second.steps_taken(), 7);
     second.run(stop_at_7).unwrap();
     assert_eq!(second.history(), first.history());
 
-    let sandbox = Sandbox::new();
     let mut settings = settings(&[("train.steps", "30"), ("data.document", "line")]);
     settings.set_files(&["preset:places.txt"]).unwrap();
     let options = Options { out: Some(sandbox.path("run")), ..Options::default() };

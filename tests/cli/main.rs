@@ -9,6 +9,7 @@ mod hub;
 mod input;
 mod learning;
 mod library;
+mod own_model;
 mod silence;
 mod tools;
 mod training;

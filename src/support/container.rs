@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
-use candle_core::WithDType;
+use candle_core::{Device, Tensor, WithDType};
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
@@ -32,7 +32,7 @@ struct Envelope {
 }
 
 /// One file, on its way to or from the disk.
-pub(super) struct Container<'a> {
+pub(crate) struct Container<'a> {
     /// What messages call it.
     path: PathBuf,
     pub format: u64,
@@ -115,9 +115,24 @@ impl<'a> Container<'a> {
         values: impl Deref<Target = [T]> + 'a,
     ) {
         let rows = values.len() / row_shape.iter().product::<usize>();
-        let shape = [&[rows], row_shape].concat();
-        self.arrays
-            .insert(name.into(), Array { dtype: T::DTYPE.into(), shape, values: Box::new(values) });
+        self.put_shaped(name, &[&[rows], row_shape].concat(), values);
+    }
+
+    pub fn put_shaped<T: Pod + WithDType>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        values: impl Deref<Target = [T]> + 'a,
+    ) {
+        let array = Array { dtype: T::DTYPE.into(), shape: shape.into(), values: Box::new(values) };
+        self.arrays.insert(name.into(), array);
+    }
+
+    /// The f32 tensor called `name`, whatever its shape.
+    pub fn get_tensor(&self, name: &str) -> Result<Tensor> {
+        let array = self.arrays.get(name).filter(|array| array.dtype == Dtype::F32);
+        let Array { shape, values, .. } = array.ok_or_else(|| self.misfit(name))?;
+        Ok(Tensor::from_raw_buffer((**values).bytes(), f32::DTYPE, shape, &Device::Cpu)?)
     }
 
     /// The values of a tensor, which must have this type and `row_shape`.
@@ -177,7 +192,7 @@ fn envelope_of(mut file: impl Read) -> Option<Envelope> {
     serde_json::from_str(header["__metadata__"][KEY].as_str()?).ok()
 }
 
-pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(Error::io("read", path))
 }
 
