@@ -42,7 +42,7 @@ fn documents(texts: &[String]) -> Spans<'_> {
     texts.iter().map(|text| (Span::record(1), Content::Text(text))).collect()
 }
 
-pub(super) fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
+fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let piece;
         (piece, text) = text.split_at(text.ceil_char_boundary(size));

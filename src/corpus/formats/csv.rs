@@ -5,26 +5,68 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use super::decode::decode;
-use super::lines::record_too_long;
-use super::normalize::with_line_feeds;
+use super::normalize::{Normalization, with_line_feeds};
 use super::sink::{Field, Sink, choose_among};
+use super::text_reader::TextReader;
 use crate::config::Format;
 use crate::corpus::bytes::extensions;
-use crate::corpus::chunk::LONGEST_RECORD;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::support::display::counted;
 
 /// Stands for the separator of a table that has one column, whose text may hold any of the others.
 const NO_SEPARATOR: u8 = 0x1F;
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', NO_SEPARATOR];
 
-pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let is_tsv = sink.reader.data.format == Format::Tsv;
-    let mut table =
-        Table { separator: is_tsv.then_some(b'\t'), has_quotes: !is_tsv, ..Table::default() };
-    decode(stream, sink, &mut |text, sink| table.push(text, false, sink))?;
-    table.push("", true, sink)
+pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
+    let text = &mut TextReader::new(source, Normalization::Verbatim, sink);
+    let has_quotes = sink.reader.data.format != Format::Tsv;
+    // The separator is known from the format, from Excel's `sep=` line, or else from the header.
+    let mut known_separator = (!has_quotes).then_some(b'\t');
+    let mut header: Option<Header> = None;
+    while !(text.has_ended() && text.unread().is_empty()) {
+        let unread = text.unread();
+        let line = text.line();
+        let separator =
+            known_separator.unwrap_or_else(|| likeliest_separator(unread, text.has_ended(), sink));
+        let (cells, length) = match first_row(unread, separator, has_quotes, text.has_ended()) {
+            Parsed::Row(cells, length) => (cells, length),
+            Parsed::Unfinished => {
+                text.extend_record(sink)?;
+                continue;
+            }
+            Parsed::Malformed => return Err(unclosed_quote(line, sink)),
+        };
+        if let Some(header) = &header {
+            header.read_row(&cells, separator, line, sink)?;
+        } else if let Some(stated) = stated_separator(&unread[..length]).filter(|_| line == 1) {
+            known_separator = Some(stated);
+        } else if !is_blank(&cells) {
+            header = Some(Header::new(&cells, line, sink)?);
+            known_separator = Some(separator);
+        }
+        text.take(length);
+    }
+    Ok(())
+}
+
+/// The separator that `row` names, if it is Excel's `sep=` line.
+fn stated_separator(row: &str) -> Option<u8> {
+    match row.trim_end_matches(['\r', '\n']).trim_matches('"').strip_prefix("sep=")?.as_bytes() {
+        &[separator] => Some(separator),
+        _ => None,
+    }
+}
+
+fn is_blank(cells: &[Cow<str>]) -> bool {
+    cells.iter().all(|cell| cell.trim().is_empty())
+}
+
+fn unclosed_quote(line: u64, sink: &Sink) -> Error {
+    sink.error(format!(
+        "line {line} has a cell that opens with a quote and is not closed by one. If the file is \
+         whole, put such a cell in quotes and double those inside it, as spreadsheets do. If it has \
+         tabs and no quoting, set data.format = \"tsv\""
+    ))
 }
 
 enum Parsed<'t> {
@@ -42,14 +84,7 @@ fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parse
     let mut rest = text;
     loop {
         let length = if let Some(quoted) = rest.strip_prefix('"').filter(|_| has_quotes) {
-            // A quote that is not doubled closes the cell.
-            let mut quotes = memchr::memchr_iter(b'"', quoted.as_bytes());
-            let closing = std::iter::from_fn(|| {
-                quotes
-                    .next()
-                    .map(|at| (at, quoted[at + 1..].starts_with('"') && quotes.next().is_some()))
-            });
-            let Some((end, _)) = { closing }.find(|&(_, is_doubled)| !is_doubled) else {
+            let Some(end) = closing_quote(quoted) else {
                 return if is_all { Parsed::Malformed } else { Parsed::Unfinished };
             };
             let cell = &quoted[..end];
@@ -81,18 +116,16 @@ fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parse
     }
 }
 
-#[derive(Default)]
-struct Table {
-    /// The text of the row that has not ended yet.
-    pending: String,
-    /// A long row is parsed again only once it has grown to this length.
-    next_attempt: usize,
-    /// The lines before `pending`.
-    lines: u64,
-    /// It is known from the format, from Excel's `sep=` line, or else from the header.
-    separator: Option<u8>,
-    has_quotes: bool,
-    header: Option<Header>,
+/// Where a cell ends, in the `text` after its opening quote: at the first quote that is not doubled.
+fn closing_quote(text: &str) -> Option<usize> {
+    let mut quotes = memchr::memchr_iter(b'"', text.as_bytes());
+    loop {
+        let at = quotes.next()?;
+        if !text[at + 1..].starts_with('"') {
+            return Some(at);
+        }
+        quotes.next();
+    }
 }
 
 struct Header {
@@ -101,60 +134,29 @@ struct Header {
     column: usize,
 }
 
-impl Table {
-    fn push(&mut self, text: &str, is_all: bool, sink: &mut Sink) -> Result<()> {
-        let mut pending = std::mem::take(&mut self.pending) + text;
-        let mut rest = pending.as_str();
-        while !rest.is_empty() && (rest.len() >= self.next_attempt || is_all) {
-            let line = self.lines + 1;
-            let separator =
-                self.separator.unwrap_or_else(|| likeliest_separator(rest, is_all, sink));
-            match first_row(rest, separator, self.has_quotes, is_all) {
-                Parsed::Row(cells, length) => {
-                    match rest[..length].trim_end_matches(['\r', '\n']).trim_matches('"').as_bytes()
-                    {
-                        &[b's', b'e', b'p', b'=', stated] if line == 1 => {
-                            self.separator = Some(stated)
-                        }
-                        _ => self.take_row(&cells, separator, line, sink)?,
-                    }
-                    self.lines += with_line_feeds(&rest[..length]).matches('\n').count() as u64;
-                    self.next_attempt = 0;
-                    rest = &rest[length..];
-                }
-                Parsed::Unfinished if rest.len() > LONGEST_RECORD => {
-                    return Err(record_too_long(sink.path, line));
-                }
-                Parsed::Unfinished => self.next_attempt = rest.len() + 1 + rest.len() / 1024 * 256,
-                Parsed::Malformed => {
-                    return Err(sink.error(format!(
-                        "line {line} has a cell that opens with a quote and is not closed by one. If the file \
-                         is whole, put such a cell in quotes and double those inside it, as spreadsheets do. If it has \
-                         tabs and no quoting, set data.format = \"tsv\""
-                    )));
-                }
-            }
+impl Header {
+    fn new(cells: &[Cow<str>], line: u64, sink: &Sink) -> Result<Self> {
+        let field = &sink.reader.data.field;
+        let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));
+        match columns_named(field, cells)[..] {
+            [column] => Ok(Self { names, column }),
+            [] => Err(sink.error(format!(
+                "the header, line {line}, has no column {field:?}: {}, remove any lines above the real \
+                 header, or set data.format = \"text\"",
+                choose_among(&names)
+            ))),
+            _ => Err(sink.error(format!("the header has several columns {field:?}: rename all but one"))),
         }
-        pending.drain(..pending.len() - rest.len());
-        self.pending = pending;
-        Ok(())
     }
 
-    fn take_row(
-        &mut self,
+    fn read_row(
+        &self,
         cells: &[Cow<str>],
         separator: u8,
         line: u64,
         sink: &mut Sink,
     ) -> Result<()> {
-        let is_blank = |cells: &[Cow<str>]| cells.iter().all(|cell| cell.trim().is_empty());
-        let Some(Header { names, column, .. }) = &self.header else {
-            if !is_blank(cells) {
-                self.header = Some(Header::new(cells, line, sink)?);
-                self.separator = Some(separator);
-            }
-            return Ok(());
-        };
+        let Self { names, column } = self;
         let swallows_rows = |cell: &Cow<str>| {
             let line_ends = with_line_feeds(cell).matches('\n').count();
             line_ends > 0 && cell.matches('\t').count() == line_ends * (names.len() - 1)
@@ -184,22 +186,6 @@ impl Table {
             format!("{{{}}}", Vec::from_iter(names.iter().zip(cells).map(field)).join(","))
         };
         sink.record(&Field::of_text(cells.get(*column).map_or("", |cell| cell)), line, as_json)
-    }
-}
-
-impl Header {
-    fn new(cells: &[Cow<str>], line: u64, sink: &Sink) -> Result<Self> {
-        let field = &sink.reader.data.field;
-        let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));
-        match columns_named(field, cells)[..] {
-            [column] => Ok(Self { names, column }),
-            [] => Err(sink.error(format!(
-                "the header, line {line}, has no column {field:?}: {}, remove any lines above the real \
-                 header, or set data.format = \"text\"",
-                choose_among(&names)
-            ))),
-            _ => Err(sink.error(format!("the header has several columns {field:?}: rename all but one"))),
-        }
     }
 }
 

@@ -7,55 +7,58 @@ use encoding_rs::DecoderResult;
 use super::sink::Sink;
 use crate::corpus::bytes::unreadable;
 use crate::corpus::chunk::CHUNK_BYTES;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// Decodes all of `source`, passing the text to `emit` piece by piece.
-pub(super) fn decode(
-    mut source: impl Read,
-    sink: &mut Sink,
-    emit: &mut dyn FnMut(&str, &mut Sink) -> Result<()>,
-) -> Result<()> {
-    let path = sink.path;
-    let data = &sink.reader.data;
-    let mut decoder = sink.encoding.new_decoder();
-    let mut bytes = vec![0; sink.expected_bytes.clamp(1, CHUNK_BYTES)];
-    let mut text = String::new();
-    let mut offset = 0;
-    let mut line = 1;
-    let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
-    loop {
-        let length = source.read(&mut bytes).map_err(|cause| unreadable(path, cause))?;
-        text.clear();
-        text.reserve(
-            decoder.max_utf8_buffer_length_without_replacement(length).unwrap_or_default(),
-        );
-        let (result, read) =
-            decoder.decode_to_string_without_replacement(&bytes[..length], &mut text, length == 0);
-        offset += read;
+const REMEDY: &str = "If it holds token IDs, set data.format to \"u16\", \"u32\" or \"u64\". If it \
+                      is text, set data.encoding to what it was saved in, such as";
 
-        let remedy = "If it holds token IDs, set data.format to \"u16\", \"u32\" or \"u64\". If it is text, set data.encoding to what it was saved in, such as";
-        if let DecoderResult::Malformed(bad, after) = result {
-            let line = line + line_ends(&text);
-            let byte = offset - usize::from(bad + after);
-            let encoding = decoder.encoding().name();
-            let problem = format!(
-                "line {line}, byte {byte} is not {encoding} text. {remedy} \"windows-1252\""
-            );
-            return Err(Error::input(path, problem));
-        }
-        if let Some(at) = memchr::memchr(0, text.as_bytes()).filter(|_| !data.verbatim) {
-            let line = line + line_ends(&text[..at]);
-            let problem = format!(
-                "line {line} holds a NUL byte, as binary files do. {remedy} \"utf-16le\", or \
-                 keep NULs with data.verbatim = true"
-            );
-            return Err(Error::input(path, problem));
-        }
-        line += line_ends(&text);
-        emit(&text, sink)?;
-        sink.flush()?;
-        if length == 0 {
-            return Ok(());
-        }
+pub(super) struct Decoder<'a> {
+    source: &'a mut dyn Read,
+    decoder: encoding_rs::Decoder,
+    buffer: Vec<u8>,
+    /// How much has been decoded, to say where an error is.
+    bytes: usize,
+    line_feeds: usize,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(source: &'a mut dyn Read, sink: &Sink) -> Self {
+        let buffer = vec![0; sink.expected_bytes.clamp(1, CHUNK_BYTES)];
+        Self { source, decoder: sink.encoding.new_decoder(), buffer, bytes: 0, line_feeds: 0 }
     }
+
+    /// Appends the text of one read to `text`. Gives `false` at the end of the file.
+    pub fn append_to(&mut self, text: &mut String, sink: &Sink) -> Result<bool> {
+        let length = self.source.read(&mut self.buffer);
+        let length = length.map_err(|cause| unreadable(sink.path, cause))?;
+        let is_end = length == 0;
+        let start = text.len();
+        text.reserve(self.decoder.max_utf8_buffer_length_without_replacement(length).unwrap_or(0));
+        let (result, read) =
+            self.decoder.decode_to_string_without_replacement(&self.buffer[..length], text, is_end);
+        self.bytes += read;
+        let new = &text[start..];
+
+        if let DecoderResult::Malformed(bad, after) = result {
+            let line = 1 + self.line_feeds + count_line_feeds(new);
+            let byte = self.bytes - usize::from(bad + after);
+            let encoding = self.decoder.encoding().name();
+            return Err(sink.error(format!(
+                "line {line}, byte {byte} is not {encoding} text. {REMEDY} \"windows-1252\""
+            )));
+        }
+        if let Some(at) = memchr::memchr(0, new.as_bytes()).filter(|_| !sink.reader.data.verbatim) {
+            let line = 1 + self.line_feeds + count_line_feeds(&new[..at]);
+            return Err(sink.error(format!(
+                "line {line} holds a NUL byte, as binary files do. {REMEDY} \"utf-16le\", or keep \
+                 NULs with data.verbatim = true"
+            )));
+        }
+        self.line_feeds += count_line_feeds(new);
+        Ok(!is_end)
+    }
+}
+
+pub(super) fn count_line_feeds(text: &str) -> usize {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }

@@ -94,10 +94,10 @@ fn read_ids(mut stream: impl Read, layout: Layout, sink: &mut Sink) -> Result<()
         let ids =
             sink.checked_ids(&numbers, |at| format!("place {}", grouped(count + at as u64)))?;
         count += ids.len() as u64;
-        sink.running(Content::Ids(&ids))?;
+        sink.continuous(Content::Ids(&ids))?;
         sink.flush()?;
     }
-    sink.end_running();
+    sink.end_continuous();
     match layout.count.filter(|&promised| promised != count) {
         Some(promised) => Err(sink.error(format!(
             "its header says {} IDs, and it has {}: it is cut off or damaged",

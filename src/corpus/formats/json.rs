@@ -4,42 +4,73 @@ use std::io::Read;
 
 use serde::de::IgnoredAny;
 
-use super::decode::decode;
 use super::json_field::{Flaw, field_of};
-use super::lines::{Lines, record_too_long};
-use super::normalize::with_line_feeds;
+use super::normalize::Normalization;
 use super::sink::{MASK, Sink, choose_among, mask_beside};
-use crate::corpus::chunk::LONGEST_RECORD;
+use super::text_reader::TextReader;
 use crate::error::Result;
 
-pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let mut lines = Lines::default();
-    let mut array = Elements::default();
-    let mut is_array = None;
-    let mut after_return = false;
-    let path = sink.path;
-    decode(stream, sink, &mut |text, sink| {
-        // Only the line ends are normalized here: NFC could fuse an accent with the n of an escaped \n.
-        let fresh =
-            with_line_feeds(text.strip_prefix('\n').filter(|_| after_return).unwrap_or(text));
-        after_return = text.ends_with('\r');
-        is_array = is_array.or(fresh.trim_start().chars().next().map(|first| first == '['));
-        // Until the layout is known there is only white space, whose lines both must count.
-        if is_array != Some(false) {
-            array.push(&fresh, sink)?;
-        }
-        if is_array != Some(true) {
-            lines.push(&fresh, path, &mut |json, line| record(json, line, sink))?;
-        }
-        Ok(())
-    })?;
-    if is_array == Some(true) && array.depth > 0 {
+pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
+    // NFC must wait until a record is parsed: it could fuse an accent with the n of an escaped \n.
+    let text = &mut TextReader::new(source, Normalization::LineEnds, sink);
+    if text.skip_white_space(sink)? == Some(b'[') {
+        return read_array(text, sink);
+    }
+    while let Some((number, line)) = text.next_line(sink)? {
+        record(line, number, sink)?;
+    }
+    Ok(())
+}
+
+/// Reads one element at a time. serde_json would hold an element of any size, and stop at a NaN.
+fn read_array(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
+    // This takes the opening bracket, and then what follows each element.
+    while text.take(1) != "]" {
+        text.skip_white_space(sink)?;
+        let line = text.line();
+        let Some(length) = element_length(text, sink)? else {
+            let problem = format!("this array is cut off at line {line}: fetch or write it again");
+            return Err(sink.error(problem));
+        };
+        record(text.take(length), line, sink)?;
+    }
+    if text.skip_white_space(sink)?.is_some() {
         return Err(sink.error(format!(
-            "this array is cut off at line {}: fetch or write it again",
-            array.line_ends + 1
+            "line {} goes on after the array: a file has one array, or one object on each line",
+            text.line()
         )));
     }
-    lines.push(lines.missing_end(), path, &mut |json, line| record(json, line, sink))
+    Ok(())
+}
+
+/// The length of the unread text up to the comma or the bracket that ends an array's element.
+fn element_length(text: &mut TextReader, sink: &mut Sink) -> Result<Option<usize>> {
+    let mut open_brackets = 0_usize;
+    let mut is_in_string = false;
+    let mut at = 0;
+    loop {
+        let bytes = text.unread().as_bytes();
+        while at < bytes.len() {
+            if is_in_string {
+                at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at - 1);
+            }
+            match bytes[at] {
+                b'"' => is_in_string = !is_in_string,
+                // The escaped byte is passed over, even if it has not come yet.
+                b'\\' if is_in_string => at += 1,
+                _ if is_in_string => {}
+                b',' | b']' if open_brackets == 0 => return Ok(Some(at)),
+                b'[' | b'{' => open_brackets += 1,
+                b']' | b'}' => open_brackets = open_brackets.saturating_sub(1),
+                _ => {}
+            }
+            at += 1;
+        }
+        if text.has_ended() {
+            return Ok(None);
+        }
+        text.read_more(sink)?;
+    }
 }
 
 /// Whether the first line of `text`, which may be cut short, is a JSON object or opens a list of them.
@@ -131,77 +162,4 @@ fn mended(json: &str, numbers_too: bool) -> (String, usize) {
         rest = &rest[length..];
     }
     (mended, replaced)
-}
-
-/// Cuts one array into its elements as it streams by. serde_json would hold an element of any size,
-/// and stop at a NaN.
-#[derive(Default)]
-struct Elements {
-    /// The element so far.
-    held: String,
-    /// How many brackets are open.
-    depth: usize,
-    is_in_string: bool,
-    is_escaped: bool,
-    has_closed: bool,
-    /// Those before `held`.
-    line_ends: u64,
-}
-
-impl Elements {
-    fn push(&mut self, text: &str, sink: &mut Sink) -> Result<()> {
-        let bytes = text.as_bytes();
-        let mut start = 0;
-        let mut at = 0;
-        while at < bytes.len() {
-            if self.is_in_string && !self.is_escaped {
-                at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at - 1);
-            }
-            match (bytes[at], self.depth) {
-                _ if std::mem::take(&mut self.is_escaped) => {}
-                (b'\\', _) if self.is_in_string => self.is_escaped = true,
-                (b'"', 1..) => self.is_in_string ^= true,
-                _ if self.is_in_string => {}
-                (b'\n', 0) => self.line_ends += 1,
-                (b' ' | b'\t', 0) => {}
-                (b'[', 0) if !self.has_closed => (self.depth, start) = (1, at + 1),
-                (_, 0) => {
-                    let line = self.line_ends + 1;
-                    return Err(sink.error(format!(
-                        "line {line} goes on after the array: a file has one array, or one object \
-                         on each line"
-                    )));
-                }
-                (end @ (b',' | b']' | b'}'), 1) => {
-                    self.held += &text[start..at + usize::from(end == b'}')];
-                    self.finish_element(sink)?;
-                    self.depth = usize::from(end == b',');
-                    self.has_closed = end != b',';
-                    start = at + 1;
-                }
-                (b'[' | b'{', _) => self.depth += 1,
-                (b']' | b'}', _) => self.depth -= 1,
-                _ => {}
-            }
-            at += 1;
-        }
-        if self.depth > 0 {
-            self.held += &text[start..];
-        }
-        if self.held.len() > LONGEST_RECORD {
-            Err(record_too_long(sink.path, self.line_ends + 1))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn finish_element(&mut self, sink: &mut Sink) -> Result<()> {
-        let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64;
-        let json = self.held.trim_start();
-        let line = self.line_ends + line_ends(&self.held[..self.held.len() - json.len()]) + 1;
-        record(json, line, sink)?;
-        self.line_ends += line_ends(&self.held);
-        self.held.clear();
-        Ok(())
-    }
 }

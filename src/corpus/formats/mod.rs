@@ -6,7 +6,6 @@ mod id_checks;
 mod ids;
 mod json;
 mod json_field;
-mod lines;
 mod normalize;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -14,6 +13,7 @@ mod reader;
 mod signatures;
 mod sink;
 mod text;
+mod text_reader;
 
 pub(crate) use id_checks::IdRules;
 pub(crate) use normalize::normalized;

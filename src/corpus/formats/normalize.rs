@@ -1,15 +1,40 @@
-//! One spelling for one text: LF line ends and Unicode's composed form, NFC.
+//! One form for one text: LF line ends and Unicode's composed form, NFC.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use unicode_normalization::char::canonical_combining_class;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use crate::error::{Error, Result};
+/// How much of a file is normalized as it is decoded.
+#[derive(Clone, Copy)]
+pub(super) enum Normalization {
+    Verbatim,
+    LineEnds,
+    LineEndsAndNfc,
+}
 
-/// In bytes, with its combining marks.
-const LONGEST_CHARACTER: usize = 1 << 20;
+impl Normalization {
+    pub fn apply(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Self::Verbatim => text.into(),
+            Self::LineEnds => with_line_feeds(text),
+            Self::LineEndsAndNfc => normalized(text, false),
+        }
+    }
+
+    /// The last place in `text` before which nothing can be changed by what comes after it.
+    pub fn last_safe_cut(self, text: &str) -> Option<usize> {
+        match self {
+            Self::Verbatim => Some(text.len()),
+            // A line feed may follow.
+            Self::LineEnds => Some(text.strip_suffix('\r').unwrap_or(text).len()),
+            Self::LineEndsAndNfc => text.char_indices().rev().find_map(|(at, c)| match c {
+                '\n' => Some(at + 1),
+                _ => starts_afresh(c).then_some(at),
+            }),
+        }
+    }
+}
 
 /// `text` with LF line ends and in NFC, or as it is if `verbatim`.
 pub(crate) fn normalized(text: &str, verbatim: bool) -> Cow<'_, str> {
@@ -40,55 +65,6 @@ fn is_composed(mut text: &str) -> bool {
             return false;
         }
         text = rest;
-    }
-}
-
-/// [`normalized`] for text that arrives in pieces: it holds back what the next piece could change.
-pub(super) struct Normalizer {
-    verbatim: bool,
-    held: String,
-}
-
-impl Normalizer {
-    pub fn new(verbatim: bool) -> Self {
-        Self { verbatim, held: String::new() }
-    }
-
-    pub fn push(
-        &mut self,
-        text: &str,
-        path: &Path,
-        emit: &mut dyn FnMut(&str) -> Result<()>,
-    ) -> Result<()> {
-        if self.verbatim {
-            return emit(text);
-        }
-        let mut fresh_starts = text.char_indices().filter_map(|(at, c)| match c {
-            '\n' => Some(at + 1),
-            _ => starts_afresh(c).then_some(at),
-        });
-        let Some(first) = fresh_starts.next() else {
-            self.held.push_str(text);
-            if self.held.len() > LONGEST_CHARACTER {
-                return Err(Error::input(
-                    path,
-                    "one character has over 1 MiB of combining marks, which is past the limit: \
-                     remove them",
-                ));
-            }
-            return Ok(());
-        };
-        let last = fresh_starts.next_back().unwrap_or(first);
-        self.held.push_str(&text[..first]);
-        self.finish(emit)?;
-        self.held.push_str(&text[last..]);
-        emit(&normalized(&text[first..last], false))
-    }
-
-    pub fn finish(&mut self, emit: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        emit(&normalized(&self.held, false))?;
-        self.held.clear();
-        Ok(())
     }
 }
 

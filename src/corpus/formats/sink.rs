@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::id_checks::{IdRules, IdTally};
-use super::lines::record_too_long;
 use super::normalize::normalized;
 use super::reader::Reader;
 use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, Span};
@@ -97,7 +96,7 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes the next stretch of running text, which is shorter than the longest word.
-    pub fn running(&mut self, content: Content) -> Result<()> {
+    pub fn continuous(&mut self, content: Content) -> Result<()> {
         if self.reader.longest_word.is_some() {
             // It is checked here, before a split could cut it into shorter words.
             let text = content.text();
@@ -116,7 +115,7 @@ impl<'a> Sink<'a> {
         Ok(())
     }
 
-    pub fn end_running(&mut self) {
+    pub fn end_continuous(&mut self) {
         if self.has_begun {
             self.chunk.push(
                 Span { ends_text: true, continues: true, ..Span::default() },
@@ -178,15 +177,25 @@ impl<'a> Sink<'a> {
         {
             content = Content::Text(without_sentence_marks(text));
         }
-        if content.len() > LONGEST_RECORD {
-            return Err(record_too_long(self.path, line));
-        }
+        self.check_record_length(content.len(), line)?;
         if self.reader.longest_word.is_some_and(|longest| content.len() > longest) {
             content.text().split_whitespace().try_for_each(|word| self.check_word(word.len()))?;
         }
         self.chunk.push(Span::record(line), content);
         self.chunk.records.extend(self.reader.keeps_records.then(whole));
         if self.chunk.len() > 2 * CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Refuses a record of this `length`, or the start of one, if that is past the limit.
+    #[inline]
+    pub fn check_record_length(&self, length: usize, line: u64) -> Result<()> {
+        if length <= LONGEST_RECORD {
+            return Ok(());
+        }
+        Err(self.error(format!(
+            "line {line} is past the limit of 64 MiB for one document: divide it, or save it as \
+             plain text and read that with data.document = \"file\", which has no limit"
+        )))
     }
 
     fn check_word(&self, length: usize) -> Result<()> {

@@ -6,12 +6,12 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-use super::normalize::Normalizer;
+use super::normalize::Normalization;
 use super::sink::Sink;
+use super::text_reader::TextReader;
 use super::*;
 use crate::config::{DataConfig, Document};
 use crate::corpus::source::Mended;
-use crate::corpus::tests::pieces;
 use crate::corpus::{Chunk, Content};
 use crate::error::Result;
 use crate::testing::{damage, damaged, seeded};
@@ -144,19 +144,55 @@ proptest! {
         text in "[ae\r\né\u{301}\u{323}\u{1100}\u{1161}\u{11A8}\u{212B}\u{9C7}\u{9BE}]{0,80}",
         size in 1..9_usize,
     ) {
-        let mut normalizer = Normalizer::new(false);
-        let mut result = String::new();
-        let mut emit = |piece: &str| {
-            result += piece;
-            Ok(())
+        let with_line_feeds = text.replace("\r\n", "\n").replace('\r', "\n");
+        let composed = String::from_iter(with_line_feeds.nfc());
+        for (normalization, expected) in [
+            (Normalization::Verbatim, &text),
+            (Normalization::LineEnds, &with_line_feeds),
+            (Normalization::LineEndsAndNfc, &composed),
+        ] {
+            let reader = Reader::new(&DataConfig::default());
+            let mut send = |_| Ok(());
+            let sink = &mut Sink::new(Path::new(""), &reader, &mut send);
+            let mut source = Trickle(text.as_bytes(), size);
+            let mut pulled = TextReader::new(&mut source, normalization, sink);
+            let mut result = String::new();
+            while !pulled.has_ended() {
+                pulled.read_more(sink).unwrap();
+                result += pulled.take(pulled.unread().len());
+            }
+            prop_assert_eq!(&result, expected);
+        }
+    }
+
+    #[test]
+    fn plain_text_reads_alike_however_it_arrives(
+        text in "(a|é| |\n|\r\n|--\n|<\\|endoftext\\|>|</s>\n<s> ){0,24}",
+        size in 1..20_usize,
+        layout in 0..3_usize,
+        has_boundary: bool,
+    ) {
+        let document = [Document::File, Document::Line][layout % 2];
+        let separator = (layout == 2).then(|| "--".into());
+        let data = DataConfig { document, separator, ..DataConfig::default() };
+        let reader = Reader { has_boundary, knows_sentence_marks: has_boundary, ..Reader::new(&data) };
+        let read = |source: &mut dyn Read| {
+            let mut whole = Chunk::default();
+            let mut send = |chunk: Chunk| {
+                chunk.spans().for_each(|(span, content)| whole.push(span, content));
+                Ok(())
+            };
+            let mut sink = Sink::new(Path::new(""), &reader, &mut send);
+            text::read(source, &mut sink).and_then(|()| sink.flush()).ok()?;
+            Some(Vec::from_iter(whole.spans().map(|(span, content)| (span.line, content.text().to_owned()))))
         };
-        pieces(&text, size)
-            .for_each(|piece| normalizer.push(piece, Path::new(""), &mut emit).unwrap());
-        normalizer.finish(&mut emit).unwrap();
-        prop_assert_eq!(
-            result,
-            text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect::<String>()
-        );
+        let at_once = read(&mut text.as_bytes());
+        prop_assert_eq!(&read(&mut Trickle(text.as_bytes(), size)), &at_once);
+        if let (0, Some(texts)) = (layout, at_once) {
+            let clean = text.replace("\r\n", "\n");
+            let expected = clean.strip_suffix('\n').filter(|_| has_boundary).unwrap_or(&clean);
+            prop_assert_eq!(texts.first().map_or("", |(_, text)| text), expected);
+        }
     }
 }
 
@@ -285,6 +321,14 @@ fn plain_text_that_starts_as_json_is_refused_and_other_braces_are_not() {
     for start in ["{Enter the King}\n", "{\n  int a;\n}", "[1] A note\n"] {
         assert!(!texts(TEXT, start, "").is_empty());
     }
+}
+
+#[test]
+fn a_row_just_below_the_limit_is_read_though_the_file_goes_on_past_it() {
+    let long = "a".repeat((64 << 20) - 100);
+    let file = format!("text\n{long}\n{}", "b\n".repeat(200_000));
+    let rows = texts(CSV, file, "text");
+    assert!(rows.len() == 200_001 && rows[0] == long);
 }
 
 #[test]

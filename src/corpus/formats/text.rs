@@ -1,144 +1,125 @@
-//! Plain text: running, a document a line, or documents between separators.
+//! Plain text: continuous, a document on each line, or documents between separators.
 
 use std::io::Read;
 
 use memchr::memmem;
 
-use super::decode::decode;
 use super::json::starts_as_json;
-use super::lines::{Lines, record_too_long};
-use super::normalize::Normalizer;
+use super::normalize::Normalization;
 use super::sink::Sink;
+use super::text_reader::TextReader;
 use crate::config::Document;
-use crate::corpus::chunk::{Content, LONGEST_RECORD};
-use crate::error::Result;
+use crate::corpus::chunk::{CHUNK_BYTES, Content};
+use crate::error::{Error, Result};
 
-const END_OF_TEXT: &str = "\n<|endoftext|>\n";
+/// Markers such as these are easy to predict, so to learn them as text would flatter the model.
+const END_OF_TEXT_LINE: &str = "\n<|endoftext|>\n";
 const BETWEEN_SENTENCES: &str = "</s>\n<s> ";
 
-pub(super) fn read(stream: impl Read, sink: &mut Sink) -> Result<()> {
-    let path = sink.path;
-    let mut normalizer = Normalizer::new(sink.reader.data.verbatim);
-    let mut plain = PlainText { recent: "\n".into(), ..PlainText::default() };
-    let mut may_be_json = sink.is_guessed;
-    decode(stream, sink, &mut |text, sink| {
-        if !text.trim_start().is_empty() && std::mem::take(&mut may_be_json) && starts_as_json(text)
-        {
-            return Err(sink.error(
-                "this starts as JSON records do: set data.format = \"jsonl\" to read their text, or \
-                 data.format = \"text\" to read the JSON itself",
-            ));
+pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
+    let data = &sink.reader.data;
+    let normalization =
+        if data.verbatim { Normalization::Verbatim } else { Normalization::LineEndsAndNfc };
+    let text = &mut TextReader::new(source, normalization, sink);
+    if sink.is_guessed {
+        refuse_json(text, sink)?;
+    }
+    match (&data.separator, data.document) {
+        (Some(separator), _) => read_separated(text, separator.trim(), sink),
+        (None, Document::Line) => read_lines(text, sink),
+        (None, Document::File) => read_continuous(text, sink),
+    }
+}
+
+fn read_lines(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
+    while let Some((number, line)) = text.next_line(sink)? {
+        if sink.is_guessed && line == END_OF_TEXT_LINE.trim() {
+            return Err(end_of_text_error(sink));
         }
-        normalizer.push(text, path, &mut |text| plain.push(text, sink))
-    })?;
-    normalizer.finish(&mut |text| plain.push(text, sink))?;
-    plain.push(plain.lines.missing_end(), sink)?;
-    plain.document.finish(sink)?;
-    sink.end_running();
+        let line = line.trim_end();
+        if line.is_empty() && !sink.reader.data.verbatim {
+            sink.mended.blank_lines += 1;
+        } else {
+            sink.document(Content::Text(line), number, String::new)?;
+        }
+    }
     Ok(())
 }
 
-#[derive(Default)]
-struct PlainText {
-    lines: Lines,
-    document: OpenDocument,
-    /// The end of the text so far, in which a marker may have begun.
-    recent: String,
-    /// A boundary stands for a file's last line end, so each is held until more text comes.
-    holds_line_end: bool,
+fn read_separated(text: &mut TextReader, separator: &str, sink: &mut Sink) -> Result<()> {
+    let mut document = String::new();
+    while let Some((first_line, line)) = text.next_line(sink)? {
+        if line.trim().is_empty() || line.trim() == separator {
+            continue;
+        }
+        document.replace_range(.., line);
+        while let Some((_, line)) = text.next_line(sink)?
+            && line.trim() != separator
+        {
+            document.extend(["\n", line]);
+            sink.check_record_length(document.len(), first_line)?;
+        }
+        sink.document(Content::Text(document.trim_end()), first_line, String::new)?;
+    }
+    Ok(())
 }
 
-impl PlainText {
-    fn push(&mut self, mut text: &str, sink: &mut Sink) -> Result<()> {
-        let data = &sink.reader.data;
-        if let Some(separator) = &data.separator {
-            return self.lines.push(text, sink.path, &mut |text, line| {
-                if text.trim() == separator.trim() {
-                    self.document.finish(sink)
-                } else {
-                    self.document.push(text, line, sink)
-                }
-            });
-        }
+fn read_continuous(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
+    text.read_until(END_OF_TEXT_LINE.len(), sink)?;
+    if sink.is_guessed && text.unread().starts_with(END_OF_TEXT_LINE.trim_start()) {
+        return Err(end_of_text_error(sink));
+    }
+    loop {
+        let unread = text.unread();
         if sink.is_guessed {
-            self.refuse_markers(text, sink)?;
+            refuse_markers(unread, sink)?;
         }
-        if data.document == Document::Line {
-            return self.lines.push(text, sink.path, &mut |text, line| {
-                let text = text.trim_end();
-                let is_skipped = text.is_empty() && !data.verbatim;
-                sink.mended.blank_lines += u64::from(is_skipped);
-                if is_skipped {
-                    Ok(())
-                } else {
-                    sink.document(Content::Text(text), line, String::new)
-                }
-            });
-        }
-        if sink.reader.has_boundary && !text.is_empty() {
-            if std::mem::replace(&mut self.holds_line_end, text.ends_with('\n')) {
-                sink.running(Content::Text("\n"))?;
-            }
-            text = text.strip_suffix('\n').unwrap_or(text);
-        }
-        sink.running(Content::Text(text))
-    }
-
-    /// Markers that would be learned as text are easy to predict, and so flatter the model.
-    fn refuse_markers(&mut self, text: &str, sink: &Sink) -> Result<()> {
-        self.recent += &text[..text.ceil_char_boundary(END_OF_TEXT.len())];
-        let has = |marker: &str| {
-            [&self.recent, text]
-                .iter()
-                .any(|text| memmem::find(text.as_bytes(), marker.as_bytes()).is_some())
-        };
-        let is_running_words =
-            sink.reader.knows_sentence_marks && sink.reader.data.document == Document::File;
-        let remedy = if has(END_OF_TEXT) {
-            "a line is just <|endoftext|>: set data.separator = \"<|endoftext|>\" to part documents there"
-        } else if is_running_words && has(BETWEEN_SENTENCES) {
-            "its lines stand between <s> and </s>: set data.document = \"line\" to read those as boundaries"
-        } else {
-            let latest = if text.len() > END_OF_TEXT.len() { text } else { &self.recent };
-            self.recent = latest
-                [latest.floor_char_boundary(latest.len().saturating_sub(END_OF_TEXT.len()))..]
-                .into();
+        if text.has_ended() {
+            // A boundary token takes the place of the file's last line end.
+            let last = unread.strip_suffix('\n').filter(|_| sink.reader.has_boundary);
+            sink.continuous(Content::Text(last.unwrap_or(unread)))?;
+            sink.end_continuous();
             return Ok(());
-        };
-        Err(sink
-            .error(format!("{remedy}, or data.format = \"text\" to learn such markers as text")))
+        }
+        // The end stays unread, because a marker or that last line end may begin in it.
+        let length =
+            unread.floor_char_boundary(unread.len().saturating_sub(END_OF_TEXT_LINE.len()));
+        sink.continuous(Content::Text(text.take_block(length)))?;
+        text.read_more(sink)?;
     }
 }
 
-/// The lines since the last separator.
-#[derive(Default)]
-struct OpenDocument {
-    text: String,
-    first_line: u64,
+fn refuse_json(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
+    let is_blank = |text: &str| text.len() < CHUNK_BYTES && text.trim_start().is_empty();
+    while is_blank(text.unread()) && !text.has_ended() {
+        text.read_more(sink)?;
+    }
+    if starts_as_json(text.unread()) {
+        return Err(sink.error(
+            "this starts as JSON records do: set data.format = \"jsonl\" to read their text, or \
+             data.format = \"text\" to read the JSON itself",
+        ));
+    }
+    Ok(())
 }
 
-impl OpenDocument {
-    fn push(&mut self, text: &str, line: u64, sink: &Sink) -> Result<()> {
-        if self.text.is_empty() {
-            if text.trim().is_empty() {
-                return Ok(());
-            }
-            self.first_line = line;
-        }
-        self.text.extend([text, "\n"]);
-        if self.text.len() > LONGEST_RECORD {
-            Err(record_too_long(sink.path, self.first_line))
-        } else {
-            Ok(())
-        }
+fn refuse_markers(text: &str, sink: &Sink) -> Result<()> {
+    let has = |marker: &str| memmem::find(text.as_bytes(), marker.as_bytes()).is_some();
+    if has(END_OF_TEXT_LINE) {
+        return Err(end_of_text_error(sink));
     }
+    if sink.reader.knows_sentence_marks && has(BETWEEN_SENTENCES) {
+        return Err(sink.error(
+            "its lines stand between <s> and </s>: set data.document = \"line\" to read those as \
+             boundaries, or data.format = \"text\" to learn such markers as text",
+        ));
+    }
+    Ok(())
+}
 
-    fn finish(&mut self, sink: &mut Sink) -> Result<()> {
-        let text = std::mem::take(&mut self.text);
-        if text.is_empty() {
-            Ok(())
-        } else {
-            sink.document(Content::Text(text.trim_end()), self.first_line, String::new)
-        }
-    }
+fn end_of_text_error(sink: &Sink) -> Error {
+    sink.error(
+        "a line is just <|endoftext|>: set data.separator = \"<|endoftext|>\" to part documents \
+         there, or data.format = \"text\" to learn such markers as text",
+    )
 }
