@@ -77,7 +77,7 @@ impl Setup {
         let config = settings.resolve_for(Some(pairs.size()))?;
         model::check_size(&config, pairs.vocab_size(), pairs.distinct())?;
         let rows = match config.model.classes {
-            1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.spelling(id)),
+            1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.token_string(id)),
             _ => RowMap::single(pairs.vocab_size()),
         };
         let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());

@@ -118,8 +118,7 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
     let parts: Vec<_> =
         workers.into_par_iter().map(|worker| (worker.totals, worker.spelled)).collect();
     for (totals, spelled) in parts {
-        sum.measured.bytes += totals.measured.bytes;
-        sum.measured.fidelity = sum.measured.fidelity.and(totals.measured.fidelity);
+        sum.measured.add(totals.measured);
         sum.documents += totals.documents;
         for (key, count) in spelled.entries().chain(totals.extras) {
             *sum.extras.entry(key).or_default() += count;

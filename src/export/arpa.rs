@@ -35,7 +35,7 @@ impl Arpa {
         let spelling = |id| match Some(id) {
             token if token == vocabulary.boundary => Word::Special(END),
             token if token == vocabulary.unknown => Word::Special(UNKNOWN),
-            _ => Word::Token(model.tokenizer().spelling(id).into()),
+            _ => Word::Token(model.tokenizer().token_string(id).into()),
         };
         let is_table = model.setup().config.model.kind == ModelKind::Table;
         Self {

@@ -45,7 +45,7 @@ pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, 
     };
     let ids = snapshots.cells.iter().map(|&[_, target]| target).filter(|&id| id != NORMALIZER);
     let ids = std::collections::BTreeSet::from_iter(ids);
-    let characters = ids.iter().map(|&id| (model.tokenizer().spelling(id), id));
+    let characters = ids.iter().map(|&id| (model.tokenizer().token_string(id), id));
     let data = json!({
         "vocabulary": vocabulary,
         "verbatim": model.setup().config.data.verbatim,

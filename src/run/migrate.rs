@@ -92,7 +92,7 @@ pub(super) fn rows(
     let pairs = &dataset[Split::Train].pairs;
     (file.format < 3).then(|| match config.model.classes {
         0 => RowMap::single(pairs.vocab_size()),
-        _ => RowMap::unpooled(pairs, &|id| tokenizer.spelling(id)),
+        _ => RowMap::unpooled(pairs, &|id| tokenizer.token_string(id)),
     })
 }
 

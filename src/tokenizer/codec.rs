@@ -140,16 +140,15 @@ impl Tokenizer {
 
     pub(super) fn encode_whole(&self, text: &str, ids: &mut Vec<u32>) -> Result<()> {
         if let Some(direct) = &self.direct {
+            let start = ids.len();
             direct.encode_into(text, ids);
-            let problem =
-                "this run knows only IDs, so write each token as its number, which must be below V";
-            let has_other_words =
-                self.vocabulary.kind == TokenizerKind::Ids && self.vocabulary.check(ids).is_err();
-            return if has_other_words {
-                Err(Error::tokenizer("encode this text")(problem))
-            } else {
-                Ok(())
-            };
+            let is_numbers = self.vocabulary.kind == TokenizerKind::Ids;
+            if is_numbers && self.vocabulary.check(&ids[start..]).is_err() {
+                let problem = "this run knows only IDs, so write each token as its number, which \
+                               must be below V";
+                return Err(Error::tokenizer("encode this text")(problem));
+            }
+            return Ok(());
         }
         let as_plain_text = EncodeOptions::no_specials()
             .with_encode_special_tokens(true)
@@ -176,8 +175,8 @@ impl Tokenizer {
         Ok(self.with_true_names(text))
     }
 
-    /// One token as tokenizer.json spells it, such as `Ġthe`.
-    pub(crate) fn spelling(&self, id: u32) -> Cow<'_, str> {
+    /// One token as tokenizer.json writes it, such as `Ġthe`.
+    pub(crate) fn token_string(&self, id: u32) -> Cow<'_, str> {
         match &self.direct {
             Some(Direct::Word { words, .. }) if (id as usize) < words.len() => {
                 words.get(id as usize).into()
@@ -203,7 +202,7 @@ impl Tokenizer {
 
     /// One token's own bytes, which need not be whole characters.
     pub fn token(&self, id: u32) -> Vec<u8> {
-        let token = self.spelling(id);
+        let token = self.token_string(id);
         let is_byte_level = !matches!(self.direct, Some(Direct::Word { .. }))
             && matches!(self.library().get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level
@@ -211,7 +210,7 @@ impl Tokenizer {
         bytes.flatten().unwrap_or_else(|| token.as_bytes().into())
     }
 
-    /// One token, spelled for people.
+    /// One token, as people can read it.
     pub fn label(&self, id: u32) -> String {
         match self.vocabulary.boundary {
             Some(boundary) if boundary == id => "<boundary>".to_owned(),

@@ -5,29 +5,33 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokenizers::DecodeOptions;
 
 use super::codec::Tokenizer;
+use super::spans::Measured;
 use super::spelling::{Fidelity, Omission};
 use crate::error::{Error, Result};
 
 impl Tokenizer {
-    /// The fidelity of a corpus's own IDs, and the length of their text. A special token, such as
-    /// end-of-text, counts one byte, as a document's end does. `opens` says that nothing precedes.
-    pub(crate) fn measure_ids(&self, ids: &[u32], opens: bool) -> Result<(Fidelity, usize)> {
+    /// The length and the fidelity of the text behind a corpus's own IDs. A special token, such as
+    /// end-of-text, counts as one byte, as a document's end does.
+    pub(super) fn measure_ids(&self, ids: &[u32], follows_ids: bool) -> Result<Measured> {
         let lengths = self.lengths.get_or_init(|| {
             let length = |id| if self.is_special(id) { 0 } else { self.token(id).len() };
             (0..self.vocabulary().size as u32).map(|id| length(id) as u32).collect()
         });
         let lengths = ids.iter().map(|&id| lengths[id as usize] as usize);
         if self.vocabulary().always_lossless {
-            return Ok((Fidelity::Lossless, lengths.map(|length| length.max(1)).sum()));
+            let bytes = lengths.map(|length| length.max(1) as u64).sum();
+            return Ok(Measured { bytes, fidelity: Fidelity::Lossless });
         }
 
-        // A decoder may put a space between two tokens, and none before the first.
-        let before = &ids[..ids.len().min(usize::from(!opens))];
+        // A decoder may put a space between two tokens, and none before the first. So IDs that
+        // follow others are measured behind one more token.
+        let before = &ids[..ids.len().min(usize::from(follows_ids))];
         let plain = self.plain_length(&[before, ids].concat())? - self.plain_length(before)?;
         let has_unknown = self.vocabulary().unknown.is_some_and(|unknown| ids.contains(&unknown));
         let fidelity =
             if has_unknown { Fidelity::Lacking(Omission::UnknownIds) } else { Fidelity::Lossless };
-        Ok((fidelity, plain + lengths.filter(|&length| length == 0).count()))
+        let specials = lengths.filter(|&length| length == 0).count();
+        Ok(Measured { bytes: (plain + specials) as u64, fidelity })
     }
 
     /// How many bytes of `text`, white space aside, its known `ids` do not give back.

@@ -11,12 +11,14 @@ mod fit;
 #[cfg(feature = "hub")]
 mod hub;
 mod json;
+mod lossiness;
 mod pretrained;
 mod reading;
 mod spans;
 mod specials;
 pub(crate) mod spelling;
 mod vocabulary;
+mod word_gaps;
 mod words;
 
 pub use codec::Tokenizer;
