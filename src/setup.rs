@@ -9,7 +9,7 @@ use crate::dataset::{self, CountedText, Dataset, PairCounts};
 use crate::error::{Error, Result, Warning};
 use crate::model::{self, Architecture, BuiltInModel, RowMap};
 use crate::support::display::{counted, listed};
-use crate::tokenizer::{self, Tokenizer};
+use crate::tokenizer::{self, Omission, Tokenizer};
 use crate::training_loop::TrainingLoop;
 
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
@@ -108,6 +108,11 @@ impl Setup {
     /// The pair counts of one split.
     pub fn pairs(&self, split: Split) -> &Arc<PairCounts> {
         &self.dataset[split].pairs
+    }
+
+    /// Whether what its training tokens leave out was counted, so that other text can be spelled.
+    pub(crate) fn has_spelling_counts(&self) -> bool {
+        self.dataset[Split::Train].text.omission != Some(Omission::NotCounted)
     }
 
     /// How its corpus was read.

@@ -74,7 +74,7 @@ fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
                 perplexity(high)
             )
         }
-        (None, Some(Omission::OlderFormat)) => "none, for a run of format 1".to_owned(),
+        (None, Some(Omission::NotCounted)) => "none: its run has no groups of text".to_owned(),
         (None, _) => "none: it takes a few KB of held-out text, in 8 documents or more".to_owned(),
     };
     let mut figures = format!("95% interval    {interval}\n");

@@ -7,7 +7,6 @@ use crate::corpus::Split;
 use crate::dataset::baseline::unigram;
 use crate::dataset::{Extras, FIRST_TOKEN};
 use crate::setup::Setup;
-use crate::tokenizer::Omission;
 use crate::tokenizer::spelling::{
     CONTEXTS, DROPPED_BYTE, FIXED, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
 };
@@ -27,9 +26,11 @@ pub(crate) struct ExtraCosts {
 impl ExtraCosts {
     pub fn new(setup: &Arc<Setup>) -> Self {
         // Without counts to spell by, spelling is free, and every figure says that it is not complete.
-        let has_counts = setup.dataset[Split::Train].text.omission != Some(Omission::OlderFormat);
-        let spelling =
-            if has_counts { spelling_costs(setup) } else { vec![0.0; CONTEXTS * SYMBOLS] };
+        let spelling = if setup.has_spelling_counts() {
+            spelling_costs(setup)
+        } else {
+            vec![0.0; CONTEXTS * SYMBOLS]
+        };
         Self { setup: setup.clone(), first_tokens: OnceLock::new(), spelling }
     }
 

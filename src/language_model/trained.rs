@@ -115,9 +115,8 @@ impl LanguageModel {
     /// Why a text's cost is not all paid, given what its tokens are known to lack.
     pub(super) fn omission(&self, lacking: Option<Omission>) -> Option<Omission> {
         let needs_spelling = self.vocabulary().unknown.is_some();
-        let of_training = self.setup.dataset[Split::Train].text.omission;
-        lacking
-            .or(of_training.filter(|&omission| needs_spelling && omission == Omission::OlderFormat))
+        let cannot_spell = needs_spelling && !self.setup.has_spelling_counts();
+        lacking.or(cannot_spell.then_some(Omission::NotCounted))
     }
 
     pub(crate) fn validation_loss(&self) -> f64 {

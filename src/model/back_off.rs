@@ -2,7 +2,7 @@
 //!
 //! Seen pairs keep their probabilities. What is left of each row goes to its unseen pairs by one
 //! distribution that all rows share, fitted so that each target gets the unseen count that the
-//! model gives it. Without classes or a rank, that is the model itself.
+//! model gives it. A model of biases and pair weights alone is a back-off model already.
 
 use super::predictor::Predictor;
 

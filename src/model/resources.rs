@@ -70,11 +70,11 @@ pub fn seconds_for_a_step(config: &Config, vocab_size: usize, distinct_pairs: us
     let tokens = vocab_size as f64;
     let pairs = distinct_pairs as f64;
     // Nanoseconds on the machine of docs/benchmarks.md.
-    let nanoseconds = match (config.model.kind, config.model.rank, config.train.kernels) {
-        (ModelKind::Table, _, true) => 2.0 * tokens * tokens,
-        (ModelKind::Sparse, None, true) => pairs * (4.0 + config.model.classes as f64 / 8.0),
-        (ModelKind::Sparse, None, false) => pairs * (60.0 + 30.0 * config.model.classes as f64),
-        _ => 30.0 * tokens * tokens,
+    let nanoseconds = match (config.model.kind, config.train.kernels) {
+        (ModelKind::Table, true) => 2.0 * tokens * tokens,
+        (ModelKind::Sparse, true) => pairs * (4.0 + config.model.classes as f64 / 8.0),
+        (ModelKind::Sparse, false) => pairs * (60.0 + 30.0 * config.model.classes as f64),
+        (ModelKind::Table, false) => 30.0 * tokens * tokens,
     };
     if config.train.device == DeviceKind::Cpu { nanoseconds * 1e-9 } else { 0.0 }
 }

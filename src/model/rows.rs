@@ -20,8 +20,8 @@ const MOST_SPELLING_EMBEDDINGS: usize = 8192;
 /// Only the commonest tokens have enough pairs to gain from factors of their own.
 const MOST_WITH_FACTORS: usize = 2000;
 
-/// Gives a token as tokenizer.json spells it.
-pub type Spelling<'a> = &'a (dyn Fn(u32) -> Cow<'a, str> + Sync);
+/// Gives a token as tokenizer.json writes it.
+pub type TokenStrings<'a> = &'a (dyn Fn(u32) -> Cow<'a, str> + Sync);
 
 /// The rows are in order of falling count. The last is for tokens that training never saw.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,23 +40,24 @@ impl RowMap {
 
     /// The commonest tokens have a row each. The others share one with those that have the same
     /// first character and last two, and the rarest such groups share one between them.
-    pub fn pooled(pairs: &PairCounts, spelling: Spelling) -> Self {
-        Self::new(pairs, spelling, true)
+    pub fn pooled(pairs: &PairCounts, strings: TokenStrings) -> Self {
+        Self::new(pairs, strings, MOST_OWN_ROWS, 0)
     }
 
-    /// Each token that training saw has a row to itself.
-    pub fn unpooled(pairs: &PairCounts, spelling: Spelling) -> Self {
-        Self::new(pairs, spelling, false)
-    }
-
-    fn new(pairs: &PairCounts, spelling: Spelling, is_pooled: bool) -> Self {
+    /// Up to `most_embeddings` of the commonest tokens get a row and an embedding of their own.
+    /// Up to `further_rows` more get a row of their own, and the rest are pooled.
+    pub fn new(
+        pairs: &PairCounts,
+        strings: TokenStrings,
+        most_embeddings: usize,
+        further_rows: usize,
+    ) -> Self {
         let counts = pairs.token_totals();
         let seen = pairs.commonest();
         let common = seen.partition_point(|&id| counts[id as usize] >= FEWEST_FOR_AN_EMBEDDING);
-        let most_own_rows = if is_pooled { MOST_OWN_ROWS } else { usize::MAX };
         // At least one, because candle has no empty matrix products.
-        let with_embedding = common.min(most_own_rows).max(1);
-        let (apart, tail) = seen.split_at(if is_pooled { with_embedding } else { seen.len() });
+        let with_embedding = common.min(most_embeddings).max(1);
+        let (apart, tail) = seen.split_at(seen.len().min(with_embedding + further_rows));
 
         let spelling_embeddings = seen.len().min(MOST_SPELLING_EMBEDDINGS) as u32;
         let embedding_of = |hash: u32| with_embedding as u32 + hash % spelling_embeddings;
@@ -66,13 +67,13 @@ impl RowMap {
         for (row, &id) in apart.iter().enumerate() {
             let own = if row < with_embedding { row as u32 } else { none };
             let [last, last_two, first, first_three] =
-                spelling_hashes(&spelling(id)).map(embedding_of);
+                spelling_hashes(&strings(id)).map(embedding_of);
             row_of[id as usize] = row as u32;
             embeddings_of.push([own, last, last_two, first, first_three]);
         }
 
         let group_of = |&id: &u32| {
-            let [last, last_two, first, _] = spelling_hashes(&spelling(id));
+            let [last, last_two, first, _] = spelling_hashes(&strings(id));
             [last, last_two, first]
         };
         let tail_groups: Vec<_> = tail.par_iter().map(group_of).collect();

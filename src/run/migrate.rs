@@ -1,6 +1,8 @@
-//! Turns the files of a run of format 1, 2 or 3 into today's, in memory. Nothing else knows them.
+//! Turns a run of format 1, 2 or 3 into one of today's format. No other file reads a format number
+//! to decide anything, but to refuse a newer one.
 //!
-//! Checkpoints need no change: an older run's settings name Adam or SGD, whose state is as it was.
+//! Two things outlive a migration, because a run that is saved or added to passes them on in
+//! today's format: a `model.rank`, whose model is `model/rank.rs`, and `Omission::NotCounted`.
 
 use std::path::Path;
 
@@ -51,7 +53,7 @@ pub(super) fn counts(file: &mut Container) -> Result<()> {
     for split in Split::ALL {
         let name = |part: &str| format!("{split}.{part}");
         if file.format == 1 {
-            file.body["texts"][split as usize]["omission"] = json!(Omission::OlderFormat);
+            file.body["texts"][split as usize]["omission"] = json!(Omission::NotCounted);
             file.put::<i64>(&name("extras"), &[3], Vec::new());
             file.put::<f64>(&name("groups"), &[4], Vec::new());
             file.put::<u32>(&name("group_pairs"), &[3], Vec::new());
@@ -82,7 +84,7 @@ pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
     settings
 }
 
-/// The rows of a run that did not store them. Each of its tokens had its own.
+/// The rows of a run that did not store them. Each token that it saw had a row to itself.
 pub(super) fn rows(
     file: &Container,
     config: &Config,
@@ -90,9 +92,10 @@ pub(super) fn rows(
     tokenizer: &Tokenizer,
 ) -> Option<RowMap> {
     let pairs = &dataset[Split::Train].pairs;
+    let vocab_size = pairs.vocab_size();
     (file.format < 3).then(|| match config.model.classes {
-        0 => RowMap::single(pairs.vocab_size()),
-        _ => RowMap::unpooled(pairs, &|id| tokenizer.token_string(id)),
+        0 => RowMap::single(vocab_size),
+        _ => RowMap::new(pairs, &|id| tokenizer.token_string(id), vocab_size, vocab_size),
     })
 }
 

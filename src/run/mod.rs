@@ -2,7 +2,7 @@
 //!
 //! `docs/files.md` describes each file. `last.safetensors` is the one that commits a save: it holds
 //! the best weights and the metrics too, so `best.safetensors` and `metrics.jsonl` can be written
-//! after it, and written again from it. Only `migrate.rs` knows an older format.
+//! after it, and written again from it. `migrate.rs` upgrades the older formats.
 
 mod checkpoint;
 pub mod compare;

@@ -95,11 +95,9 @@ pub enum Omission {
     UnknownIds,
     #[error("its tokens are IDs with no text")]
     NoText,
-    #[error(
-        "it is a run of format 1, which has no counts of first tokens, spelling or groups of \
-         text: train it again"
-    )]
-    OlderFormat,
+    #[error("its run has no counts of first tokens, spelling or groups of text: train it again")]
+    #[serde(rename = "older_format")]
+    NotCounted,
 }
 
 impl Fidelity {

@@ -238,5 +238,8 @@ fn a_run_of_format_1_is_not_complete_has_no_interval_and_says_why() {
             && test["interval"].is_null()
             && test["omission"] == "older_format"
     );
-    assert_has(&sandbox.ok("eval run"), &["not complete", "format 1"]);
+    assert_has(
+        &sandbox.ok("eval run"),
+        &["not complete", "no counts of first tokens", "no groups of text"],
+    );
 }
