@@ -31,25 +31,39 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! To train a candle model of your own, see [`train::TrainingLoop`] and `examples/own_model.rs`.
+//!
 //! # Reading order
 //!
-//! Start with `examples/textbook.rs`, the whole design in plain candle. `model/loss.rs`,
-//! `model/table.rs` and `train/trainer.rs` are the same thing on counts. Each module uses only
-//! those above it.
+//! A bigram's loss depends on a text only through its pair counts. So the text is counted once,
+//! and all else works on counts. Two functions say all of it, from top to bottom:
+//!
+//! ```text
+//! train/prepare.rs       list the files -> split -> fit the tokenizer -> count the pairs
+//! training_loop/step.rs  batch -> forward -> loss -> backward -> update -> validate -> keep the best
+//! ```
+//!
+//! Then read `model/loss.rs` and `model/table.rs`. `examples/textbook.rs` is the same design in
+//! plain candle, without counts.
 //!
 //! | module | job |
 //! | --- | --- |
 //! | `support` | plumbing: files, numbers in words, seeds and a hash map |
 //! | [`error`], [`config`] | errors, warnings and settings |
-//! | [`corpus`] | a source to text, dealt to three splits |
+//! | [`corpus`] | reads text, and divides it into three splits |
 //! | [`tokenizer`] | text to token IDs |
 //! | [`dataset`], [`baseline`] | IDs to shifted pairs and their counts; models that only count |
-//! | `model` | logits, cross-entropy and gradients |
-//! | `optimizer` | SGD and Adam |
-//! | [`mod@train`] | the loop, in memory |
+//! | `model` | the forward pass, cross-entropy and gradients |
+//! | `optimizer` | SGD, Adam and Newton's method |
+//! | `training_loop` | gradient descent on pair counts, for any model |
+//! | `setup` | a counted corpus, with its tokenizer and its settings |
 //! | [`language_model`] | a trained model: evaluating, scoring and sampling |
 //! | [`run`] | the folder on disk, and [`compare`] for several |
+//! | [`mod@train`] | from a corpus to a model, in memory or in a folder |
 //! | [`export`], `report`, `cli` | uses of saved runs |
+//!
+//! Each module uses only those above it. The exceptions are two constructors that read what a run
+//! has saved: [`Settings::load`] and [`Sampler::new`].
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

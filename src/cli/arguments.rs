@@ -33,13 +33,13 @@ Examples:
   bigram train --config small.toml
   bigram train names.txt --set data.document=line
   bigram train shards/ --set tokenizer.kind=bpe
-    bigram train checkpoints/book more.txt
+  bigram train checkpoints/book more.txt
   zcat crawl.gz | bigram train - --set data.format=jsonl
   bigram train --resume checkpoints/small --set train.steps=500
 
 Presets: small.toml, places.toml, words.toml, overfit.toml, gpt2.toml.
 A run's config.toml lists the settings; docs/settings.md explains them.")]
-    Train(Train),
+    Train(TrainArguments),
 
     /// Measure loss, perplexity and bits per byte, beside counted baselines
     #[command(after_help = "\
@@ -47,14 +47,14 @@ Examples:
   bigram eval checkpoints/small
   bigram eval checkpoints/small --split validation --checkpoint last
   bigram eval checkpoints/small other-book.txt --json")]
-    Eval(Eval),
+    Eval(EvalArguments),
 
     /// Generate text
     #[command(after_help = "\
 Examples:
   bigram sample checkpoints/small --prompt \"The \" --temperature 0.8
   bigram sample checkpoints/places --count 20 --seed 7")]
-    Sample(Sample),
+    Sample(SampleArguments),
 
     /// Show the probability of each token of a text, or the loss of each line of a file
     #[command(after_help = "\
@@ -62,36 +62,36 @@ Examples:
   bigram score checkpoints/small \"the quiet harbour\"
   echo Valdorra | bigram score checkpoints/places
   bigram score checkpoints/small --lines corpus.txt --json")]
-    Score(Score),
+    Score(ScoreArguments),
 
     /// Show a text as inputs and targets, and the logits and probabilities of what comes next
     #[command(after_help = "Example:\n  bigram inspect checkpoints/small \"the q\" --top 5")]
-    Inspect(Inspect),
+    Inspect(InspectArguments),
 
     /// Rank runs by bits per byte on the same held-out text
     #[command(after_help = "\
 Examples:
   bigram compare checkpoints/book checkpoints/book-2
   bigram compare checkpoints/book checkpoints/news --on letters.txt")]
-    Compare(Compare),
+    Compare(CompareArguments),
 
     /// Write one HTML page with a run's curves, beliefs and samples
     #[command(after_help = "\
 Examples:
   bigram report checkpoints/small
   bigram report checkpoints/book checkpoints/book-2 --out both.html")]
-    Report(Report),
+    Report(ReportArguments),
 
     /// Write the model as ARPA, or as one dense tensor
     #[command(after_help = "\
 Examples:
   bigram export checkpoints/words --format arpa --out words.arpa
   bigram export checkpoints/small --format safetensors --out small.safetensors")]
-    Export(Export),
+    Export(ExportArguments),
 
     /// Write a run's three splits as JSONL, to score another model on the same text
     #[command(after_help = "Example:\n  bigram split checkpoints/book --out splits")]
-    Split(Splits),
+    Split(SplitArguments),
 
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(bigram completions bash)")]
@@ -102,7 +102,7 @@ Examples:
 }
 
 #[derive(Args)]
-pub struct Train {
+pub struct TrainArguments {
     /// Text, JSON, CSV, Parquet or token IDs: files, folders, or - for standard input. A run's
     /// folder stands for its tokenizer and its counts
     pub files: Vec<PathBuf>,
@@ -144,7 +144,7 @@ pub struct Overrides {
 }
 
 #[derive(Args)]
-pub struct Eval {
+pub struct EvalArguments {
     #[command(flatten)]
     pub weights: Weights,
     /// Score all of these files or folders, in place of a split; - is standard input
@@ -164,7 +164,7 @@ pub struct Eval {
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
-pub struct Sample {
+pub struct SampleArguments {
     #[command(flatten)]
     pub weights: Weights,
     /// Text to go on from; a bigram heeds only its last token
@@ -194,7 +194,7 @@ pub struct Sample {
 }
 
 #[derive(Args)]
-pub struct Score {
+pub struct ScoreArguments {
     #[command(flatten)]
     pub weights: Weights,
     /// The text [default: standard input]
@@ -210,7 +210,7 @@ pub struct Score {
 }
 
 #[derive(Args)]
-pub struct Inspect {
+pub struct InspectArguments {
     #[command(flatten)]
     pub weights: Weights,
     /// The text, which is open at its end
@@ -225,7 +225,7 @@ pub struct Inspect {
 }
 
 #[derive(Args)]
-pub struct Compare {
+pub struct CompareArguments {
     /// The runs' folders
     #[arg(required = true, value_name = "RUN")]
     pub runs: Vec<PathBuf>,
@@ -244,7 +244,7 @@ pub struct Compare {
 }
 
 #[derive(Args)]
-pub struct Report {
+pub struct ReportArguments {
     /// The run's folder, or several to lay their curves over each other
     #[arg(required = true, value_name = "RUN")]
     pub runs: Vec<PathBuf>,
@@ -257,7 +257,7 @@ pub struct Report {
 }
 
 #[derive(Args)]
-pub struct Splits {
+pub struct SplitArguments {
     /// The run's folder
     pub run: PathBuf,
     /// The folder for train.jsonl, validation.jsonl and test.jsonl
@@ -269,14 +269,13 @@ pub struct Splits {
 }
 
 #[derive(Args)]
-pub struct Export {
+pub struct ExportArguments {
     #[command(flatten)]
     pub weights: Weights,
     /// What to write
     #[arg(long)]
-    pub format: Format,
+    pub format: ExportFormat,
     /// The file to write; - is standard output, and a name that ends in .gz is compressed
-
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,
     /// Replace FILE if it exists
@@ -285,7 +284,7 @@ pub struct Export {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum ExportFormat {
     /// A back-off model for KenLM or SRILM
     Arpa,
     /// One V x V f32 tensor, log_probs

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::arguments::Compare;
+use super::arguments::CompareArguments;
 use super::progress::Progress;
 use super::terminal::{fixed, perplexity, print, print_json, print_warning, shown, table};
 use crate::compare::{self, Entry};
@@ -13,7 +13,9 @@ use crate::{Settings, Source};
 /// The settings that have a column of their own.
 const IN_COLUMNS: [&str; 3] = ["tokenizer.kind", "tokenizer.source", "model."];
 
-pub fn compare(Compare { runs, split, on, reading, json }: Compare) -> anyhow::Result<()> {
+pub fn compare(
+    CompareArguments { runs, split, on, reading, json }: CompareArguments,
+) -> anyhow::Result<()> {
     let reading = reading.applied_to(Settings::default())?;
     let (entries, text) = if on.is_empty() {
         anyhow::ensure!(

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::arguments::Eval;
+use super::arguments::EvalArguments;
 use super::progress::Progress;
 use super::terminal::{fixed, perplexity, print, print_json, print_warnings, shown, table};
 use crate::baseline::Baselines;
@@ -14,7 +14,7 @@ use crate::tokenizer::Omission;
 use crate::{Checkpoint, Settings, Source};
 
 #[derive(Serialize)]
-struct Row {
+struct EvaluatedText {
     run: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
@@ -22,8 +22,8 @@ struct Row {
     evaluation: Evaluation,
 }
 
-pub fn eval(arguments: Eval) -> anyhow::Result<()> {
-    let Eval { weights, files, split, each, reading, json } = arguments;
+pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
+    let EvalArguments { weights, files, split, each, reading, json } = arguments;
     anyhow::ensure!(
         reading.set.is_empty() || !files.is_empty(),
         "--set says how to read FILES, and none are given"
@@ -32,7 +32,7 @@ pub fn eval(arguments: Eval) -> anyhow::Result<()> {
     let reading = reading.applied_to(Settings::default())?;
     let row = |file: Option<&PathBuf>, evaluation: Evaluation| {
         print_warnings(evaluation.warnings.clone());
-        Row {
+        EvaluatedText {
             run: weights.run.display().to_string(),
             file: file.map(|file| file.display().to_string()),
             evaluation,
@@ -103,8 +103,8 @@ fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
     [losses, figures, reading_of(evaluation.loss)].join("\n\n")
 }
 
-fn table_of(rows: &[Row]) -> String {
-    let cells = |Row { file, evaluation, .. }: &Row| {
+fn table_of(rows: &[EvaluatedText]) -> String {
+    let cells = |EvaluatedText { file, evaluation, .. }: &EvaluatedText| {
         vec![
             shown(file.as_deref().unwrap_or_default().as_ref()),
             grouped(evaluation.pairs),

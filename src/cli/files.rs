@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 
-use super::arguments::{Export, Format, Report, Splits};
+use super::arguments::{ExportArguments, ExportFormat, ReportArguments, SplitArguments};
 use super::progress::Progress;
 use super::terminal::{perplexity, print, print_aside, print_warnings, shown};
 use crate::export::{Arpa, Dense, write_splits};
@@ -17,7 +17,7 @@ use crate::{Checkpoint, Run, report};
 /// As a file's name, this is standard output.
 const STANDARD_OUTPUT: &str = "-";
 
-pub fn report(Report { runs: paths, out, force }: Report) -> anyhow::Result<()> {
+pub fn report(ReportArguments { runs: paths, out, force }: ReportArguments) -> anyhow::Result<()> {
     let runs = paths.iter().map(Run::open).collect::<Result<Vec<_>, _>>()?;
     for run in &runs {
         print_warnings(run.language_model(Checkpoint::Best)?.warning());
@@ -32,14 +32,16 @@ pub fn report(Report { runs: paths, out, force }: Report) -> anyhow::Result<()> 
     write(&paths, &out.unwrap_or(own), force || is_refresh, |file| file.write_all(page.as_bytes()))
 }
 
-pub fn split(Splits { run, out, force }: Splits) -> anyhow::Result<()> {
+pub fn split(SplitArguments { run, out, force }: SplitArguments) -> anyhow::Result<()> {
     let paths = write_splits(&Run::open(run)?, &out, force, &Progress::new().listener())?;
     paths.iter().try_for_each(|path| announce(path))
 }
 
-pub fn export(Export { weights, format, out, force }: Export) -> anyhow::Result<()> {
+pub fn export(
+    ExportArguments { weights, format, out, force }: ExportArguments,
+) -> anyhow::Result<()> {
     let model = weights.open()?;
-    if let Format::Safetensors = format {
+    if let ExportFormat::Safetensors = format {
         let dense = Dense::new(&model)?;
         return write(&[weights.run], &out, force, |file| dense.write(file));
     }

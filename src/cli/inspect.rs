@@ -1,6 +1,6 @@
 //! `bigram inspect`.
 
-use super::arguments::Inspect;
+use super::arguments::InspectArguments;
 use super::score::label;
 use super::terminal::{print, print_json, table};
 use crate::language_model::{Candidate, Token};
@@ -9,7 +9,7 @@ use crate::support::display::{grouped, percent};
 /// The length of the bar of a certain token.
 const BAR: f64 = 24.0;
 
-pub fn inspect(arguments: Inspect) -> anyhow::Result<()> {
+pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
     let model = arguments.weights.open()?;
     let shown = model.inspect(&arguments.text, arguments.top as usize)?;
     if arguments.json {

@@ -2,14 +2,15 @@
 
 use std::io::{self, Write};
 
-use super::arguments::Sample;
+use super::arguments::SampleArguments;
 use super::terminal::print_warnings;
 use crate::Sampling;
 use crate::config::Document;
 use crate::support::display::printable;
 
-pub fn sample(arguments: Sample) -> anyhow::Result<()> {
-    let Sample { weights, prompt, tokens, count, temperature, top_k, top_p, seed } = arguments;
+pub fn sample(arguments: SampleArguments) -> anyhow::Result<()> {
+    let SampleArguments { weights, prompt, tokens, count, temperature, top_k, top_p, seed } =
+        arguments;
     let model = weights.open()?;
     let prompt = prompt.unwrap_or_default();
     let mut sampler = model.sampler(Sampling {

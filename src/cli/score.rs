@@ -5,7 +5,7 @@ use std::path::Path;
 
 use console::Style;
 
-use super::arguments;
+use super::arguments::ScoreArguments;
 use super::score_lines::score_lines;
 use super::terminal::{fixed, perplexity, print_aside, print_json, print_warnings, table_lines};
 use crate::config::{Format, STANDARD_INPUT};
@@ -16,7 +16,7 @@ use crate::{LanguageModel, Settings, Source, Warning};
 /// The length of the bar of a token that costs ln V.
 const BAR: f64 = 12.0;
 
-pub fn score(arguments: arguments::Score) -> anyhow::Result<()> {
+pub fn score(arguments: ScoreArguments) -> anyhow::Result<()> {
     let model = arguments.weights.open()?;
     let mut reading = arguments.reading.applied_to(Settings::default())?;
     if !arguments.lines.is_empty() {

@@ -19,7 +19,7 @@ const BINS_IN_A_BIT: f64 = 1000.0;
 const BINS: usize = 64_000;
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct ScoredLine<'a> {
     file: &'a str,
     line: u64,
     #[serde(flatten)]
@@ -48,7 +48,7 @@ pub fn score_lines(
     print_warnings(listing.warning());
 
     let progress = Progress::new();
-    let mut totals = Totals { bins: vec![0; BINS], pairs: 0, unknown: 0 };
+    let mut totals = LineTotals { bins: vec![0; BINS], pairs: 0, unknown: 0 };
     let mut output = io::stdout().lock();
     if !json {
         writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext\tbits_per_byte\tfile")?;
@@ -97,7 +97,7 @@ fn scored(
             } else {
                 None
             };
-            let row = Row {
+            let row = ScoredLine {
                 file,
                 line: span.line,
                 score,
@@ -115,7 +115,7 @@ fn scored(
     tasks.collect()
 }
 
-impl Row<'_> {
+impl ScoredLine<'_> {
     fn write_json(&self, record: &str, output: &mut Vec<u8>) -> io::Result<()> {
         serde_json::to_writer(&mut *output, self)?;
         // The record is put in as it was, so that no number or order of fields changes.
@@ -143,14 +143,14 @@ impl Row<'_> {
     }
 }
 
-struct Totals {
+struct LineTotals {
     /// How many lines had each number of bits per byte.
     bins: Vec<u64>,
     pairs: u64,
     unknown: u64,
 }
 
-impl Totals {
+impl LineTotals {
     fn add(&mut self, score: &Score) {
         self.bins[((score.bits_per_byte * BINS_IN_A_BIT).round() as usize).min(BINS - 1)] += 1;
         self.pairs += score.pairs;

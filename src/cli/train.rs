@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use console::style;
 
-use super::arguments::Train;
+use super::arguments::TrainArguments;
 use super::opening::opening;
 use super::progress::Progress;
 use super::signals::Signals;
@@ -14,7 +14,7 @@ use crate::support::display::grouped;
 use crate::train::{Event, Metrics, Options};
 use crate::{Error, Settings};
 
-pub fn train(arguments: Train) -> anyhow::Result<u8> {
+pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
     let mut settings = arguments
         .overrides
         .applied_to(arguments.config.map(Settings::load).transpose()?.unwrap_or_default())?;

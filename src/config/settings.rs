@@ -45,7 +45,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn from_file(mut file: ConfigFile) -> Result<Self> {
+    /// Reads the config at `path`, else the one under `configs/`, else the preset of that name.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_file(crate::run::config_file::for_new_run(ConfigFile::find(path.as_ref())?)?)
+    }
+
+    pub(super) fn from_file(mut file: ConfigFile) -> Result<Self> {
         let mut settings = Self { file: Some(file.clone()), ..Self::default() };
         for (key, value) in &file.written {
             settings.assign(key, located(key, value, Some(&file))?)?;

@@ -5,7 +5,7 @@ use std::sync::mpsc::sync_channel;
 
 use super::chunk::Chunk;
 use super::formats::Reader;
-use super::news::{Listener, Reading};
+use super::listener::{Listener, Reading};
 use super::source::CorpusFile;
 use crate::error::{Error, Result};
 

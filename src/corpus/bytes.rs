@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::chunk::CHUNK_BYTES;
 use super::formats::LFS_POINTER;
-use super::news::{Listener, Reading};
+use super::listener::{Listener, Reading};
 use super::source::{CorpusFile, Storage};
 use crate::config::built_in_corpus;
 use crate::error::{Error, Result};
@@ -24,7 +24,7 @@ const MOST_XZ_KILOBYTES: u32 = 2 << 20;
 /// Enough to tell what kind of file it is. Longer reads go past buffers of this size.
 const START_BYTES: usize = 8192;
 
-type Stream = Box<dyn Read + Send>;
+type ByteStream = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Compression {
@@ -50,7 +50,7 @@ pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
 
 /// An open file. It hashes what is read from it.
 pub(super) struct Bytes {
-    stream: BufReader<Stream>,
+    stream: BufReader<ByteStream>,
     /// How much of it has been read from the disk.
     pub read_so_far: Arc<AtomicU64>,
     is_as_on_disk: bool,
@@ -60,7 +60,7 @@ pub(super) struct Bytes {
 impl Bytes {
     pub fn open(file: &CorpusFile) -> Result<Self> {
         let failed = || Error::io("read", &file.path);
-        let stream: Stream = match (&file.storage, built_in_corpus(&file.path)) {
+        let stream: ByteStream = match (&file.storage, built_in_corpus(&file.path)) {
             (Storage::Text(bytes) | Storage::Ids(bytes), _) => Box::new(Cursor::new(bytes.clone())),
             (Storage::Documents(_), _) => Box::new(io::empty()),
             (Storage::StandardInput, _) => Box::new(io::stdin()),
@@ -78,7 +78,7 @@ impl Bytes {
         // Spark and pandas name a Parquet file after the compression that is inside it.
         let is_misnamed = start.starts_with(b"PAR1") || start.starts_with(LFS_POINTER);
         let compression = extensions(&file.path).1.filter(|_| !is_misnamed);
-        let stream: Stream = match compression {
+        let stream: ByteStream = match compression {
             None => Box::new(on_disk),
             Some(Compression::Gzip) => ReadAhead::boxed(Members(Some(GzDecoder::new(on_disk)))),
             Some(Compression::Bzip2) => {
@@ -140,7 +140,7 @@ impl Read for Bytes {
 pub(crate) fn fingerprint_at(path: &Path, listener: Listener) -> Result<String> {
     let file = CorpusFile::at(path)?;
     if file.bytes > CHUNK_BYTES as u64 || file.bytes == 0 {
-        return super::news::stoppable(listener, "checking the corpus", move || {
+        return super::listener::stoppable(listener, "checking the corpus", move || {
             Bytes::open(&file)?.fingerprint(&file.path)
         });
     }
@@ -159,7 +159,7 @@ pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
     }
 }
 
-struct Counting(Stream, Arc<AtomicU64>);
+struct Counting(ByteStream, Arc<AtomicU64>);
 
 impl Read for Counting {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -196,7 +196,7 @@ struct ReadAhead {
 }
 
 impl ReadAhead {
-    fn boxed(mut stream: impl Read + Send + 'static) -> Stream {
+    fn boxed(mut stream: impl Read + Send + 'static) -> ByteStream {
         let (sender, buffers) = sync_channel(2);
         std::thread::spawn(move || {
             loop {

@@ -2,38 +2,13 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use super::split::Split;
 
 /// Small enough for a chunk and its token IDs to stay in a core's cache.
 pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 
 /// The longest line or record that can be a document.
 pub(crate) const LONGEST_RECORD: usize = 64 << 20;
-
-/// One of the three parts of a corpus.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "lowercase")]
-pub enum Split {
-    /// The text that the tokenizer and the model learn from.
-    #[default]
-    Train,
-    /// The text that selects the best checkpoint.
-    Validation,
-    /// The text that only the final evaluation looks at.
-    Test,
-}
-
-impl Split {
-    /// The splits, in the order of their `as usize` values.
-    pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
-}
-
-impl std::fmt::Display for Split {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
 
 /// Where some content stands. A *text* is a record, or all of a file of running text.
 #[derive(Clone, Copy, Debug, Default)]

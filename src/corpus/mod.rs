@@ -6,38 +6,37 @@
 //!
 //! | file | takes | gives |
 //! | --- | --- | --- |
-//! | `folder`, `names` | paths | files, by split |
+//! | `listing`, `names` | paths | files, by split |
 //! | `bytes`, `formats/`, `ahead` | files | chunks, in order |
-//! | `deal` | spans | the same, each with its split |
-//! | `workers` | spans | chunks that are cut between tokens, for all cores |
+//! | `split` | spans | the same, each with its split |
+//! | `packer` | spans | chunks that are cut between tokens, for all cores |
 //! | `passes` | | the `Corpus`, which runs all of that |
 
 mod ahead;
 mod bytes;
 mod chunk;
-
-mod deal;
-mod folder;
 mod formats;
+mod listener;
+mod listing;
 mod names;
-mod news;
+mod packer;
 mod passes;
 mod source;
-mod workers;
+mod split;
 
 #[cfg(feature = "cli")]
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint_at;
-pub use chunk::Split;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, LONGEST_RECORD, Span};
-pub(crate) use folder::{Listing, files_under};
 pub(crate) use formats::{IdRules, Reader, normalized};
-pub(crate) use news::stoppable;
-pub use news::{Listener, Reading};
+pub(crate) use listener::stoppable;
+pub use listener::{Listener, Reading};
+pub(crate) use listing::{Listing, files_under};
+pub(crate) use packer::Packer;
 pub(crate) use passes::Corpus;
 pub(crate) use source::exists;
 pub use source::{CorpusFile, Provenance, Source};
-pub(crate) use workers::Packer;
+pub use split::Split;
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::bytes::extensions;
-use super::chunk::Split;
+use super::split::Split;
 use crate::error::{Error, Result};
 use crate::support::display::listed;
 

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::ahead::read_in_order;
-use super::chunk::{Emit, Span, Split};
-use super::deal::{Dealer, Length};
-use super::folder::Listing;
+use super::chunk::{Emit, Span};
 use super::formats::Reader;
-use super::news::{Listener, Reading};
+use super::listener::{Listener, Reading};
+use super::listing::Listing;
 use super::source::{CorpusFile, Provenance, Storage};
+use super::split::{Length, Split, Splitter};
 use crate::config::SplitMethod;
 use crate::error::{Error, Result, Warning};
 
@@ -33,7 +33,7 @@ impl<'a> Corpus<'a> {
             files.iter_mut().try_for_each(|file| file.make_rereadable(listener))?;
         }
         let mut corpus = Self { listing, reader, listener, length: Length::default() };
-        corpus.refuse_unsound_deals()?;
+        corpus.refuse_unsound_splits()?;
         corpus.listing.warning().map_or(Ok(()), |warning| corpus.warn(warning))?;
         for role in 0..3 {
             corpus.drop_copies(role)?;
@@ -59,7 +59,7 @@ impl<'a> Corpus<'a> {
         (self.listener)(Reading::Notice(&warning))
     }
 
-    fn refuse_unsound_deals(&self) -> Result<()> {
+    fn refuse_unsound_splits(&self) -> Result<()> {
         let [files, ..] = &self.listing.files;
         if files.is_empty() {
             return Ok(());
@@ -68,7 +68,7 @@ impl<'a> Corpus<'a> {
 
         // nanoGPT keeps a text beside its IDs.
         let (ids, texts): (Vec<_>, Vec<_>) =
-            files.iter().partition(|file| self.reader.holds_running_ids(file));
+            files.iter().partition(|file| self.reader.holds_continuous_ids(file));
         if let (Some(ids), Some(text)) = (ids.first(), texts.first()) {
             let problem = format!(
                 "this is beside the token IDs in {}, which may be the same text, so held-out text \
@@ -155,7 +155,7 @@ impl<'a> Corpus<'a> {
         if self.listing.has_test_files() {
             data.test = 0.0;
         }
-        let mut dealer = Dealer::new(&data, self.length);
+        let mut splitter = Splitter::new(&data, self.length);
         let is_read = |&role: &Split| {
             splits.contains(&role) || role == Split::Train && self.listing.has_unsplit_text()
         };
@@ -164,11 +164,11 @@ impl<'a> Corpus<'a> {
             if span.split != Split::Train || !self.listing.has_unsplit_text() {
                 return emit(span, content);
             }
-            dealer.deal(span, content, &mut |span, content| {
+            splitter.split(span, content, &mut |span, content| {
                 if splits.contains(&span.split) { emit(span, content) } else { Ok(()) }
             })
         })?;
-        provenance.copies = dealer.copies;
+        provenance.copies = splitter.copies;
         Ok(provenance)
     }
 

@@ -8,8 +8,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Split;
-use super::news::{Listener, stoppable};
+use super::listener::{Listener, stoppable};
+use super::split::Split;
 use crate::config::{STANDARD_INPUT, built_in_corpus};
 use crate::error::{Error, Result, Warning};
 

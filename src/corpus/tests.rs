@@ -4,7 +4,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use super::deal::{Dealer, Length};
+use super::split::{Length, Splitter};
 use super::*;
 use crate::error::Result;
 use crate::testing::{config, corpus, seeded, settings};
@@ -25,7 +25,7 @@ fn collect(dealt: &mut Dealt, span: Span, content: Content) -> Result<()> {
 fn deal(spans: &Spans, overrides: &[&str]) -> (Dealt, String) {
     let mut length = Length::default();
     spans.iter().for_each(|&(span, content)| length.add(span, content));
-    let mut dealer = Dealer::new(&config(overrides).data, length);
+    let mut splitter = Splitter::new(&config(overrides).data, length);
     let mut dealt = Dealt::default();
     let mut in_order = String::new();
     for &(span, content) in spans {
@@ -33,7 +33,7 @@ fn deal(spans: &Spans, overrides: &[&str]) -> (Dealt, String) {
             in_order += content.text();
             collect(&mut dealt, span, content)
         };
-        dealer.deal(span, content, &mut emit).unwrap();
+        splitter.split(span, content, &mut emit).unwrap();
     }
     (dealt, in_order)
 }

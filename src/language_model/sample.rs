@@ -8,8 +8,10 @@ use super::trained::LanguageModel;
 use crate::corpus::normalized;
 use crate::error::{Error, Result, Warning};
 use crate::model::{Drawer, Lottery};
+use crate::run::Run;
 use crate::support::random::{Stream, generator};
 use crate::tokenizer::Tokenizer;
+use crate::training_loop::Checkpoint;
 
 /// The most candidates that are kept for rows which may come again.
 const MOST_CACHED: usize = 1 << 23;
@@ -69,6 +71,11 @@ impl LanguageModel {
 }
 
 impl Sampler {
+    /// A sampler for one checkpoint of a saved run.
+    pub fn new(run: &Run, checkpoint: Checkpoint, sampling: Sampling) -> Result<Self> {
+        run.language_model(checkpoint)?.sampler(sampling)
+    }
+
     /// A warning, if the one token of `prompt` that a bigram heeds is `<unk>`.
     pub fn warning(&self, prompt: &str) -> Result<Option<Warning>> {
         let last = self.model.encode(self.model.open_document(prompt))?.pop();

@@ -4,7 +4,6 @@
 
 mod kernels;
 mod rules;
-mod schedule;
 mod stepper;
 
 pub use stepper::Optimizer;

@@ -4,8 +4,7 @@ use candle_core::{DType, Result, Tensor, Var};
 
 use super::kernels;
 use super::rules::Update;
-use super::schedule::rate_factor;
-use crate::config::{OptimizerKind, TrainConfig};
+use crate::config::{OptimizerKind, Schedule, TrainConfig};
 use crate::dataset::{Batch, PairCounts};
 use crate::model::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 
@@ -108,6 +107,18 @@ impl Optimizer {
             }?;
         }
         Ok(())
+    }
+}
+
+/// The share of the full learning rate to use after `step` steps. It depends on nothing but the
+/// step and the settings, so a run whose `train.steps` is raised goes on along the new schedule.
+pub(super) fn rate_factor(config: &TrainConfig, step: u64) -> f64 {
+    let progress = step as f64 / config.steps as f64;
+    let fallen = ((progress - config.hold) / (1.0 - config.hold)).max(0.0);
+    match config.schedule {
+        Schedule::Linear => 1.0 - fallen,
+        Schedule::Cosine => (1.0 + (std::f64::consts::PI * fallen).cos()) / 2.0,
+        Schedule::Constant => 1.0,
     }
 }
 

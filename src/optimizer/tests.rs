@@ -3,7 +3,7 @@ use candle_nn::{AdamW, Optimizer as _, ParamsAdamW, SGD};
 
 use super::Optimizer;
 use super::rules::EPSILON;
-use super::schedule::rate_factor;
+use super::stepper::rate_factor;
 use crate::dataset::{Batch, PairCounts};
 use crate::model::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::testing::{assert_near, config};

@@ -15,7 +15,7 @@ use crate::support::write;
 use crate::training_loop::{History, State};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Header {
+pub(crate) struct CheckpointHeader {
     /// The name that the file was written under.
     file: String,
     /// The identity of the run that wrote it.
@@ -67,7 +67,8 @@ impl Checkpoints<'_> {
     }
 
     fn container<'t>(&self, file: &str, step: u64, best_step: u64) -> Container<'t> {
-        let header = Header { file: file.into(), run: self.identity.into(), step, best_step };
+        let header =
+            CheckpointHeader { file: file.into(), run: self.identity.into(), step, best_step };
         Container::new(&self.folder.join(file), header)
     }
 
@@ -103,7 +104,7 @@ impl Checkpoints<'_> {
     }
 
     /// The header of `last.safetensors`, unchecked.
-    pub fn peek_last(&self) -> Option<Header> {
+    pub fn peek_last(&self) -> Option<CheckpointHeader> {
         Container::peek(&self.folder.join(LAST))?.body().ok()
     }
 
@@ -163,13 +164,13 @@ impl Checkpoints<'_> {
         let bytes = read_bytes(&path)?;
         let container = Container::parse(&path, &bytes)?;
         match container.body()? {
-            Header { run, .. } if run != self.identity => {
+            CheckpointHeader { run, .. } if run != self.identity => {
                 Err(Error::damaged(&path, "belongs to another run than counts.safetensors does"))
             }
-            Header { file: own, .. } if own != file => {
+            CheckpointHeader { file: own, .. } if own != file => {
                 Err(Error::damaged(&path, format!("is a renamed {own}")))
             }
-            Header { step, .. } => take(step, &container),
+            CheckpointHeader { step, .. } => take(step, &container),
         }
     }
 }

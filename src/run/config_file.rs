@@ -15,25 +15,18 @@ use crate::support::write;
 
 const HEADING: &str = "# bigram run format ";
 
-impl Settings {
-    /// Reads the config at `path`, else the one under `configs/`, else the preset of that name.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let mut file = ConfigFile::find(path.as_ref())?;
-        if let Some(format) = format_of(&file)? {
-            file.written = migrate::config_lines(file.written, format);
-            // Every run's config has one name, so it is the folder that tells them apart.
-            let folder =
-                file.folder.as_ref().and_then(|folder| folder.join(".").canonicalize().ok());
-            if let Some(name) = folder
-                .as_ref()
-                .and_then(|folder| folder.file_name())
-                .filter(|_| path.as_ref().ends_with(CONFIG))
-            {
-                file.name = name.display().to_string();
-            }
-        }
-        Self::from_file(file)
+/// `file` as a new run should read it. If a run wrote it, it gets today's keys and that run's name.
+pub(crate) fn for_new_run(mut file: ConfigFile) -> Result<ConfigFile> {
+    let Some(format) = format_of(&file)? else { return Ok(file) };
+    file.written = migrate::config_lines(file.written, format);
+    // Every run's config has the same name, so it is the folder that tells them apart.
+    let folder = file.folder.as_ref().and_then(|folder| folder.join(".").canonicalize().ok());
+    if let Some(name) = folder.as_ref().and_then(|folder| folder.file_name())
+        && Path::new(&file.origin).ends_with(CONFIG)
+    {
+        file.name = name.display().to_string();
     }
+    Ok(file)
 }
 
 /// Writes the settings that apply to the run. A tuned value that was not `chosen` becomes a

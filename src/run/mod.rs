@@ -6,7 +6,7 @@
 
 mod checkpoint;
 pub mod compare;
-mod config_file;
+pub(crate) mod config_file;
 mod counts;
 pub(crate) mod folder;
 pub(crate) mod migrate;

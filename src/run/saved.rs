@@ -12,7 +12,7 @@ use crate::config::{Config, Settings};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::language_model::{Evaluation, LanguageModel, Sampler, Sampling};
+use crate::language_model::{Evaluation, LanguageModel};
 use crate::run::snapshots::Snapshots;
 use crate::setup::Setup;
 use crate::support::run_files::{CONFIG, LAST, TOKENIZER};
@@ -160,12 +160,5 @@ impl LanguageModel {
             run.checkpoints().save_metrics(&history)?;
         }
         run.checkpoints().save_best(self.step(), &self.weights)
-    }
-}
-
-impl Sampler {
-    /// A sampler for one checkpoint of a saved run.
-    pub fn new(run: &Run, checkpoint: Checkpoint, sampling: Sampling) -> Result<Self> {
-        run.language_model(checkpoint)?.sampler(sampling)
     }
 }

@@ -44,15 +44,15 @@ pub(crate) struct Container<'a> {
 struct Array<'a> {
     dtype: Dtype,
     shape: Vec<usize>,
-    values: Box<dyn Bytes + 'a>,
+    values: Box<dyn AsBytes + 'a>,
 }
 
 /// Numbers that are owned, borrowed or in a tensor, as their bytes.
-trait Bytes {
+trait AsBytes {
     fn bytes(&self) -> &[u8];
 }
 
-impl<T: Pod, Values: Deref<Target = [T]>> Bytes for Values {
+impl<T: Pod, Numbers: Deref<Target = [T]>> AsBytes for Numbers {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
     }

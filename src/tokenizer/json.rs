@@ -23,15 +23,15 @@ pub(super) fn write(
     merges: &[(String, String)],
 ) -> String {
     #[derive(Serialize)]
-    struct File<'a> {
+    struct WrittenFile<'a> {
         version: &'a str,
         added_tokens: [(); 0],
         pre_tokenizer: Value,
         decoder: Value,
-        model: Model<'a>,
+        model: WrittenModel<'a>,
     }
     #[derive(Serialize)]
-    struct Model<'a> {
+    struct WrittenModel<'a> {
         r#type: &'a str,
         unk_token: Option<&'a str>,
         #[serde(serialize_with = "numbered")]
@@ -43,49 +43,52 @@ pub(super) fn write(
         serializer.collect_map(tokens.iter().zip(0_u32..))
     }
 
-    let bpe = Model { r#type: "BPE", unk_token: None, vocab: tokens, merges: Some(merges) };
+    let bpe = WrittenModel { r#type: "BPE", unk_token: None, vocab: tokens, merges: Some(merges) };
     let byte_level = json!({
         "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true,
     });
     let (pre_tokenizer, decoder, model) = match kind {
-        TokenizerKind::Char => {
-            (Value::Null, json!({ "type": "Fuse" }), Model { unk_token: Some(UNKNOWN), ..bpe })
-        }
+        TokenizerKind::Char => (
+            Value::Null,
+            json!({ "type": "Fuse" }),
+            WrittenModel { unk_token: Some(UNKNOWN), ..bpe },
+        ),
         TokenizerKind::Word | TokenizerKind::Ids => {
             let model =
-                Model { r#type: "WordLevel", unk_token: Some(UNKNOWN), merges: None, ..bpe };
+                WrittenModel { r#type: "WordLevel", unk_token: Some(UNKNOWN), merges: None, ..bpe };
             (json!({ "type": "WhitespaceSplit" }), Value::Null, model)
         }
         _ => (byte_level.clone(), byte_level, bpe),
     };
-    let file = File { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
+    let file = WrittenFile { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
     serde_json::to_string(&file).expect("strings and numbers serialize")
 }
 
 /// The tokens of a file that [`write()`] made, which lists them in the order of their IDs.
 pub(super) fn tokens(file: &str) -> serde_json::Result<TokenList> {
     #[derive(Deserialize)]
-    struct File {
-        model: Model,
+    struct ListedFile {
+        model: ListedModel,
     }
     #[derive(Deserialize)]
-    struct Model {
+    struct ListedModel {
         #[serde(deserialize_with = "in_order")]
         vocab: TokenList,
     }
     fn in_order<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TokenList, D::Error> {
         deserializer.deserialize_map(TokenList::default())
     }
-    Ok(serde_json::from_str::<File>(file)?.model.vocab)
+    Ok(serde_json::from_str::<ListedFile>(file)?.model.vocab)
 }
 
 /// The IDs of the special added tokens of any tokenizer.json.
 pub(super) fn special_ids(file: &str) -> Vec<u32> {
     #[derive(Deserialize)]
-    struct File {
+    struct AddedTokens {
         added_tokens: Vec<Value>,
     }
-    let added = serde_json::from_str::<File>(file).map_or(Vec::new(), |file| file.added_tokens);
+    let added =
+        serde_json::from_str::<AddedTokens>(file).map_or(Vec::new(), |file| file.added_tokens);
     added
         .iter()
         .filter(|token| token["special"] == true)
@@ -95,7 +98,7 @@ pub(super) fn special_ids(file: &str) -> Vec<u32> {
 
 /// An object's key, which is borrowed unless it has an escape.
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
+struct VocabKey<'a>(#[serde(borrow)] std::borrow::Cow<'a, str>);
 
 impl<'de> Visitor<'de> for TokenList {
     type Value = Self;
@@ -105,7 +108,7 @@ impl<'de> Visitor<'de> for TokenList {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((Key(token), IgnoredAny)) = entries.next_entry()? {
+        while let Some((VocabKey(token), IgnoredAny)) = entries.next_entry()? {
             self.push(&token);
         }
         Ok(self)

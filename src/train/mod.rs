@@ -1,4 +1,4 @@
-//! Training on a corpus: in memory with a [`Trainer`], or in a folder with [`train`].
+//! Training on a corpus: in memory with a [`Trainer`], or in a folder with [`train()`].
 //!
 //! Both begin with [`prepare`], and both run a [`TrainingLoop`], which also takes a model of your own.
 

@@ -22,7 +22,7 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
     let has_quotes = sink.reader.data.format != Format::Tsv;
     // The separator is known from the format, from Excel's `sep=` line, or else from the header.
     let mut known_separator = (!has_quotes).then_some(b'\t');
-    let mut header: Option<Header> = None;
+    let mut header: Option<CsvHeader> = None;
     while !(text.has_ended() && text.unread().is_empty()) {
         let unread = text.unread();
         let line = text.line();
@@ -41,7 +41,7 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
         } else if let Some(stated) = stated_separator(&unread[..length]).filter(|_| line == 1) {
             known_separator = Some(stated);
         } else if !is_blank(&cells) {
-            header = Some(Header::new(&cells, line, sink)?);
+            header = Some(CsvHeader::new(&cells, line, sink)?);
             known_separator = Some(separator);
         }
         text.take(length);
@@ -128,13 +128,13 @@ fn closing_quote(text: &str) -> Option<usize> {
     }
 }
 
-struct Header {
+struct CsvHeader {
     names: Vec<String>,
     /// The column of `data.field`.
     column: usize,
 }
 
-impl Header {
+impl CsvHeader {
     fn new(cells: &[Cow<str>], line: u64, sink: &Sink) -> Result<Self> {
         let field = &sink.reader.data.field;
         let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));

@@ -104,13 +104,13 @@ impl<'a> Visitor<'a> for Search<'_, 'a> {
 
     fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<(), A::Error> {
         #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
         if self.path.is_none() && !self.is_in_list {
             self.found.other_kind = Some("an object");
         }
         let wanted = self.path.or(self.is_in_list.then_some(PART_TEXT));
-        while let Some(Key(key)) = fields.next_key()? {
+        while let Some(FieldName(key)) = fields.next_key()? {
             // A key may have dots of its own.
             let path = match wanted.and_then(|path| path.strip_prefix(&*key)) {
                 Some("") => None,

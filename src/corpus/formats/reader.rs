@@ -59,11 +59,11 @@ impl Reader {
     pub fn holds_documents(&self, file: &CorpusFile) -> bool {
         match self.format_of(file) {
             Format::Text => self.data.document == Document::Line || self.data.separator.is_some(),
-            _ => !self.holds_running_ids(file),
+            _ => !self.holds_continuous_ids(file),
         }
     }
 
-    pub fn holds_running_ids(&self, file: &CorpusFile) -> bool {
+    pub fn holds_continuous_ids(&self, file: &CorpusFile) -> bool {
         matches!(self.format_of(file), Format::U16 | Format::U32 | Format::U64 | Format::Npy)
     }
 

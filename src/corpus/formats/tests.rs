@@ -16,16 +16,16 @@ use crate::corpus::{Chunk, Content};
 use crate::error::Result;
 use crate::testing::{damage, damaged, seeded};
 
-type Reading = fn(&mut dyn Read, &mut Sink) -> Result<()>;
-const JSON: Reading = |stream, sink| json::read(stream, sink);
-const CSV: Reading = |stream, sink| csv::read(stream, sink);
-const STATED_CSV: Reading = |stream, sink| {
+type ReadFormat = fn(&mut dyn Read, &mut Sink) -> Result<()>;
+const JSON: ReadFormat = |stream, sink| json::read(stream, sink);
+const CSV: ReadFormat = |stream, sink| csv::read(stream, sink);
+const STATED_CSV: ReadFormat = |stream, sink| {
     sink.is_guessed = false;
     csv::read(stream, sink)
 };
-const BIN: Reading = |stream, sink| ids::read_bin(stream, 2, sink);
-const NPY: Reading = |stream, sink| ids::read_npy(stream, sink);
-const TEXT: Reading = |stream, sink| text::read(stream, sink);
+const BIN: ReadFormat = |stream, sink| ids::read_bin(stream, 2, sink);
+const NPY: ReadFormat = |stream, sink| ids::read_npy(stream, sink);
+const TEXT: ReadFormat = |stream, sink| text::read(stream, sink);
 
 /// Gives a few bytes at a time.
 struct Trickle<R>(R, usize);
@@ -38,9 +38,13 @@ impl<R: Read> Read for Trickle<R> {
 }
 
 /// A part's line, its text or its IDs, and its whole record.
-type Line = (u64, String, String);
+type ReadRecord = (u64, String, String);
 
-fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec<Line>, Mended)> {
+fn read_from(
+    format: ReadFormat,
+    mut stream: impl Read,
+    field: &str,
+) -> Result<(Vec<ReadRecord>, Mended)> {
     let data =
         DataConfig { field: field.into(), document: Document::Line, ..DataConfig::default() };
     let reader = Reader {
@@ -74,7 +78,7 @@ fn read_from(format: Reading, mut stream: impl Read, field: &str) -> Result<(Vec
     Ok((lines, mended))
 }
 
-fn texts(format: Reading, file: impl AsRef<[u8]>, field: &str) -> Vec<String> {
+fn texts(format: ReadFormat, file: impl AsRef<[u8]>, field: &str) -> Vec<String> {
     read_from(format, file.as_ref(), field)
         .unwrap()
         .0
@@ -84,7 +88,7 @@ fn texts(format: Reading, file: impl AsRef<[u8]>, field: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_refused(format: Reading, stream: impl Read, phrase: &str) {
+fn assert_refused(format: ReadFormat, stream: impl Read, phrase: &str) {
     let message = read_from(format, stream, "text").unwrap_err().to_string();
     assert!(
         message.starts_with("the-file") && message.contains(phrase) && message.len() < 2000,

@@ -9,9 +9,9 @@ use candle_core::{
 
 /// A contiguous tensor's values. Nothing can write to the tensor while this lives.
 pub fn values<T: WithDType>(tensor: &Tensor) -> Result<impl Deref<Target = [T]>> {
-    struct Values<Guard, T>(Guard, Range<usize>, std::marker::PhantomData<T>);
+    struct TensorValues<Guard, T>(Guard, Range<usize>, std::marker::PhantomData<T>);
 
-    impl<Guard: Deref<Target = Storage>, T: WithDType> Deref for Values<Guard, T> {
+    impl<Guard: Deref<Target = Storage>, T: WithDType> Deref for TensorValues<Guard, T> {
         type Target = [T];
 
         fn deref(&self) -> &[T] {
@@ -26,7 +26,7 @@ pub fn values<T: WithDType>(tensor: &Tensor) -> Result<impl Deref<Target = [T]>>
 
     let (storage, layout) = tensor.storage_and_layout();
     on_cpu::<T>(&storage)?;
-    Ok(Values(storage, range(layout)?, std::marker::PhantomData))
+    Ok(TensorValues(storage, range(layout)?, std::marker::PhantomData))
 }
 
 /// Runs `kernel` on a contiguous f32 tensor's values, as an in-place candle operation.

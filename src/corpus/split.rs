@@ -5,10 +5,10 @@
 
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::chunk::{Chunk, Content, Emit, Span, Split};
-
+use super::chunk::{Chunk, Content, Emit, Span};
 use crate::config::{DataConfig, SplitMethod};
 use crate::error::Result;
 use crate::support::random::{Stream, generator};
@@ -19,19 +19,44 @@ const SHORTEST_BLOCK: usize = 32;
 /// A shorter document, such as `ROMEO:`, is repeated by nature, and is no copy.
 const SHORTEST_COPY: usize = 64;
 
+/// One of the three parts of a corpus.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    /// The text that the tokenizer and the model learn from.
+    #[default]
+    Train,
+    /// The text that selects the best checkpoint.
+    Validation,
+    /// The text that only the final evaluation looks at.
+    Test,
+}
+
+impl Split {
+    /// The splits, in the order of their `as usize` values.
+    pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+}
+
+impl std::fmt::Display for Split {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 /// How long a corpus is.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Length {
     characters: u64,
     documents: u64,
-    has_running_text: bool,
+    has_continuous_text: bool,
 }
 
 impl Length {
     pub fn add(&mut self, span: Span, content: Content) {
         self.characters += characters(content);
         self.documents += u64::from(span.is_record());
-        self.has_running_text |= !span.is_record();
+        self.has_continuous_text |= !span.is_record();
     }
 }
 
@@ -69,7 +94,7 @@ fn split_at(position: u64, starts: [u64; 2]) -> Split {
     Split::ALL[starts.iter().filter(|&&start| position >= start).count()]
 }
 
-pub(super) struct Dealer {
+pub(super) struct Splitter {
     data: DataConfig,
     rounds: Rounds,
     /// The hashes of the long documents so far, in a shuffled split.
@@ -84,7 +109,7 @@ pub(super) struct Dealer {
     open: Option<Split>,
 }
 
-impl Dealer {
+impl Splitter {
     pub fn new(data: &DataConfig, length: Length) -> Self {
         Self {
             data: data.clone(),
@@ -98,7 +123,7 @@ impl Dealer {
         }
     }
 
-    pub fn deal(&mut self, span: Span, content: Content, emit: Emit) -> Result<()> {
+    pub fn split(&mut self, span: Span, content: Content, emit: Emit) -> Result<()> {
         if span.is_record() {
             return self
                 .split_of_record(content)
@@ -139,7 +164,8 @@ impl Dealer {
             }
             SplitMethod::Contiguous => {
                 let split = split_at(self.position, self.contiguous_starts());
-                self.position += if self.length.has_running_text { characters(content) } else { 1 };
+                self.position +=
+                    if self.length.has_continuous_text { characters(content) } else { 1 };
                 Some(split)
             }
             SplitMethod::Shuffled
@@ -155,8 +181,8 @@ impl Dealer {
     }
 
     fn contiguous_starts(&self) -> [u64; 2] {
-        let Length { characters, documents, has_running_text } = self.length;
-        contiguous_starts(&self.data, if has_running_text { characters } else { documents })
+        let Length { characters, documents, has_continuous_text } = self.length;
+        contiguous_starts(&self.data, if has_continuous_text { characters } else { documents })
     }
 
     /// The split and the length of the start of `content`, or `None` if that depends on what follows.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::chunk::Split;
 use super::formats::Reader;
 use super::names::{is_card, named_splits};
 use super::source::{CorpusFile, Source};
+use super::split::Split;
 use crate::config::{DataConfig, FileKinds};
 use crate::error::{Error, Result, Warning};
 use crate::support::run_files::{MARKER, is_run_file};
