@@ -1,6 +1,6 @@
 //! The `bigram` command. It is all in the library's `cli/`, which the Python package runs too.
 
-/// It asks for huge pages and keeps freed ones, which spares a large run most of its page faults.
+/// mimalloc uses huge pages and reuses freed ones, which spares a large run most page faults.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

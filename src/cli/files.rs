@@ -26,7 +26,8 @@ pub fn report(ReportArguments { runs: paths, out, force }: ReportArguments) -> a
         [run] => (report::report(run)?, run.path().join(REPORT)),
         several => (report::overlay(several)?, REPORT.into()),
     };
-    // A report is only a view of its runs, so a fresh one may take its usual place.
+    // A report can always be made again, so a new one replaces it at the default path without
+    // `--force`.
     let is_refresh = out.is_none()
         && std::fs::read(&own).is_ok_and(|page| page.starts_with(report::SIGNATURE.as_bytes()));
     write(&paths, &out.unwrap_or(own), force || is_refresh, |file| file.write_all(page.as_bytes()))

@@ -6,7 +6,7 @@ use super::terminal::{print, print_json, table};
 use crate::language_model::{Candidate, Token};
 use crate::support::display::{grouped, percent};
 
-/// The length of the bar of a certain token.
+/// The length of the bar for a probability of 1.
 const BAR: f64 = 24.0;
 
 pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {

@@ -26,7 +26,8 @@ use clap::{CommandFactory, Parser};
 use arguments::{Arguments, Command};
 use terminal::{heed_no_color, is_closed_pipe, print_error};
 
-/// The whole program: parses `arguments`, runs the command, prints any error and gives the exit code.
+/// The whole program: parses `arguments`, runs the command, prints any error and returns the exit
+/// code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = Vec::from_iter(arguments);
     heed_no_color();
@@ -41,8 +42,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-/// Runs a command. A panic is reported only if it gets this far: the library turns those of its
-/// dependencies, on damaged input, into errors.
+/// Runs a command. A panic is reported only if it unwinds this far, because the library catches its
+/// dependencies' panics on damaged input and returns them as errors.
 fn run(command: Command) -> anyhow::Result<u8> {
     static PANIC: Mutex<String> = Mutex::new(String::new());
     let latest_panic = || PANIC.lock().unwrap_or_else(PoisonError::into_inner);

@@ -14,7 +14,7 @@ impl Progress {
         Self(ProgressBar::no_length().with_style(bar_style("")))
     }
 
-    /// Shows the news of a pass over files, and never stops it.
+    /// A listener that shows the progress of reading files, and never cancels it.
     pub fn listener(&self) -> impl Fn(Reading) -> crate::Result<()> {
         |reading| {
             self.reading(reading);
@@ -63,7 +63,7 @@ impl Progress {
         self.0.suspend(print)
     }
 
-    /// The same, but only if standard output is the terminal too: a redraw for each line is slow.
+    /// [`Self::aside`], but only if standard output is a terminal: a redraw for each line is slow.
     pub fn aside_if_shared<T>(&self, print: impl FnOnce() -> T) -> T {
         if std::io::stdout().is_terminal() { self.aside(print) } else { print() }
     }

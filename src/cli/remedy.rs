@@ -1,8 +1,8 @@
-//! What to do about an error or a warning, in flags. The library knows none.
+//! Advice on errors and warnings that names flags, which the library does not know.
 
 use crate::{Error, Warning};
 
-/// The words that follow the error's own.
+/// The advice to append to the error's message.
 pub fn for_error(error: &Error) -> &'static str {
     match error {
         Error::NoCorpus => ", or try --config small.toml",

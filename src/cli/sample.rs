@@ -25,7 +25,8 @@ pub fn sample(arguments: SampleArguments) -> anyhow::Result<()> {
     let has_documents = model.vocabulary().boundary.is_some();
     let mut output = io::stdout().lock();
     for index in 0..count.unwrap_or(if has_documents { 10 } else { 1 }) {
-        // Anything but line documents may have line ends of its own, so a blank line parts them.
+        // Unless documents are lines, a sample may have line ends, so a blank line separates
+        // samples.
         if index > 0 && model.setup().config.data.document != Document::Line {
             writeln!(output)?;
         }

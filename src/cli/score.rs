@@ -66,7 +66,7 @@ fn print_tokens(explanation: &Explanation, model: &LanguageModel) -> io::Result<
 }
 
 fn row(model: &LanguageModel, scored: &TokenScore) -> Vec<String> {
-    // Surprise is measured against knowing nothing.
+    // Surprise is the loss relative to ln V, the loss of a model that knows nothing.
     let surprise = scored.loss / model.setup().uniform_loss();
     let colour = match surprise {
         ..0.5 => Style::new().green(),
@@ -92,7 +92,7 @@ pub fn label(model: &LanguageModel, token: &Token) -> String {
     console::truncate_str(&token.label(model), 32, "…").into_owned()
 }
 
-/// Spelled from its logarithm, because a paragraph's probability is too small for an f64.
+/// Formats a probability from its logarithm, because a paragraph's is too small for an f64.
 fn probability(ln: f64) -> String {
     let log10 = ln / std::f64::consts::LN_10;
     if log10 > -300.0 {

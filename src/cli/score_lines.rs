@@ -64,7 +64,8 @@ pub fn score_lines(
             let (scores, lines): (Vec<_>, Vec<_>) =
                 scored(model, chunk, &name, json)?.into_iter().unzip();
             scores.iter().flatten().for_each(|score| totals.add(score));
-            // At once, because a program at the other end of a pipe may wait for each answer.
+            // Flush each chunk, because a program at the other end of a pipe may wait for each
+            // answer.
             let written = progress.aside_if_shared(|| {
                 output.write_all(&lines.concat()).and_then(|()| output.flush())
             });
@@ -78,7 +79,7 @@ pub fn score_lines(
     Ok(())
 }
 
-/// The scores of the records of `chunk` and their lines of output, a task at a time.
+/// The scores of the records of `chunk` and their lines of output, grouped by parallel task.
 fn scored(
     model: &LanguageModel,
     chunk: &Chunk,
@@ -118,7 +119,8 @@ fn scored(
 impl ScoredLine<'_> {
     fn write_json(&self, record: &str, output: &mut Vec<u8>) -> io::Result<()> {
         serde_json::to_writer(&mut *output, self)?;
-        // The record is put in as it was, so that no number or order of fields changes.
+        // The record's JSON is copied verbatim, so that its numbers and its field order do not
+        // change.
         if !record.is_empty() {
             output.pop();
             write!(output, ",\"record\":{record}}}")?;
@@ -144,7 +146,7 @@ impl ScoredLine<'_> {
 }
 
 struct LineTotals {
-    /// How many lines had each number of bits per byte.
+    /// A histogram of the lines' bits per byte.
     bins: Vec<u64>,
     pairs: u64,
     unknown: u64,
@@ -164,7 +166,7 @@ impl LineTotals {
             counted(scored, "text"),
             grouped(skipped)
         );
-        // The last bin takes the texts that have no bits per byte.
+        // Texts without bits per byte fall in the last bin. If all are there, show no deciles.
         if scored > self.bins[BINS - 1] {
             words += "\ndeciles of bits per byte:";
             for tenths in 1..10 {

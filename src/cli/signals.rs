@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM: the first asks training to save and stop, the second ends the program.
+//! Ctrl-C and SIGTERM. The first signal asks training to save and stop; a second ends the program.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// The shell's code for the signal that came, or 0.
+/// The exit code for the signal that was received (128 + its number), or 0 if none was.
 pub struct Signals(Arc<AtomicUsize>);
 
 impl Signals {
@@ -27,8 +27,8 @@ impl Signals {
     }
 }
 
-/// Makes a write past `ulimit -f` fail with an error that names the file. It would kill us
-/// otherwise.
+/// Makes a write past `ulimit -f` fail with an error that names the file. By default, SIGXFSZ would
+/// kill the process.
 pub fn report_full_quota() -> io::Result<()> {
     #[cfg(unix)]
     flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default())?;

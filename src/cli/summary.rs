@@ -133,7 +133,7 @@ fn curve(history: &History) -> String {
     lines.join("\n")
 }
 
-/// One braille cell of each curve, as one.
+/// Merges a braille cell of each curve into one. The training curve keeps only its left dots.
 fn overlaid((training, validation): (char, char)) -> String {
     const BLANK: u32 = 0x2800;
     const LEFT_COLUMN: u32 = 0b0100_0111;

@@ -1,4 +1,4 @@
-//! Printing that never panics, and never lets a file name or a token steer the terminal.
+//! Printing that never panics, and never passes on control characters from a file name or a token.
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -58,7 +58,7 @@ pub fn print_warning(subject: &str, warning: &Warning) {
 }
 
 pub fn print_error(error: &anyhow::Error) {
-    // The library names the file in its own errors. A bare one comes from our printing.
+    // The library's I/O errors name their file, so a bare `io::Error` comes from printing.
     let about = if error.is::<io::Error>() { "cannot write to standard output: " } else { "" };
     let label = style("error:").red().bold().for_stderr();
     let remedy = error.downcast_ref().map_or("", remedy::for_error);
@@ -98,12 +98,13 @@ pub fn command(words: &str, run: &Path) -> String {
     format!("{} {words} {}", quoted(program.as_ref()), quoted(&run))
 }
 
-/// Rows in columns. Each title starts with `<` or `>`, the side that its column keeps to.
+/// An aligned table. Each title starts with `<` or `>`, to align its column left or right.
 pub fn table(titles: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     Vec::from_iter(table_lines(titles, rows)).join("\n")
 }
 
-/// The same, a line at a time. The first 10,000 rows are measured, and a wider one after them sticks out.
+/// [`table`], a line at a time. To bound memory, only the first 10,000 rows set the column widths,
+/// so a wider cell after them sticks out.
 pub fn table_lines(
     titles: &[impl AsRef<str>],
     rows: impl IntoIterator<Item = Vec<String>>,
@@ -131,12 +132,13 @@ pub fn table_lines(
     })
 }
 
-/// A loss or a number of bits per byte, of which IDs without text have none.
+/// Formats a loss or bits per byte. A figure that is not finite, as for IDs without text, is
+/// "none".
 pub fn fixed(figure: f64) -> String {
     if figure.is_finite() { format!("{figure:.4}") } else { "none".into() }
 }
 
-/// The perplexity of a loss, which can be astronomical.
+/// Displays the perplexity of a loss, in scientific notation if it is huge.
 pub struct Perplexity(pub f64);
 
 impl std::fmt::Display for Perplexity {

@@ -32,7 +32,7 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         // The lines for people go to standard error, so that is what decides their colour.
         console::set_colors_enabled(console::colors_enabled_stderr());
     }
-    // Training goes on, whatever becomes of its output.
+    // A failure to print does not stop training. It is reported at the end.
     let progress = Progress::new();
     let output_failure = OnceLock::new();
     let say = |text: String| {

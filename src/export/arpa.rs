@@ -1,7 +1,8 @@
 //! The model as an ARPA back-off file, which KenLM and SRILM read.
 //!
 //! ARPA gives p(j | i) outright for the pairs that it lists, and as backoff(i) x p(j) for the rest.
-//! A table lists every pair. Any other model lists its seen pairs, and has the nearest back-off.
+//! A table model lists every pair. Any other model lists the pairs seen in training, and is
+//! approximated on the rest by the nearest back-off model.
 
 use std::collections::HashSet;
 use std::f64::consts::LN_10;
@@ -22,14 +23,14 @@ const IMPOSSIBLE: f64 = -99.0;
 /// A model as an ARPA file.
 pub struct Arpa {
     model: LanguageModel,
-    /// Each token's spelling as a target. As an input, the boundary is `<s>`.
+    /// Each token's ARPA word as a target. As an input, the boundary is `<s>` instead.
     words: Vec<String>,
-    /// A table has none.
+    /// `None` for a table model, which lists every pair.
     back_off: Option<BackOff>,
 }
 
 impl Arpa {
-    /// Fits the back-off, where it is not the model's own.
+    /// Prepares the export, and fits back-off weights if the model has none of its own.
     pub fn new(model: &LanguageModel) -> Self {
         let vocabulary = model.vocabulary();
         let spelling = |id| match Some(id) {
@@ -78,7 +79,8 @@ impl Arpa {
 
         let listed =
             if self.back_off.is_some() { pairs.distinct() } else { vocab_size * vocab_size };
-        // Running text has no boundary, so each word has a pair with each end of a sentence.
+        // Continuous text has no boundary, so every word gets a pair with `<s>` and one with
+        // `</s>`.
         let with_ends = if boundary.is_none() { 2 * vocab_size } else { 0 };
         let added = 1 + usize::from(boundary.is_none()) + usize::from(vocabulary.unknown.is_none());
         writeln!(
@@ -131,13 +133,13 @@ impl Arpa {
 
 enum Word {
     Special(&'static str),
-    /// As tokenizer.json spells it.
+    /// The token's string in tokenizer.json.
     Token(String),
 }
 
-/// An ARPA word for each token, and no two alike. White space and control characters are written
-/// `<0x20>`, byte by byte. A word that would clash has its first character written so too, and then
-/// `<0x>` after it until it is free.
+/// A distinct ARPA word for each token. White space and control characters are escaped byte by
+/// byte, as in `<0x20>`. If the word is taken, its first character is escaped too, and then `<0x>`
+/// is appended until it is unique.
 fn distinct_words(tokens: Vec<Word>) -> Vec<String> {
     let is_unfit = |c: char| c.is_whitespace() || c.is_control();
     let escaped = |token: &str, first_too: bool| {
@@ -148,7 +150,7 @@ fn distinct_words(tokens: Vec<Word>) -> Vec<String> {
         String::from_iter(token.char_indices().map(spell))
     };
     let mut taken = HashSet::from([START, END, UNKNOWN, "<UNK>", ""].map(String::from));
-    // A token that needs no escape has the first claim to its spelling.
+    // A token that needs no escape has the first claim to its own string.
     let claim = |token: &Word| match token {
         Word::Special(word) => Some(word.to_string()),
         Word::Token(token) => {

@@ -12,7 +12,7 @@ use crate::model::Predictor;
 use crate::support::container::write_header;
 use crate::support::display::{grouped, size};
 
-/// 4.3 GB.
+/// At this V the file is 4.3 GB, and it grows with the square of V.
 const LARGEST_VOCABULARY: usize = 32_768;
 const ROWS_AT_ONCE: usize = 64;
 

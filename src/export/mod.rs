@@ -1,4 +1,5 @@
-//! A model and its splits, in formats that other programs read. Each export is checked first, then streamed.
+//! A model and its splits, in formats that other programs read. Each export is checked first, then
+//! streamed.
 
 mod arpa;
 mod dense;

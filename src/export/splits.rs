@@ -12,7 +12,7 @@ use crate::support::write::{Overwrite, write_file};
 use crate::tokenizer::Tokenizer;
 
 /// Writes `train.jsonl`, `validation.jsonl` and `test.jsonl` in `folder`, with one record for each
-/// document or stretch of running text. The run's corpus must be where it was, and unchanged.
+/// document or segment of continuous text. The run's corpus must be where it was, and unchanged.
 pub fn write_splits(
     run: &Run,
     folder: &Path,
@@ -50,7 +50,7 @@ pub fn write_splits(
     Ok(paths)
 }
 
-/// The run's corpus, once it is sure that it has the same files, and deals them as it did.
+/// The run's corpus, after checking that its files are unchanged and still split the same way.
 fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>> {
     let data = &run.config().data;
     let changed = |problem: &str| {
@@ -94,7 +94,8 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
             .as_ref()
             .is_none_or(|stored| *stored == fingerprints[split as usize].finish())
     };
-    // A plain file among records is a document too, but no record.
+    // A plain file counts as a document but not as a record, so allow a difference of one for each
+    // file.
     let unexplained = run.dataset()[Split::Train].text.documents.abs_diff(training_records);
     if !Split::ALL.into_iter().all(is_as_stored) || unexplained > provenance.files[0].len() as u64 {
         return Err(changed(
@@ -104,12 +105,12 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
     Ok(corpus)
 }
 
-/// Writes a stretch as it comes, because it may be most of the corpus.
+/// Writes JSONL records. A segment's text is streamed, because it may be most of the corpus.
 struct Records<'a> {
     file: &'a mut dyn Write,
     tokenizer: &'a Tokenizer,
     is_open: bool,
-    /// Those of a stretch of token IDs, which is decoded once it is whole.
+    /// The token IDs of the open record, which are decoded together when it closes.
     ids: Vec<u32>,
 }
 
@@ -138,7 +139,8 @@ impl Records<'_> {
     }
 }
 
-/// In ASCII, as Python writes JSON, so that it reads alike in the run's `data.encoding`.
+/// Escapes all but ASCII, as Python's `json` does, so that the file reads the same whatever the
+/// run's `data.encoding` is.
 fn write_escaped(file: &mut dyn Write, text: &str) -> io::Result<()> {
     let quoted = serde_json::to_string(text)?;
     let mut rest = &quoted[1..quoted.len() - 1];

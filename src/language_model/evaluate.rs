@@ -17,7 +17,8 @@ use crate::tokenizer::Omission;
 
 /// How well one checkpoint predicts one text.
 ///
-/// Each interval is of 95%. There is none if the text is too short for one, or is the training split.
+/// Each interval is a 95% confidence interval. The training split has none, and nor has a text that
+/// is too short.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Evaluation {
@@ -33,11 +34,12 @@ pub struct Evaluation {
     pub interval: Option<[f64; 2]>,
     /// exp(loss).
     pub perplexity: f64,
-    /// The size of a code for the text, over its length in UTF-8. It compares across tokenizers.
+    /// The bits needed to encode the text, divided by its length in UTF-8. Unlike the loss, it is
+    /// comparable across tokenizers.
     pub bits_per_byte: f64,
     /// The interval of `bits_per_byte`.
     pub bits_per_byte_interval: Option<[f64; 2]>,
-    /// Whether that code holds the whole text.
+    /// Whether `bits_per_byte` pays for the whole text.
     pub complete: bool,
     /// If it does not, why.
     pub omission: Option<Omission>,
@@ -45,11 +47,11 @@ pub struct Evaluation {
     pub lossless: bool,
     /// The share of the predicted tokens that are `<unk>`.
     pub unknown_rate: f64,
-    /// The share of the text's long lines, by bytes, that the training text has too, if that can be told.
+    /// The share of the text's long lines, by bytes, that are also in the training text, if known.
     pub overlap: Option<f64>,
     /// The losses of counted models on the same pairs.
     pub baselines: Baselines,
-    /// The interval of `loss` less Kneser-Ney's, from both models' losses on the same groups of text.
+    /// The interval of `loss` minus Kneser-Ney's loss, paired on the same groups of text.
     pub kneser_ney_interval: Option<[f64; 2]>,
     /// Why these figures may mislead.
     #[serde(skip)]
@@ -65,7 +67,8 @@ impl LanguageModel {
             .ok_or(Error::NoTestSplit)
     }
 
-    /// Scores all of `source`. It is read as the corpus was, but for what `reading` sets.
+    /// Scores all of `source`, read with the corpus's settings except those that `reading`
+    /// overrides.
     pub fn evaluate_on(
         &self,
         source: Source,

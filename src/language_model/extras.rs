@@ -11,21 +11,21 @@ use crate::tokenizer::spelling::{
     CONTEXTS, DROPPED_BYTE, FIXED, LEADING_SPACE, SYMBOLS, Speller, SpellingCounts, UNKNOWN,
 };
 
-/// Added to the count of every spelled pair. Less than one, because few of the 257 ever occur.
+/// Added to the count of every spelled pair. It is below one, because few of the 257 symbols occur.
 const SMOOTHING: f64 = 0.1;
 
-/// The two counted models that stand beside the trained one: a unigram, and a byte bigram.
+/// Two counted models: a unigram for first tokens, and a byte bigram for what is spelled.
 pub(crate) struct ExtraCosts {
     setup: Arc<Setup>,
     /// The probability of each token as the first.
     first_tokens: OnceLock<Vec<f64>>,
-    /// In nats, for each context and symbol.
+    /// The cost in nats of each spelled (context, symbol) pair.
     spelling: Vec<f64>,
 }
 
 impl ExtraCosts {
     pub fn new(setup: &Arc<Setup>) -> Self {
-        // Without counts to spell by, spelling is free, and every figure says that it is not complete.
+        // A run without spelling counts charges nothing, and marks its figures as not complete.
         let spelling = if setup.has_spelling_counts() {
             spelling_costs(setup)
         } else {
@@ -34,7 +34,7 @@ impl ExtraCosts {
         Self { setup: setup.clone(), first_tokens: OnceLock::new(), spelling }
     }
 
-    /// In nats.
+    /// The cost in nats of `symbol` after `context`.
     pub fn of(&self, context: u32, symbol: u32) -> f64 {
         match context {
             FIRST_TOKEN => -self
@@ -56,7 +56,7 @@ impl ExtraCosts {
 fn spelling_costs(setup: &Setup) -> Vec<f64> {
     let training = &setup.dataset[Split::Train];
     let vocabulary = setup.tokenizer.vocabulary();
-    // Training may have no unknown token at all, so each known one is an example too.
+    // The training text may have no unknown token, so the known tokens serve as examples too.
     let mut examples = SpellingCounts::default();
     if let Some(unknown) = vocabulary.unknown {
         for id in

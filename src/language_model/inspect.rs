@@ -1,4 +1,4 @@
-//! What the model sees of a text, and what it makes of the last token.
+//! A text as the model's inputs and targets, and the prediction after its last token.
 
 use serde::Serialize;
 
@@ -33,7 +33,7 @@ pub struct Inspection {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
-    /// Which.
+    /// The token.
     #[serde(flatten)]
     pub token: Token,
     /// The model's score for it.
@@ -42,14 +42,15 @@ pub struct Candidate {
     pub probability: f64,
     /// -ln of that.
     pub loss: f64,
-    /// How often it came there in training.
+    /// How often it followed the text's last token in training.
     pub count: u64,
-    /// How often the model expects it to. This less `count` is the gradient of the summed loss by the logit.
+    /// The count that the model expects. This minus `count` is the gradient of the summed loss with
+    /// respect to the logit.
     pub expected_count: f64,
 }
 
 impl LanguageModel {
-    /// Shows `text`, which is open at its end as a prompt is, and the `top` likeliest next tokens.
+    /// Shows `text`, with no closing boundary, and the `top` likeliest next tokens.
     pub fn inspect(&self, text: &str, top: usize) -> Result<Inspection> {
         let text = normalized(text, self.setup.config.data.verbatim);
         let mut ids = Vec::new();
@@ -87,7 +88,8 @@ impl LanguageModel {
         })
     }
 
-    /// In line documents, a line end in a prompt starts a new document.
+    /// The part of `prompt` in its last document. If documents are lines, a line end starts a new
+    /// one.
     pub(super) fn open_document<'p>(&self, prompt: &'p str) -> &'p str {
         match self.setup.config.data.document {
             Document::Line => prompt.rsplit('\n').next().unwrap_or_default(),

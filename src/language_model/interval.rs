@@ -1,11 +1,11 @@
-//! How far a figure could be from that of endless text of the same kind.
+//! Confidence intervals: how far a figure could be from its value on endless text of the same kind.
 //!
 //! A figure is a ratio, such as nats over pairs. Its variance is estimated from groups of the text,
 //! as for a ratio in cluster sampling (Cochran, Sampling Techniques, chapter 9A).
 
 use crate::dataset::Group;
 
-/// With fewer groups, the standard deviation is itself too unsure to print.
+/// With fewer groups, the estimate of the standard deviation is itself too noisy to print.
 const FEWEST_GROUPS: usize = 8;
 
 /// How far each group lies from a figure, scaled so that their squares add up to its variance.
@@ -31,7 +31,8 @@ impl Residuals {
         Self(groups.iter().zip(sums).map(residual).collect())
     }
 
-    /// Of this figure less another on the same groups. What is hard for both cancels.
+    /// The residuals of this figure minus `other`, on the same groups. This is a paired comparison:
+    /// text that is hard for both models cancels out.
     pub fn minus(&self, other: &Self) -> Self {
         Self(self.0.iter().zip(&other.0).map(|(own, theirs)| own - theirs).collect())
     }
@@ -47,7 +48,8 @@ impl Residuals {
     }
 }
 
-/// The 97.5% point of Student's t, by its series in 1 / `freedom` about the normal's.
+/// The 97.5% quantile of Student's t with `freedom` degrees of freedom: the normal's quantile,
+/// corrected by a series in 1 / `freedom`.
 fn student_t(freedom: f64) -> f64 {
     [1.5909, 2.5558, 2.8225, 2.3723, 1.959964].iter().fold(0.0, |sum, term| sum / freedom + term)
 }
@@ -57,7 +59,8 @@ mod tests {
     use super::*;
     use crate::testing::assert_near;
 
-    /// Of groups whose means are 1, 2, and so on, and which are this `share` of their text.
+    /// The interval for groups whose means are 1, 2, and so on, and which are this `share` of their
+    /// text.
     fn interval(groups: u32, share: f64) -> Option<[f64; 2]> {
         let group =
             Group { pairs: Vec::new(), extras: Default::default(), bytes: 0, weight: 1.0, share };

@@ -13,7 +13,7 @@ use crate::support::random::{Stream, generator};
 use crate::tokenizer::Tokenizer;
 use crate::training_loop::Checkpoint;
 
-/// The most candidates that are kept for rows which may come again.
+/// Above this many candidates, the cache of rows is cleared to bound its memory.
 const MOST_CACHED: usize = 1 << 23;
 /// Tokens are decoded together, this many at a time: one by one they lose spaces and split
 /// characters.
@@ -44,9 +44,9 @@ impl Default for Sampling {
 pub struct Sampler {
     model: LanguageModel,
     sampling: Sampling,
-    /// A temperature or a cut needs the whole row, and so has none.
+    /// The fast path for plain sampling. A temperature, top-k or top-p needs the whole row instead.
     drawer: Option<Drawer>,
-    /// By the token before, or by `None` for the first token of running text.
+    /// Cached rows, keyed by the previous token, or by `None` at the start of continuous text.
     rows: HashMap<Option<u32>, Lottery>,
     /// The candidates in all of `rows`.
     cached: usize,
@@ -76,7 +76,7 @@ impl Sampler {
         run.language_model(checkpoint)?.sampler(sampling)
     }
 
-    /// A warning, if the one token of `prompt` that a bigram heeds is `<unk>`.
+    /// A warning, if the last token of `prompt` is `<unk>`. A bigram looks at no other.
     pub fn warning(&self, prompt: &str) -> Result<Option<Warning>> {
         let last = self.model.encode(self.model.open_document(prompt))?.pop();
         Ok((last.is_some() && last == self.model.vocabulary().unknown)
@@ -157,7 +157,7 @@ impl Sampler {
                     (0..).zip(predictor.row(input)).filter(|&(id, _)| is_allowed(id)).collect()
                 }
                 None => {
-                    // Running text starts with each token as often as training did.
+                    // Draw the first token of continuous text by its frequency in training.
                     let totals = predictor.training_pairs().input_totals();
                     let commonest = predictor
                         .training_pairs()

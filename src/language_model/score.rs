@@ -15,7 +15,7 @@ use crate::error::{Error, Result, Warning};
 use crate::support::display::visible;
 use crate::tokenizer::Measured;
 
-/// Enough short texts to pay for handing them to a thread.
+/// Enough short texts to outweigh the cost of handing them to a thread.
 pub(crate) const TEXTS_IN_A_TASK: usize = 64;
 
 /// The figures of one text.
@@ -24,7 +24,7 @@ pub(crate) const TEXTS_IN_A_TASK: usize = 64;
 pub struct Score {
     /// How many of its tokens were predicted.
     pub pairs: u64,
-    /// Their mean loss. One token of running text has no pair, and so no loss.
+    /// Their mean loss. Continuous text of one token has no pair, and so no loss.
     pub loss: Option<f64>,
     /// exp(loss).
     pub perplexity: Option<f64>,
@@ -32,14 +32,14 @@ pub struct Score {
     pub log_probability: f64,
     /// How many of the predicted tokens are `<unk>`.
     pub unknown: u64,
-    /// The size of a code for the text, over its length in UTF-8. It pays for first tokens, and
-    /// spells unknown ones, so it is the figure to rank texts by.
+    /// The bits needed to encode the text, divided by its length in UTF-8. It pays for first tokens
+    /// and spells unknown ones, so it is the figure to rank texts by.
     pub bits_per_byte: f64,
-    /// Whether that code holds the whole text.
+    /// Whether `bits_per_byte` pays for the whole text.
     pub complete: bool,
 }
 
-/// A text, token by token. It holds only their IDs, and works the rest out as it is asked.
+/// A text, token by token. It stores the IDs, and computes each token's figures on demand.
 pub struct Explanation {
     /// The text's figures.
     pub score: Score,
@@ -65,28 +65,28 @@ pub struct Token {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TokenScore {
-    /// The token that came.
+    /// The token that actually came next.
     #[serde(flatten)]
     pub token: Token,
-    /// What the model gave it.
+    /// The probability that the model gave it.
     pub probability: f64,
     /// -ln of that.
     pub loss: f64,
     /// The token that the model thought likeliest.
     pub expected: Token,
-    /// What the model gave that one.
+    /// The probability of `expected`.
     pub expected_probability: f64,
 }
 
-/// What is known of a text whose IDs are in a list.
+/// What is known of an encoded text. Its IDs are in a separate list, which texts may share.
 #[derive(Default)]
 pub(super) struct EncodedText {
-    /// Its documents' places in the list. No pair lies across two.
+    /// Each document's range in the list of IDs. No pair spans two documents.
     documents: Vec<Range<usize>>,
     measured: Measured,
-    /// What it costs beside its pairs.
+    /// The cost of its first tokens and of what was spelled.
     extra_nats: f64,
-    /// The text behind each `<unk>`, by its place.
+    /// The text behind each `<unk>`, by its index in the list of IDs.
     unknown_texts: HashMap<usize, String>,
 }
 
@@ -116,7 +116,7 @@ impl LanguageModel {
         self.explain_file(&CorpusFile::of_text(text), &self.setup.reader())
     }
 
-    /// A warning, if so many of the tokens of some scored text are `unknown` that its figures mislead.
+    /// A warning, if the share of `unknown` tokens is high enough to make a text's figures mislead.
     pub fn unknown_warning(&self, unknown: u64, pairs: u64) -> Option<Warning> {
         self.setup.unknown_warning(unknown as f64 / pairs as f64, "the text")
     }
@@ -173,7 +173,7 @@ impl LanguageModel {
         Ok(text)
     }
 
-    /// `log_probs` are those of all `ids` but the first.
+    /// The score of `text`. `log_probs[i]` is ln p of `ids[i + 1]`.
     fn summed(&self, text: &EncodedText, ids: &[u32], log_probs: &[f64]) -> Score {
         let unknown_id = self.vocabulary().unknown;
         let mut pairs = 0;
@@ -226,7 +226,8 @@ impl EncodedText {
 }
 
 impl Token {
-    /// Its text with nothing left invisible, and then what it stands for.
+    /// Its text with invisible characters made visible, then for `<unk>` the text that it stands
+    /// for.
     pub fn label(&self, model: &LanguageModel) -> String {
         let behind =
             self.stands_for.as_ref().map(|text| format!(" ({})", visible(text.as_bytes())));
@@ -235,7 +236,8 @@ impl Token {
 }
 
 impl Explanation {
-    /// The first token of running text, which no pair predicts. A document has none.
+    /// The first token of continuous text, which no pair predicts. It is `None` for a document,
+    /// whose first token is predicted from the boundary.
     pub fn given(&self) -> Option<Token> {
         let is_running = self.model.vocabulary().boundary.is_none();
         (is_running && !self.ids.is_empty()).then(|| self.model.token_at(&self.text, &self.ids, 0))

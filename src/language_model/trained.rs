@@ -1,4 +1,4 @@
-//! One checkpoint with all that it needs, and the way that it reads more text.
+//! A checkpoint with its tokenizer and settings, and how it opens new text to score.
 
 use std::sync::{Arc, OnceLock};
 
@@ -15,7 +15,7 @@ use crate::setup::Setup;
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
 use crate::training_loop::{History, Metrics};
 
-/// Enough to pay for handing them to a thread.
+/// Enough pairs to outweigh the cost of handing them to a thread.
 const PAIRS_IN_A_TASK: usize = 4096;
 
 /// One checkpoint, ready to score and sample. It is `Send + Sync`, and a clone shares its weights.
@@ -94,12 +94,12 @@ impl LanguageModel {
         self.step
     }
 
-    /// Every evaluation of its run. A shipped model may have lost them.
+    /// Every evaluation of its run. It is empty if the model was shipped without them.
     pub fn history(&self) -> &[Metrics] {
         &self.history
     }
 
-    /// What should stand beside any figure of this model.
+    /// A warning to show with this model's figures, if its training is unfinished.
     pub fn warning(&self) -> Option<Warning> {
         let config = &self.setup.config.train;
         History::new(self.history.iter().copied())?
@@ -112,7 +112,7 @@ impl LanguageModel {
         self.extra_costs.get_or_init(|| ExtraCosts::new(&self.setup))
     }
 
-    /// Why a text's cost is not all paid, given what its tokens are known to lack.
+    /// Why bits per byte does not pay for a whole text, given what its tokens are `lacking`.
     pub(super) fn omission(&self, lacking: Option<Omission>) -> Option<Omission> {
         let needs_spelling = self.vocabulary().unknown.is_some();
         let cannot_spell = needs_spelling && !self.setup.has_spelling_counts();
@@ -123,7 +123,8 @@ impl LanguageModel {
         self.predictor.loss(self.setup.pairs(Split::Validation))
     }
 
-    /// The files of `source`, and how to read them: as the corpus was read, but for what `reading` sets.
+    /// Lists the files of `source`, with a reader that has the corpus's settings, except those that
+    /// `reading` overrides.
     pub(crate) fn open(&self, source: &Source, reading: &Settings) -> Result<(Listing, Reader)> {
         if let Some(key) = reading.keys().find(|key| key.stage != Stage::Reading) {
             let allowed = KEYS.iter().filter(|key| key.stage == Stage::Reading);

@@ -2,7 +2,7 @@
 
 use minijinja::{Value, context};
 
-/// More would not show at this size.
+/// A longer curve is thinned, because more points would not show at the chart's size.
 const MOST_POINTS: usize = 500;
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers, on white and on black.
@@ -17,9 +17,9 @@ pub(super) struct Line {
     /// What the legend calls it, if anything.
     pub name: String,
     pub colour: &'static str,
-    /// One point is a level, which is drawn dashed from side to side.
+    /// A single point without a `best` is a level, drawn as a dashed horizontal line.
     pub points: Vec<Point>,
-    /// A point to ring.
+    /// The best checkpoint's point, which is circled.
     pub best: Option<Point>,
 }
 
@@ -37,11 +37,12 @@ pub(super) fn whole(unit: &str, lines: &[Line]) -> Value {
     )
 }
 
-/// The chart of where the curves that have a best point settle, if that is a part of them only.
+/// A close-up of where the curves with a best point flatten out, unless too few points are there.
 pub(super) fn close_up(unit: &str, lines: &[Line], level: Option<f64>) -> Option<Value> {
     let mut shown = Vec::new();
     for (line, best) in lines.iter().filter_map(|line| Some((line, line.best?))) {
-        // From where it has a twentieth of its fall to go, but with three points if it has them.
+        // Start where a twentieth of the fall in loss remains, but keep at least the last three
+        // points. The very first point is always left out.
         let fall = line.points[0].1 - best.1;
         let settled =
             line.points.iter().position(|point| point.1 <= best.1 + fall / 20.0).unwrap_or(0);
@@ -57,7 +58,8 @@ pub(super) fn close_up(unit: &str, lines: &[Line], level: Option<f64>) -> Option
     Some(laid_out(unit, lines, shown))
 }
 
-/// Places are shares of the plot, which just holds the points that are `shown`.
+/// Lays out `lines` on axes that just hold the `shown` points. Coordinates are fractions of the
+/// plot's width and height.
 fn laid_out(unit: &str, lines: &[Line], shown: Vec<Point>) -> Value {
     let bounds = |of: fn(&Point) -> f64| {
         shown

@@ -9,11 +9,12 @@ use crate::config::TokenizerKind;
 use crate::language_model::LanguageModel;
 use crate::run::snapshots::{Frame, NORMALIZER, Snapshots};
 
-/// Whole numbers take the least room, and this keeps one digit more than the page shows.
+/// Log-probabilities are stored as integers to save space, with one digit more than the page shows.
 const PARTS_IN_A_NAT: f32 = 10_000.0;
 const LONGEST_LABEL: usize = 40;
 
-/// The script's data as JSON that can stand in a page, and the heat map of `model` for a page without scripts.
+/// The data for `player.js`, as JSON that is safe inside a `<script>`, and a static heat map of
+/// `model` for browsers without scripts.
 pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, Value) {
     let pairs = model.predictor.training_pairs();
     let vocabulary = model.vocabulary();
@@ -58,7 +59,7 @@ pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, 
         "frames": Vec::from_iter(frames.values().map(|values| Vec::from_iter(values.iter().map(|value| (-value * PARTS_IN_A_NAT).round() as i32)))),
     });
 
-    // The root of p, so that small probabilities show too.
+    // Shade by the square root of the probability, so that small ones show too.
     let shades =
         |cells: &&[[u32; 2]]| {
             Vec::from_iter(cells[1..=rows.len()].iter().map(|&[input, target]| {

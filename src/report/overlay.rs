@@ -15,14 +15,16 @@ use crate::run::Run;
 use crate::run::compare::ranked;
 use crate::support::display::printable;
 
-/// The page for `runs`. Its curves are in bits per byte, which every tokenizer shares, or in nats if some run has no text.
+/// The page for `runs`. Its curves are in bits per byte, which compares across tokenizers, or in
+/// nats if some run has no text.
 pub fn overlay(runs: &[Run]) -> Result<String> {
     let text_of = |run: &Run| run.dataset()[Split::Validation].text.clone();
     let has_bytes = runs.iter().all(|run| text_of(run).bytes > 0);
     let mut curves = HashMap::new();
     let entries = ranked(runs.iter().map(Ok), |run, model| {
         let best = model.evaluate(Split::Validation)?;
-        // Only the pairs' losses change in training, so each step's figure follows from the best's.
+        // Training changes only the loss on the pairs, so each step's bits per byte follows from
+        // that of the best step.
         let bits_per_nat = best.pairs as f64 / LN_2 / text_of(run).bytes as f64;
         let point = |step: u64, loss: f64| {
             (

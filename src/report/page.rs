@@ -67,7 +67,8 @@ pub fn loss_curve(model: &LanguageModel, history: &[Metrics]) -> Result<String> 
     render(&["{{ plot(whole)|trim|safe }}"], context! { whole => chart::whole(UNIT, &lines) })
 }
 
-/// Both losses against the step, and the levels to read them by. `best` is of the validation split.
+/// The two loss curves, and the baselines as levels. `best` is the evaluation on the validation
+/// split.
 fn lines(model: &LanguageModel, history: &[Metrics], best: &Evaluation) -> Vec<Line> {
     let [blue, red, green, pink, sky, grey, ..] = COLOURS;
     let curve = |name: &str, loss: fn(&Metrics) -> f64, colour, best| Line {

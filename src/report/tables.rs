@@ -1,4 +1,4 @@
-//! What the model believes, and where it pays: the rows behind the report's tables.
+//! The rows of the report's tables: what the model predicts, and where it loses most.
 
 use minijinja::{Value, context};
 
@@ -9,7 +9,7 @@ use crate::language_model::LanguageModel;
 const ROWS: usize = 12;
 const SUCCESSORS: usize = 5;
 const IN_A_CLASS: usize = 6;
-/// The classes are described by this many of the commonest tokens.
+/// Only this many of the commonest tokens are used to describe the classes, to bound the work.
 const DESCRIBING: usize = 5000;
 
 /// The `most` of `items` with the highest scores, highest first.
@@ -53,16 +53,18 @@ pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
     let describe = |class: usize| {
         context! {
             share => share(&class),
-            // Weighted by the membership once more, or the commonest tokens would lead every class.
+            // Multiply by the membership again, or the commonest tokens would lead every class.
             inputs => leading(&|&at| uses(class, at) * memberships[at][class]),
             targets => leading(&|&at| mixture.probability_in(class, tokens[at] as usize)),
         }
     };
+    // A class with under a tenth of an equal share is as good as unused.
     let used = (0..mixture.classes).filter(|class| share(class) * mixture.classes as f64 > 0.1);
     highest(used, usize::MAX, share).into_iter().map(describe).collect()
 }
 
-/// The validation pairs on which the model was most wrong, and those on which it gains and loses most against Kneser-Ney.
+/// The validation pairs with the highest loss, and those on which the model gains and loses most
+/// against Kneser-Ney.
 pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
     struct Pair {
         tokens: [u32; 2],

@@ -5,12 +5,12 @@ use minijinja::{Environment, Value, context};
 use crate::error::{Error, Result};
 use crate::support::display::{grouped, percent};
 
-/// What every report starts with, and so how an earlier one is told from a user's own page.
+/// Every report starts with this, which tells an earlier report from a page of the user's own.
 pub(crate) const SIGNATURE: &str = "<!doctype html>\n<!-- bigram report -->";
 
 pub(super) const HEAD: &str = include_str!("head.html");
 
-/// The `parts` of a template, which can draw a chart with `plot`, filled with `values`.
+/// Joins `parts` into one template and fills it with `values`. It can call `plot` to draw a chart.
 pub(super) fn render(parts: &[&str], values: Value) -> Result<String> {
     let mut environment = Environment::new();
     environment.add_filter("grouped", grouped);

@@ -16,11 +16,13 @@ use crate::error::{Error, Result};
 
 /// A fitted or pretrained tokenizer.
 pub struct Tokenizer {
-    /// Empty for `word`, whose file can be as large as the model, and follows from its words.
+    /// The text of tokenizer.json. Empty for `word`, whose file can be as large as the model and is
+    /// rebuilt from the words on demand.
     json: String,
     vocabulary: Vocabulary,
 
-    /// It is slow to load, so for a built-in kind it waits until it is needed. `word` never needs it.
+    /// The `tokenizers` crate's tokenizer. It is slow to load, so a built-in kind loads it on first
+    /// use, and `word` never does.
     library: OnceLock<tokenizers::Tokenizer>,
     pub(super) direct: Option<Direct>,
     /// Whether a text has the same tokens with a space before it, as under SentencePiece.
@@ -29,9 +31,9 @@ pub struct Tokenizer {
     gaps: OnceLock<Vec<u32>>,
     /// Each token's length in bytes, and 0 for a special one.
     pub(super) lengths: OnceLock<Vec<u32>>,
-    /// Each token's length without its white space, as far as it has been needed.
+    /// Each token's length in bytes without white space, computed on first use.
     pub(super) printed_lengths: OnceLock<Vec<AtomicU32>>,
-    /// Whether its decoded text never has a line end.
+    /// Whether a line end gets the same tokens as a space, so that decoding cannot restore it.
     pub(super) drops_line_ends: bool,
     padding_ids: OnceLock<Arc<[u32]>>,
 }
@@ -50,7 +52,7 @@ impl Tokenizer {
         Self::new(json, tokens.unwrap_or_default(), vocabulary)
     }
 
-    /// `tokens` are those of `json`, if it is of a built-in kind.
+    /// `tokens` is the vocabulary of `json`. Only `char`, `word` and `ids` need it.
     pub(super) fn new(json: String, tokens: TokenList, vocabulary: Vocabulary) -> Result<Self> {
         let library = OnceLock::new();
         if vocabulary.kind == TokenizerKind::Pretrained {
@@ -102,7 +104,7 @@ impl Tokenizer {
         }
     }
 
-    /// The IDs that people pad with: its special tokens, and 0.
+    /// The IDs that are commonly used as padding: the special tokens, and 0.
     pub(super) fn padding_ids(&self) -> Arc<[u32]> {
         let find = || {
             let specials = json::special_ids(&self.json).into_iter();

@@ -4,8 +4,9 @@ use super::codec::Tokenizer;
 use crate::config::TokenizerKind;
 use crate::corpus::CHUNK_BYTES;
 
-/// How much text on each side of a cut is encoded to try it.
+/// How much text on each side of a cut is encoded to test it: far more than any usual token.
 const CONTEXT_BYTES: usize = 512;
+/// For each kind of place. Every try encodes the context again, so they are kept few.
 const MOST_TRIES: usize = 8;
 
 pub(super) fn anywhere(text: &str) -> Option<usize> {
@@ -39,9 +40,9 @@ impl Tokenizer {
         })
     }
 
-    /// Subword tokenizers split text by patterns of their own. Most split at the end of a word, so
-    /// such places are tried first. One is safe if the text around it gives the same IDs cut and
-    /// whole.
+    /// Finds a cut by trial, because each subword tokenizer splits text by its own pattern. Most
+    /// split at the end of a word, so those places are tried first. A cut is safe if the text
+    /// around it has the same IDs with the cut as without.
     fn tried_cut(&self, text: &str) -> Option<usize> {
         let end = text.floor_char_boundary(text.len().checked_sub(CONTEXT_BYTES)?);
         // One chunk's worth is enough: anything earlier was searched when it was the end.
@@ -54,8 +55,8 @@ impl Tokenizer {
             .filter(|&((_, next), previous)| previous.is_alphanumeric() && is_punctuation(next));
         let tries = before_space.take(MOST_TRIES).chain(before_mark.take(MOST_TRIES));
         let mut tries = tries.chain(places().take(2 * MOST_TRIES)).map(|((at, _), _)| start + at);
-        // Two starts, because the tokens of a long run of one letter depend on where the run
-        // starts.
+        // Test from two starting points, because the tokens of a long run of one letter depend on
+        // where the run starts.
         tries.find(|&at| (0..2).all(|shorter| self.keeps_ids(text, at, shorter)))
     }
 

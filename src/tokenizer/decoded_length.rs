@@ -23,8 +23,8 @@ impl Tokenizer {
             return Ok(Measured { bytes, fidelity: Fidelity::Lossless });
         }
 
-        // A decoder may put a space between two tokens, and none before the first. So IDs that
-        // follow others are measured behind one more token.
+        // A decoder may put a space between two tokens, but none before the first. So if these IDs
+        // follow others, decode them after an extra token, and subtract that token's length.
         let before = &ids[..ids.len().min(usize::from(follows_ids))];
         let plain = self.plain_length(&[before, ids].concat())? - self.plain_length(before)?;
         let has_unknown = self.vocabulary().unknown.is_some_and(|unknown| ids.contains(&unknown));
@@ -46,7 +46,7 @@ impl Tokenizer {
         let length_of = |&id: &u32| {
             let stored = &lengths[id as usize];
             if stored.load(Relaxed) == NOT_YET {
-                // A decoder treats a first token apart, so it is the second that is measured.
+                // A decoder treats the first token specially, so measure what a second copy adds.
                 let [once, twice] = [&[id][..], &[id, id]]
                     .map(|ids| self.decode(ids).map_or(0, |text| printed(&text)));
                 stored.store(
@@ -63,7 +63,8 @@ impl Tokenizer {
         printed(text).saturating_sub(ids.iter().map(length_of).sum())
     }
 
-    /// It is tried twice in a row, because a lone space can decode to nothing too.
+    /// Whether `id` decodes to nothing. It is doubled, because a lone space can decode to nothing
+    /// too.
     fn is_special(&self, id: u32) -> bool {
         self.plain_length(&[id, id]).is_ok_and(|length| length == 0)
     }

@@ -1,5 +1,4 @@
-//! The fast path for `char`, `byte` and `word`: one lookup a token, in the vocabulary of
-//! tokenizer.json.
+//! The fast path for `char`, `byte`, `word` and `ids`: one table lookup for each token.
 
 use std::sync::OnceLock;
 
@@ -35,7 +34,7 @@ impl Direct {
                 }
                 Some(Self::Char { ids, unknown })
             }
-            // IDs are words that are spelled as numbers. They have no unknown token.
+            // The `ids` kind treats each decimal number as a word. It has no unknown token.
             (TokenizerKind::Word | TokenizerKind::Ids, unknown) => Some(Self::Word {
                 words: tokens,
                 ids: OnceLock::new(),
@@ -45,7 +44,7 @@ impl Direct {
         }
     }
 
-    /// For `word`, its map and its unknown token.
+    /// For `word` and `ids`: the map from words to IDs, and the ID of a word that is not in it.
     pub fn word_ids(&self) -> Option<(&WordIds, u32)> {
         let Self::Word { words, ids, unknown } = self else { return None };
         Some((ids.get_or_init(|| WordIds::new(words)), *unknown))
@@ -66,7 +65,8 @@ impl Direct {
     }
 }
 
-/// Cuts `text` into stretches of ASCII, which need no decoding, each with a little of what follows.
+/// Calls `each` with every segment of ASCII, which needs no UTF-8 decoding, and with the 64 or so
+/// bytes that follow it.
 #[inline(always)]
 pub(super) fn for_each_stretch(mut text: &str, mut each: impl FnMut(&[u8], &str)) {
     while !text.is_empty() {

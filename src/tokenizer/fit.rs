@@ -15,11 +15,11 @@ use crate::config::{TokenizerConfig, TokenizerKind};
 use crate::corpus::{CHUNK_BYTES, Chunk, Content, Corpus, Emit, Packer, Split, stoppable};
 use crate::error::{Error, Result};
 
-/// The BPE trainer sees an even sample of the training text: at most this much for each token that
-/// it is to learn, within bounds. Its memory is up to 50 times the sample's.
+/// The BPE trainer needs up to 50 times its text's size in memory, so it gets an even sample: at
+/// most this many bytes for each token to learn, clamped to `BPE_SAMPLE_BYTES`.
 const BPE_BYTES_PER_TOKEN: usize = 1024;
 const BPE_SAMPLE_BYTES: [usize; 2] = [4 << 20, 32 << 20];
-/// The sample is made of stretches of about this length, which also bounds the trainer's words.
+/// The sample is made of segments of about this length, which also bounds the length of a word.
 const BPE_STRETCH_BYTES: usize = 1024;
 
 const PURPOSE: &str = "fitting the tokenizer";
@@ -102,7 +102,8 @@ fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<TokenL
     Ok(counts.commonest(min_count, most, |word| word != json::UNKNOWN))
 }
 
-/// The IDs below `vocab_size`, or else up to the highest of any split.
+/// The tokens of the `ids` kind: each number below `vocab_size`, or else up to the highest ID in
+/// any split.
 fn numbers(corpus: &Corpus, vocab_size: Option<u64>) -> Result<TokenList> {
     let mut size = vocab_size.unwrap_or(0);
     if vocab_size.is_none() {
@@ -118,8 +119,7 @@ fn numbers(corpus: &Corpus, vocab_size: Option<u64>) -> Result<TokenList> {
     Ok((0..size).map(|id| id.to_string()).collect())
 }
 
-/// All of a small training split. Of a large one, every second, fourth or eighth stretch, and so
-/// on.
+/// All of a small training split. Of a large one, every n-th segment, where n is a power of two.
 fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
     let most_bytes =
         (vocab_size * BPE_BYTES_PER_TOKEN).clamp(BPE_SAMPLE_BYTES[0], BPE_SAMPLE_BYTES[1]);

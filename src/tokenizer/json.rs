@@ -13,7 +13,7 @@ use super::vocabulary::TokenList;
 use crate::config::TokenizerKind;
 
 pub(super) const UNKNOWN: &str = "<unk>";
-/// The space keeps any word, and any byte-level token, from being spelled like it.
+/// No word or byte-level token contains a space, so none can equal this one.
 pub(super) const BOUNDARY: &str = "<document boundary>";
 
 /// The file for `tokens`, in the order of their IDs.
@@ -115,8 +115,8 @@ impl<'de> Visitor<'de> for TokenList {
     }
 }
 
-/// Byte-level vocabularies spell a byte as its Latin-1 character or, for the 68 bytes where that
-/// is not visible, as the characters from U+0100 on.
+/// Byte-level vocabularies write a byte as its Latin-1 character if that is visible. The other 68
+/// bytes get the characters from U+0100 on.
 const fn is_visible(byte: u8) -> bool {
     matches!(byte, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..=0xFF)
 }

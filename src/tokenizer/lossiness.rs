@@ -16,8 +16,8 @@ impl Tokenizer {
         so_far: Fidelity,
         speller: &mut impl Speller,
     ) -> Result<Fidelity> {
-        // Decoding is slow. Once a text is known to lack something, it is of use only to find the
-        // text behind unknown tokens, and that fails if line ends were dropped.
+        // Decoding is slow. Once the text is known to be lossy, decode only to find the text behind
+        // unknown tokens. That search fails if the tokenizer dropped line ends.
         let can_find_unknown =
             unknown.is_some() && !(self.drops_line_ends && piece.text.contains('\n'));
         let fidelity = match so_far {
@@ -42,8 +42,8 @@ impl Tokenizer {
             Some(unknown) => decoded.split(&*self.token_string(unknown)).collect(),
             None => vec![decoded.as_str()],
         };
-        // A decoder drops a space at the start. After other text, decoding both would give it back.
-        // With nothing before it, the bit for a leading space has paid for it.
+        // A decoder drops a leading space. That is no loss after other text, because decoding the
+        // two together restores it. Nor is it at the very start, where `LEADING_SPACE` pays for it.
         let may_drop_space = match piece.before {
             Neighbour::Text => true,
             Neighbour::Nothing => self.drops_leading_space,
@@ -59,7 +59,7 @@ impl Tokenizer {
     }
 }
 
-/// The least that must be ignored for the `known_parts` to match `text`.
+/// The smallest kind of difference that explains why the `known_parts` do not match `text`.
 fn omission(text: &str, known_parts: &[&str]) -> Omission {
     fn without_spaces(text: &str) -> String {
         text.split_whitespace().collect()

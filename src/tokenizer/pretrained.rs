@@ -10,7 +10,7 @@ use super::vocabulary::Vocabulary;
 use crate::config::{TokenizerKind, read_text};
 use crate::error::{Error, Result};
 
-/// How well-known tokenizers spell their end-of-text token. The file does not say which it is.
+/// The end-of-text tokens of well-known tokenizers. A tokenizer.json does not mark its own.
 const END_OF_TEXT: [&str; 6] =
     ["<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>"];
 
@@ -85,8 +85,8 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
             "id": boundary, "content": super::json::BOUNDARY, "special": true,
             "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
         });
-        // Loaders number the added tokens that the model lacks from the length of its vocabulary.
-        // So the boundary joins the vocabulary, to keep its ID, and they all join it with it.
+        // Loaders renumber any added token that the model's vocabulary lacks, counting from that
+        // vocabulary's length. To keep every ID, put the boundary and all added tokens in it.
         let mut joining = Vec::from_iter(added_tokens(&file).cloned());
         joining.push(token.clone());
         if let Some(vocab) = file["model"]["vocab"].as_object_mut() {

@@ -1,4 +1,4 @@
-//! What a tokenizer asks of the reader of a corpus. `corpus` follows these rules, and knows no more.
+//! The rules that a tokenizer sets for reading a corpus, so that `corpus` need not know tokenizers.
 
 use super::codec::Tokenizer;
 use crate::config::{Config, TokenizerKind};

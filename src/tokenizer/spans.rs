@@ -10,7 +10,7 @@ use crate::config::TokenizerKind;
 use crate::corpus::{Content, Span};
 use crate::error::Result;
 
-/// What is known of some text beside its IDs.
+/// The length of an encoded text, and how much of it the tokens preserve.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Measured {
     /// Its length in UTF-8, and one more for each end of a document that a boundary predicts.
@@ -32,7 +32,7 @@ pub(super) enum Neighbour {
     Boundary,
     /// More of the same text.
     Text,
-    /// As before a block of continuous text.
+    /// No token at all, as at the start of a block of continuous text.
     Nothing,
 }
 
@@ -138,7 +138,8 @@ impl Tokenizer {
     }
 }
 
-/// `ids` has a token for each character of `text`. `unknown` is `None` if that is not among them.
+/// Spells each character of `text` whose ID is `unknown`. `ids` has one ID for each character, and
+/// `unknown` is `None` if every character is known.
 fn spell_unknown_characters(
     text: &str,
     ids: &[u32],

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-/// Two noncharacters, which Unicode keeps out of text for uses like this.
+/// The prefix of a renamed special token: two noncharacters, which Unicode keeps out of text.
 pub(super) const UNSPELLABLE: &str = "\u{FDD0}\u{FDD1}";
 
 /// Unigram and word-level models would find a special token in text even when the tokenizer is told
@@ -35,7 +35,7 @@ pub(super) fn with_unspellable_specials(json: &str) -> Option<String> {
             ids.extend(moved);
         }
     }
-    // It names the special tokens, and is never applied.
+    // The post-processor refers to special tokens by their old names, and we never apply it.
     file["post_processor"] = Value::Null;
     Some(file.to_string())
 }

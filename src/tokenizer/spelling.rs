@@ -10,22 +10,23 @@ use serde::{Deserialize, Serialize};
 pub(crate) const END: u32 = 256;
 pub(crate) const SYMBOLS: usize = 257;
 
-/// The contexts are the 256 bytes, and these: the starts of an unknown token, of the white space
-/// between two words, and of that before and after the words of a document.
+/// The contexts are the 256 bytes and the five below. The first four start a chain: an unknown
+/// token, the white space between two words, and that before and after a document's words.
 pub(crate) const UNKNOWN: u32 = 256;
 pub(super) const GAP: u32 = 257;
 pub(super) const OPENING: u32 = 258;
 pub(super) const CLOSING: u32 = 259;
-/// The context of what has a fixed price, and its two symbols.
+/// The context of the two symbols below, whose costs are fixed and not learned from counts.
 pub(crate) const FIXED: u32 = 260;
-/// Whether running text starts with white space. It costs one bit, because training's blocks nearly
-/// all do and a user's texts nearly never.
+/// Whether continuous text starts with white space. It costs a fixed one bit, because counts would
+/// mislead: nearly every training block does, and nearly no text that a user scores.
 pub(crate) const LEADING_SPACE: u32 = 0;
-/// A byte that a tokenizer has dropped. It costs eight, so that such a text cannot rank first.
+/// A byte that a tokenizer has dropped. It costs eight bits, so that dropping text cannot improve a
+/// score.
 pub(crate) const DROPPED_BYTE: u32 = 1;
 pub(crate) const CONTEXTS: usize = 261;
 
-/// Takes a context, a symbol, and how many times that pair came.
+/// Receives the spelled (context, symbol) pairs, to count them or to add up their cost.
 pub(crate) trait Speller {
     fn add(&mut self, context: u32, symbol: u32, count: u64);
 
@@ -42,7 +43,7 @@ pub(crate) trait Speller {
     }
 }
 
-/// Contexts x symbols, allocated when the first is spelled.
+/// A table of counts, contexts x symbols, allocated on first use.
 #[derive(Default)]
 pub(crate) struct SpellingCounts(Vec<u64>);
 
@@ -57,7 +58,7 @@ impl Speller for SpellingCounts {
 }
 
 impl SpellingCounts {
-    /// Each context and symbol that came, with its count.
+    /// Each (context, symbol) pair that occurred, with its count.
     pub fn entries(self) -> impl Iterator<Item = ((u32, u32), u64)> {
         let cells = (0..).zip(self.0).filter(|&(_, count)| count > 0);
         cells.map(|(cell, count)| ((cell / SYMBOLS as u32, cell % SYMBOLS as u32), count))
@@ -67,10 +68,10 @@ impl SpellingCounts {
 /// How much of a text its tokens hold, from the most to the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Fidelity {
-    /// They give it back.
+    /// Decoding the tokens gives the text back.
     #[default]
     Lossless,
-    /// They give it back, with what was spelled.
+    /// The tokens and the spelled bytes together give the text back.
     Spelled,
     Lacking(Omission),
 }
@@ -101,7 +102,8 @@ pub enum Omission {
 }
 
 impl Fidelity {
-    /// That of this text and a later one together.
+    /// The fidelity of this text followed by a `later` one: the worse of the two, or the first
+    /// omission.
     pub fn and(self, later: Self) -> Self {
         match (self, later) {
             (Self::Lacking(_), _) | (_, Self::Lossless) => self,

@@ -81,7 +81,7 @@ pub fn adopted(file: &Value, needs_boundary: bool) -> Tokenizer {
     pretrained::adopt(&file.to_string(), needs_boundary).unwrap()
 }
 
-/// What was spelled, in order.
+/// Records the spelled pairs in order.
 impl Speller for Vec<(u32, u32)> {
     fn add(&mut self, context: u32, symbol: u32, count: u64) {
         self.extend(std::iter::repeat_n((context, symbol), count as usize));

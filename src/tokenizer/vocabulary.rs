@@ -17,7 +17,7 @@ pub struct Vocabulary {
     pub unknown: Option<u32>,
     /// The ID that stands before and after each document. No text encodes to it.
     pub boundary: Option<u32>,
-    /// Whether every text can be decoded from its tokens, so that none need be checked.
+    /// Whether decoding gives every text back, so that no text need be checked for loss.
     pub always_lossless: bool,
 }
 

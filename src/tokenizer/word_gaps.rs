@@ -56,7 +56,8 @@ pub(super) fn encode_words(
     if is_lossless { Fidelity::Lossless } else { Fidelity::Spelled }
 }
 
-/// Next to a boundary even an empty gap is spelled, in a `boundary_context` of its own.
+/// Spells the white space at one end of a piece. Next to a boundary, even an empty gap is spelled,
+/// in `boundary_context`.
 fn spell_outer_gap(
     gap: &[u8],
     neighbour: Neighbour,

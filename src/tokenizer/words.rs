@@ -49,7 +49,7 @@ fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], &[[usize; 2]])) {
     };
     let mut ends_in_word = 0;
     let mut spill = 0;
-    // One more block, of spaces alone, if the last word could end with the text.
+    // The range includes `text.len()`, so that a padding space always ends the last word.
     for offset in (0..=text.len()).step_by(64) {
         let rest = &text.as_bytes()[offset..];
         let block = rest.first_chunk().copied().unwrap_or_else(|| padded(rest, b' '));
@@ -162,7 +162,7 @@ impl WordCounts {
         self
     }
 
-    /// The `most` commonest words that occur `least` times or more, in byte order among equals.
+    /// The `most` commonest words that occur at least `least` times. Ties are in byte order.
     pub fn commonest(self, least: u64, most: usize, is_wanted: impl Fn(&str) -> bool) -> TokenList {
         let Self { counts, distinct } = self;
         let mut words = Vec::with_capacity(counts.len());

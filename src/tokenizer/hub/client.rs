@@ -42,8 +42,8 @@ impl Client {
         Self { endpoint: endpoint.trim_end_matches('/').to_owned(), token, tls }
     }
 
-    /// The commit that `path` is at. The Hub names it before it redirects to storage, but after it
-    /// redirects an old name.
+    /// The commit that `path` resolves to. The Hub sends it with the redirect to storage, but not
+    /// with the earlier redirect from a renamed model's old name.
     pub fn commit(&self, path: &str) -> Result<Option<String>, Failure> {
         let commit = |response: &Response<Vec<u8>>| header(response, "x-repo-commit");
         Ok(commit(&self.follow(Method::HEAD, path, |response| commit(response).is_some())?))

@@ -88,7 +88,7 @@ fn download(
         file if is_tokenizer(&file) => Ok((commit, file)),
         _ => Err(Failure::NotTheHub),
     };
-    // Other programs may have cached other files of that commit, so it stays in use if it can.
+    // Prefer the cached commit, because other programs may have cached other files from it.
     match cached_commit.map(file_at) {
         None | Some(Err(Failure::Status(400..500) | Failure::NotTheHub)) => {}
         Some(result) => return result,
