@@ -33,7 +33,7 @@ impl Arpa {
     /// Prepares the export, and fits back-off weights if the model has none of its own.
     pub fn new(model: &LanguageModel) -> Self {
         let vocabulary = model.vocabulary();
-        let spelling = |id| match Some(id) {
+        let word_of = |id| match Some(id) {
             token if token == vocabulary.boundary => Word::Special(END),
             token if token == vocabulary.unknown => Word::Special(UNKNOWN),
             _ => Word::Token(model.tokenizer().token_string(id).into()),
@@ -41,7 +41,7 @@ impl Arpa {
         let is_table = model.setup().config.model.kind == ModelKind::Table;
         Self {
             model: model.clone(),
-            words: distinct_words((0..vocabulary.size as u32).map(spelling).collect()),
+            words: distinct_words((0..vocabulary.size as u32).map(word_of).collect()),
             back_off: (!is_table).then(|| BackOff::new(&model.predictor)),
         }
     }
@@ -143,11 +143,11 @@ enum Word {
 fn distinct_words(tokens: Vec<Word>) -> Vec<String> {
     let is_unfit = |c: char| c.is_whitespace() || c.is_control();
     let escaped = |token: &str, first_too: bool| {
-        let spell = |(at, c): (usize, char)| match is_unfit(c) || first_too && at == 0 {
+        let escape = |(at, c): (usize, char)| match is_unfit(c) || first_too && at == 0 {
             true => c.to_string().bytes().map(|byte| format!("<0x{byte:02X}>")).collect(),
             false => c.to_string(),
         };
-        String::from_iter(token.char_indices().map(spell))
+        String::from_iter(token.char_indices().map(escape))
     };
     let mut taken = HashSet::from([START, END, UNKNOWN, "<UNK>", ""].map(String::from));
     // A token that needs no escape has the first claim to its own string.

@@ -239,8 +239,9 @@ impl Explanation {
     /// The first token of continuous text, which no pair predicts. It is `None` for a document,
     /// whose first token is predicted from the boundary.
     pub fn given(&self) -> Option<Token> {
-        let is_running = self.model.vocabulary().boundary.is_none();
-        (is_running && !self.ids.is_empty()).then(|| self.model.token_at(&self.text, &self.ids, 0))
+        let is_continuous = self.model.vocabulary().boundary.is_none();
+        (is_continuous && !self.ids.is_empty())
+            .then(|| self.model.token_at(&self.text, &self.ids, 0))
     }
 
     /// The predicted tokens.

@@ -9,7 +9,7 @@ use tokenizers::{DecodeOptions, EncodeOptions};
 
 use super::direct::Direct;
 use super::json;
-use super::specials::{UNSPELLABLE, with_unspellable_specials};
+use super::specials::{RENAMED_PREFIX, with_renamed_specials};
 use super::vocabulary::{TokenList, Vocabulary};
 use crate::config::TokenizerKind;
 use crate::error::{Error, Result};
@@ -57,7 +57,7 @@ impl Tokenizer {
         let library = OnceLock::new();
         if vocabulary.kind == TokenizerKind::Pretrained {
             let renamed =
-                if vocabulary.always_lossless { None } else { with_unspellable_specials(&json) };
+                if vocabulary.always_lossless { None } else { with_renamed_specials(&json) };
             _ = library.set(
                 tokenizers::from_str(renamed.as_ref().unwrap_or(&json))
                     .map_err(Error::tokenizer("be loaded"))?,
@@ -222,7 +222,7 @@ impl Tokenizer {
 
     fn with_true_names(&self, text: String) -> String {
         let is_renamed =
-            self.vocabulary.kind == TokenizerKind::Pretrained && text.contains(UNSPELLABLE);
-        if is_renamed { text.replace(UNSPELLABLE, "") } else { text }
+            self.vocabulary.kind == TokenizerKind::Pretrained && text.contains(RENAMED_PREFIX);
+        if is_renamed { text.replace(RENAMED_PREFIX, "") } else { text }
     }
 }

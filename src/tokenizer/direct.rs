@@ -58,7 +58,7 @@ impl Direct {
             return out.extend(text.bytes().map(u32::from));
         };
         let by_byte: &[u32; 256] = ids.first_chunk().expect("it starts at 256");
-        for_each_stretch(text, |ascii, beyond| {
+        for_each_segment(text, |ascii, beyond| {
             out.extend(ascii.iter().map(|&byte| by_byte[usize::from(byte)]));
             out.extend(beyond.chars().map(|c| *ids.get(c as usize).unwrap_or(unknown)));
         });
@@ -68,7 +68,7 @@ impl Direct {
 /// Calls `each` with every segment of ASCII, which needs no UTF-8 decoding, and with the 64 or so
 /// bytes that follow it.
 #[inline(always)]
-pub(super) fn for_each_stretch(mut text: &str, mut each: impl FnMut(&[u8], &str)) {
+pub(super) fn for_each_segment(mut text: &str, mut each: impl FnMut(&[u8], &str)) {
     while !text.is_empty() {
         let (ascii, rest) =
             text.split_at(encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes()));

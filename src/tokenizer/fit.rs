@@ -7,7 +7,7 @@ use tokenizers_trainer::{
 };
 
 use super::codec::Tokenizer;
-use super::direct::for_each_stretch;
+use super::direct::for_each_segment;
 use super::vocabulary::{TokenList, Vocabulary};
 use super::words::WordCounts;
 use super::{cuts, json};
@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 const BPE_BYTES_PER_TOKEN: usize = 1024;
 const BPE_SAMPLE_BYTES: [usize; 2] = [4 << 20, 32 << 20];
 /// The sample is made of segments of about this length, which also bounds the length of a word.
-const BPE_STRETCH_BYTES: usize = 1024;
+const BPE_SEGMENT_BYTES: usize = 1024;
 
 const PURPOSE: &str = "fitting the tokenizer";
 
@@ -81,7 +81,7 @@ fn in_parallel<State: Default + Send>(
 /// Every character of the training text, in Unicode order.
 fn characters(corpus: &Corpus) -> Result<TokenList> {
     let seen = in_parallel(corpus, cuts::anywhere, |seen: &mut Vec<bool>, text| {
-        for_each_stretch(text, |ascii, beyond| {
+        for_each_segment(text, |ascii, beyond| {
             seen.resize(seen.len().max(256), false);
             let seen_bytes: &mut [bool; 256] = seen.first_chunk_mut().expect("it has 256");
             ascii.iter().for_each(|&byte| seen_bytes[usize::from(byte)] = true);
@@ -124,7 +124,7 @@ fn even_sample(corpus: &Corpus, vocab_size: usize) -> Result<Vec<String>> {
     let most_bytes =
         (vocab_size * BPE_BYTES_PER_TOKEN).clamp(BPE_SAMPLE_BYTES[0], BPE_SAMPLE_BYTES[1]);
     let cut = |text: &str| cuts::before_white_space(text).or(cuts::anywhere(text));
-    let mut packer = Packer::new(BPE_STRETCH_BYTES, &cut);
+    let mut packer = Packer::new(BPE_SEGMENT_BYTES, &cut);
     let mut kept = Vec::new();
     let mut bytes = 0;
     let mut stride = 1;

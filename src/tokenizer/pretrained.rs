@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::codec::Tokenizer;
-use super::specials::UNSPELLABLE;
+use super::specials::RENAMED_PREFIX;
 use super::vocabulary::Vocabulary;
 use crate::config::{TokenizerKind, read_text};
 use crate::error::{Error, Result};
@@ -109,9 +109,8 @@ pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {
     for token in added_tokens(&file) {
         let id = token["id"].as_u64().unwrap_or(0);
         let content = token["content"].as_str().unwrap_or_default();
-        let spellings = [content.to_owned(), format!("{UNSPELLABLE}{content}")];
-        let loaded =
-            spellings.iter().find_map(|spelling| tokenizer.library().token_to_id(spelling));
+        let names = [content.to_owned(), format!("{RENAMED_PREFIX}{content}")];
+        let loaded = names.iter().find_map(|name| tokenizer.library().token_to_id(name));
         if let Some(loaded) = loaded.filter(|&loaded| u64::from(loaded) != id) {
             return Err(unusable(&format!(
                 "its added token {content:?} has the ID {id}, but loads as {loaded}"

@@ -5,16 +5,16 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 /// The prefix of a renamed special token: two noncharacters, which Unicode keeps out of text.
-pub(super) const UNSPELLABLE: &str = "\u{FDD0}\u{FDD1}";
+pub(super) const RENAMED_PREFIX: &str = "\u{FDD0}\u{FDD1}";
 
 /// Unigram and word-level models would find a special token in text even when the tokenizer is told
 /// not to. This gives their tokenizer.json with those tokens renamed. BPE needs no such thing.
-pub(super) fn with_unspellable_specials(json: &str) -> Option<String> {
+pub(super) fn with_renamed_specials(json: &str) -> Option<String> {
     let mut file: Value = serde_json::from_str(json)
         .ok()
         .filter(|file: &Value| file["model"].get("merges").is_none())?;
     let unknown = file["model"]["unk_token"].clone();
-    let renamed = |token: &str| format!("{UNSPELLABLE}{token}");
+    let renamed = |token: &str| format!("{RENAMED_PREFIX}{token}");
     let mut specials = HashSet::new();
     for added in file.get_mut("added_tokens")?.as_array_mut()? {
         if added["special"] == true && added["content"] != unknown {

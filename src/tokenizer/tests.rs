@@ -206,7 +206,7 @@ fn a_pretrained_tokenizer_adds_pads_and_cuts_nothing() {
 }
 
 #[test]
-fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_spells_it() {
+fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_encodes_to_it() {
     for (file, boundary, size) in
         [(gpt2_style(), 599, 600), (sentencepiece_style(), 1, 33), (bert_style(), 71, 72)]
     {
@@ -215,9 +215,9 @@ fn the_boundary_is_the_end_of_text_token_or_a_new_one_and_no_text_spells_it() {
             (tokenizer.vocabulary().boundary, tokenizer.vocabulary().size),
             (Some(boundary), size)
         );
-        let spelling = tokenizer.decode(&[boundary]).unwrap();
-        let ids = tokenizer.encode(&spelling).unwrap();
-        assert!(ids.len() > 1 && !ids.contains(&boundary), "{spelling} gave {ids:?}");
+        let text = tokenizer.decode(&[boundary]).unwrap();
+        let ids = tokenizer.encode(&text).unwrap();
+        assert!(ids.len() > 1 && !ids.contains(&boundary), "{text} gave {ids:?}");
     }
 }
 
