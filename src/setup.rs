@@ -15,10 +15,11 @@ use crate::training_loop::TrainingLoop;
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
 
-/// Ordinary prose repeats a few of its long lines in a hundred. This many is a leak.
+/// Ordinary prose repeats a few percent of its long lines. A larger share than this in both the
+/// training and the held-out text suggests a leak.
 const LARGE_OVERLAP: f64 = 0.1;
 
-/// Training that takes longer than this is worth a word before it starts.
+/// A default number of steps that takes longer than this would surprise, so it gets a warning.
 const SLOW_SECONDS: f64 = 120.0;
 
 /// A corpus, counted.
@@ -29,9 +30,9 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    /// Counts the pairs of `corpus`, and reports what reading it met.
+    /// Counts the pairs of `corpus`, and reports any warnings about its files.
     pub fn new(config: &Config, corpus: &Corpus, mut tokenizer: Arc<Tokenizer>) -> Result<Self> {
-        // V alone may be too much for the model, and that is known before the long pass.
+        // The vocabulary alone may make the model too large, so check before the long pass.
         model::check_size(config, tokenizer.vocabulary().size, 0)?;
         let (dataset, provenance) = dataset::count(corpus, &tokenizer)?;
         Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
@@ -67,7 +68,7 @@ impl Setup {
     /// Chooses the defaults that suit the `counts`, and reports why a loss on them may mislead.
     pub(crate) fn new(settings: &Settings, counts: Counts, listener: Listener) -> Result<Self> {
         let Counts { tokenizer, dataset, provenance } = counts;
-        // A shard that is only counted may lack a split, but it must have some text.
+        // A run of 0 steps only counts its text. It may lack a split, but not all three.
         let has_text = Split::ALL.iter().any(|&split| dataset[split].pairs.total() > 0);
         if settings.train.steps != Some(0) || !has_text {
             expect_pairs(&dataset, &provenance, Split::Train, "training")?;
@@ -110,7 +111,8 @@ impl Setup {
         &self.dataset[split].pairs
     }
 
-    /// Whether what its training tokens leave out was counted, so that other text can be spelled.
+    /// Whether it has counts of the bytes that its training tokens leave out. Spelling those bytes
+    /// in other text needs them.
     pub(crate) fn has_spelling_counts(&self) -> bool {
         self.dataset[Split::Train].text.omission != Some(Omission::NotCounted)
     }
@@ -120,7 +122,8 @@ impl Setup {
         tokenizer::reader(&self.config, Some(&self.tokenizer), false)
     }
 
-    /// The `asked` settings, with those that more text from `source` inherits from this corpus.
+    /// The settings for reading more text from `source`: those that are `asked` for, and otherwise
+    /// those inherited from this corpus.
     pub(crate) fn settings_for(&self, source: &Source, asked: &Settings) -> Settings {
         let mut inherited = self.config.settings().only(|key| key.stage.is_inherited());
         let data = &mut inherited.data;
@@ -166,7 +169,7 @@ impl Setup {
             .collect()
     }
 
-    /// A warning, if such a `share` of the tokens of `text` is unknown that its loss misleads.
+    /// A warning, if the `share` of unknown tokens in `text` is high enough to distort its loss.
     pub(crate) fn unknown_warning(&self, share: f64, text: &str) -> Option<Warning> {
         (share > MANY_UNKNOWN).then(|| {
             let vocabulary = self.tokenizer.vocabulary();
@@ -190,7 +193,7 @@ fn expect_pairs(
     if dataset[split].pairs.total() > 0 {
         return Ok(());
     }
-    // A split without files of its own was dealt from the training files.
+    // A split without files of its own was taken from the training files.
     let role_of = |split: Split| {
         if provenance.files[split as usize].is_empty() { Split::Train } else { split }
     };

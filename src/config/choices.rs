@@ -22,7 +22,7 @@ macro_rules! choice {
 choice! {
     /// What a corpus's files hold.
     Format {
-        /// Whatever each one's extension says.
+        /// Whatever each file's extension says.
         Auto,
         /// Plain text.
         Text,
@@ -30,15 +30,15 @@ choice! {
         Jsonl,
         /// A header row, and a document in each row after it.
         Csv,
-        /// The same, with tabs between cells and no quoting.
+        /// Like CSV, with tabs between cells and no quoting.
         Tsv,
         /// A Parquet table.
         Parquet,
         /// Little-endian token IDs of two bytes.
         U16,
-        /// The same, of four.
+        /// Little-endian token IDs of four bytes.
         U32,
-        /// The same, of eight.
+        /// Little-endian token IDs of eight bytes.
         U64,
         /// A NumPy array of token IDs.
         Npy,
@@ -48,7 +48,7 @@ choice! {
 choice! {
     /// What a document is, in a plain text file.
     Document {
-        /// Nothing: the file is running text.
+        /// The file is continuous text, unless `data.separator` divides it.
         File,
         /// Each line.
         Line,
@@ -56,9 +56,9 @@ choice! {
 }
 
 choice! {
-    /// How text is dealt to the splits.
+    /// How text is divided among the splits.
     SplitMethod {
-        /// By position, in short shuffled rounds.
+        /// By position: short segments go to the splits in a shuffled order.
         Shuffled,
         /// Training first, then validation, then test.
         Contiguous,
@@ -114,7 +114,7 @@ choice! {
         Linear,
         /// Along half a cosine, to zero.
         Cosine,
-        /// It does not.
+        /// The rate stays the same.
         Constant,
     }
 }
@@ -129,7 +129,7 @@ choice! {
     }
 }
 
-/// The pairs behind one step.
+/// How many pairs each step learns from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

@@ -36,13 +36,13 @@ pub(crate) struct Key {
     pub name: &'static str,
     pub stage: Stage,
     pub(super) applies: Applies,
-    /// Its range in words. A choice has none, because serde lists its values.
+    /// Its range in words. An enum has none, because serde's error lists its values.
     pub(super) expected: Option<&'static str>,
     pub(super) is_in_range: fn(&Settings) -> bool,
     pub(super) get: fn(&Settings) -> &dyn Slot,
     pub(super) get_mut: fn(&mut Settings) -> &mut dyn Slot,
     pub(super) eq: fn(&Settings, &Settings) -> bool,
-    /// From the first settings to the second.
+    /// Copies its value from the first settings to the second.
     pub(super) copy: fn(&Settings, &mut Settings),
 }
 
@@ -152,7 +152,7 @@ macro_rules! declare_settings {
                 Self { $($table: $Asked { $($key: by_default!(fixed $default),)+ },)+ file: None }
             }
 
-            /// These settings as they are, unless one that must have a value is unset.
+            /// These settings as a `Config`, unchecked. `None` if a required key is unset.
             pub(crate) fn into_config(self) -> Option<super::Config> {
                 Some(super::Config {
                     $($table: $Resolved {

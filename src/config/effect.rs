@@ -6,7 +6,8 @@ use super::choices::*;
 use super::{Config, DataConfig, Key, Settings, Stage};
 use crate::error::{Result, Warning};
 
-/// When a setting has an effect: in words that follow "it is for", and as a test.
+/// When a setting has an effect. The words complete the message "it is for ...", and the function
+/// tests for that case.
 #[derive(Clone, Copy)]
 pub(super) enum Applies {
     /// It depends on the other settings.
@@ -17,7 +18,7 @@ pub(super) enum Applies {
 
 use Applies::{ToFiles, ToRuns};
 
-/// What the `[data]` settings have to work on.
+/// The facts about a corpus's files that decide which `[data]` settings apply.
 #[derive(Default)]
 pub(crate) struct FileKinds {
     /// The format of each file. Documents in memory have `Auto`.
@@ -51,7 +52,7 @@ pub(super) const TO_TEXT: Applies =
 pub(super) const TO_UNSPLIT_TEXT: Applies =
     ToFiles("text whose splits are not ready-made", |files, _| files.has_unsplit_text);
 
-/// A share of 0 is also true of ready-made splits that have no test files.
+/// `data.test = 0` is also accepted with ready-made splits that have no test files.
 pub(super) const TO_A_TEST_SHARE: Applies =
     ToFiles("text whose splits are not ready-made", |files, data| {
         !files.has_test_files && (files.has_unsplit_text || data.test == 0.0)
@@ -101,7 +102,7 @@ pub(super) const TO_THE_CPU: Applies =
     ToRuns("the CPU", |config| config.train.device == DeviceKind::Cpu);
 
 impl Key {
-    /// Whether it can have an effect under `config`, given the right files.
+    /// Whether this setting can have an effect under `config`, given the right files.
     pub(crate) fn applies_to(&self, config: &Config) -> bool {
         match self.applies {
             ToRuns(_, applies) => applies(config),

@@ -19,15 +19,15 @@ pub(crate) type Values = BTreeMap<String, Value>;
 /// A config as it is written.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ConfigFile {
-    /// What messages call it.
+    /// The name of this config in messages.
     pub origin: String,
-    /// What its runs are called.
+    /// The name that its runs get.
     pub name: String,
-    /// Where its paths start from. A preset has no folder.
+    /// The folder that its relative paths start from. A preset has none.
     pub folder: Option<PathBuf>,
     pub first_line: String,
     pub written: Values,
-    /// The line of each key that no override has replaced.
+    /// The line number of each key that no override has replaced.
     pub lines: BTreeMap<String, usize>,
     /// The settings that `written` gave, before any override.
     pub as_read: Box<Settings>,

@@ -33,13 +33,13 @@ pub(super) const NAME: Allowed<String> =
 pub(super) const ONE_LINE: Allowed<String> =
     Allowed::new("one line", |line| !line.contains(['\n', '\r']));
 
-/// A config file can hold only Unicode.
+/// A path must be Unicode, because a run saves it in TOML.
 pub(super) const PATHS: Allowed<Vec<PathBuf>> =
     Allowed::new("a path or a list of paths", |paths| {
         paths.iter().all(|path| path.to_str().is_some_and(|name| !name.is_empty()))
     });
 
-/// A config file can hold no higher number.
+/// TOML's integers are signed 64-bit numbers, so a run could not save a higher one.
 pub(super) const WHOLE_NUMBER: Allowed<u64> =
     Allowed::new("a whole number from 0 to 2^63 - 1", |&number| number < 1 << 63);
 

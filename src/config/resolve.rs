@@ -39,7 +39,7 @@ impl Config {
         KEYS.iter().filter_map(entry).collect()
     }
 
-    /// The reverse of [`Self::values`]. A setting that was added since then gets its fixed default.
+    /// The reverse of [`Self::values`]. A setting that `stored` lacks gets its fixed default.
     pub(crate) fn from_values(stored: &Values) -> Option<Self> {
         let mut settings = Settings::fixed_defaults();
         for (name, value) in stored {
@@ -120,9 +120,9 @@ impl Settings {
 }
 
 impl TrainSettings {
-    /// Checks these settings, and fills in the defaults for a caller's own model. They are the
-    /// table's, but with a tenth of its learning rate, because a network's weights are shared by
-    /// many logits.
+    /// Checks these settings, and fills in the defaults for a caller's own model. Those are the
+    /// table model's defaults, but with a tenth of its learning rate, because each weight of a
+    /// network moves many logits.
     pub(crate) fn resolve_for_module(&self) -> Result<TrainConfig> {
         let mut settings = Settings { train: self.clone(), ..Settings::default() };
         settings.model.kind = Some(ModelKind::Table);

@@ -125,7 +125,7 @@ impl Settings {
         Some(name.display().to_string())
     }
 
-    /// The number of the config's line for `key`, unless something has replaced its value.
+    /// The number of the config line that sets `key`, unless its value has been overridden.
     pub(crate) fn line_of(&self, key: &str) -> Option<usize> {
         let file = self.file.as_ref()?;
         // Code can assign to a field without a call to `set`.
@@ -192,7 +192,7 @@ fn unicode(path: &Path) -> Result<Value> {
 /// What to write in place of the key `unknown`.
 fn suggestion(unknown: &str) -> String {
     let (table, name) = unknown.rsplit_once('.').unwrap_or(("", unknown));
-    // Names are compared without their tables: the wrong table is as likely as a wrong letter.
+    // The table only breaks ties, because a wrong table is as likely as a wrong letter.
     let likeness = |known: &str| {
         let (own_table, own_name) = known.split_once('.').unwrap_or_default();
         strsim::jaro_winkler(name, own_name) + 0.01 * strsim::jaro_winkler(table, own_table)

@@ -4,7 +4,7 @@ use super::choices::{BatchSize, ModelKind, OptimizerKind, TokenizerKind};
 use super::keys::TrainSettings;
 use super::settings::Settings;
 
-/// A little more than the 256 bytes.
+/// A vocabulary up to this size counts as an alphabet: the 256 bytes, with some room to spare.
 const LARGEST_ALPHABET: usize = 300;
 
 /// The sizes that decide the cost of a step.
@@ -20,7 +20,7 @@ pub(crate) struct CorpusSize {
 struct Recipe {
     /// For a large corpus.
     steps: u64,
-    /// A small corpus gets up to this many more, because its steps are cheap.
+    /// A small corpus gets up to this many more steps, because its steps are cheap.
     most_further_steps: u64,
     /// A longer run than this gets a lower rate, which keeps the loss from bouncing.
     steps_at_full_rate: f64,
@@ -55,7 +55,8 @@ const NEWTON: Recipe = Recipe {
     bias_penalty: 0.13,
     factor_penalty: 0.27,
     projection_penalty_scale: 58.0,
-    // Text from elsewhere has far more new tokens, and a margin for them costs nothing at home.
+    // Text from another source has far more unseen tokens, and a margin for them costs almost
+    // nothing on text like the corpus.
     unseen_weight: 1.4,
 };
 
@@ -104,7 +105,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     let is_full_batch = asked.train.batch_size == Some(BatchSize::Full);
     let classes = asked.model.classes.unwrap_or(if is_table { 0 } else { 32 });
     // With a small alphabet nearly every useful pair has been seen, so the pair weights are most of
-    // the model. Adam's momentum takes those further, and its many steps are cheap there.
+    // the model. Adam fits those better than Newton's method, and its extra steps are cheap there.
     let has_tail = classes > 0 && corpus.is_none_or(|size| size.vocab_size > LARGEST_ALPHABET);
     let suits_newton = is_full_batch && !is_table && has_tail;
     let best_optimizer = if suits_newton { OptimizerKind::Newton } else { OptimizerKind::Adam };
@@ -136,7 +137,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
 
     let steps = asked.train.steps.unwrap_or(recipe.steps);
     let learning_rate = asked.train.learning_rate.unwrap_or(rounded(recipe.learning_rate));
-    // Where steps are slow, so are evaluations.
+    // On a large corpus evaluations are slow too, so they are at least 6 steps apart.
     let is_large = corpus.is_some_and(|size| affordable_steps(size) < 30);
     let train = TrainSettings {
         steps: Some(steps),
@@ -171,7 +172,7 @@ fn affordable_steps(size: CorpusSize) -> u64 {
     (7_500_000 / cost.max(1)) as u64
 }
 
-/// To four digits, because people read these rates.
+/// Rounds to four significant digits, because people read these rates.
 fn rounded(rate: f64) -> f64 {
     format!("{rate:.3e}").parse().unwrap_or(rate)
 }

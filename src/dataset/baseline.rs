@@ -10,16 +10,16 @@ use super::pairs::PairCounts;
 pub struct Baselines {
     /// Every token equally likely: ln V.
     pub uniform: f64,
-    /// Each token as likely as it was in training, plus one, whatever came before it.
+    /// Each token in proportion to its training count plus one, whatever came before it.
     pub unigram: f64,
-    /// Each pair as likely as it was in training, plus one: Laplace's smoothing.
+    /// Each target in proportion to the pair's training count plus one: Laplace smoothing.
     pub add_one: f64,
     /// Interpolated modified Kneser-Ney.
     pub kneser_ney: f64,
 }
 
 impl Baselines {
-    /// Counts the models on `training` and scores them on `scored`.
+    /// Estimates the models from `training`, and scores them on `scored`.
     pub fn new(training: &PairCounts, scored: &PairCounts) -> Self {
         KneserNey::new(training).baselines(scored)
     }
@@ -88,12 +88,12 @@ impl<'a> KneserNey<'a> {
     }
 }
 
-/// What is taken from counts of 0, 1, 2, and 3 or more.
+/// The discounts: what is subtracted from counts of 0, 1, 2, and 3 or more.
 #[derive(Clone, Copy)]
 struct Discounts([f64; 4]);
 
 impl Discounts {
-    /// From how many counts are 1, 2, 3 and 4: Chen and Goodman's equation 26.
+    /// Estimates them from how many `counts` are 1, 2, 3 and 4: Chen and Goodman's equation 26.
     fn estimate(counts: &[u64]) -> Self {
         let mut times = [0.0; 6];
         counts.iter().for_each(|&count| times[count.min(5) as usize] += 1.0);

@@ -1,4 +1,4 @@
-//! The pairs behind one step: all of the training split, or a seeded sample of it.
+//! The pairs that one step learns from: all of the training split, or a seeded sample of it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::pairs::PairCounts;
 use crate::config::BatchSize;
 use crate::support::random::{Stream, generator};
 
-/// A batch is pair counts too, divided by their sum.
+/// The pair counts of one step, divided by their sum.
 #[derive(Clone, Debug)]
 pub struct Batch {
     /// The training pairs.
@@ -108,7 +108,7 @@ impl PairSampler {
         self.ends.partition_point(|&end| end <= position)
     }
 
-    /// [`Self::search`] in about one comparison.
+    /// The same result as [`Self::search`] in about one comparison, by starting from `guide`.
     pub fn look_up(&self, random: u64) -> usize {
         let position = self.position(random);
         let mut pair =

@@ -24,7 +24,7 @@ pub(super) fn count_in_chunks(
     chunk_bytes: usize,
 ) -> Result<(Dataset, Provenance)> {
     let tallies = Split::ALL.map(|_| Tally::new(tokenizer.vocabulary().size));
-    // These take from a held-out text what is the same for every tokenizer.
+    // These see the text before it is tokenized, so their results do not depend on the tokenizer.
     let mut fingerprints = Split::ALL.map(|_| Fingerprint::default());
     let mut groupers = Split::ALL.map(|_| Grouper::new());
     let mut line_sampler = LineSampler::new();
@@ -77,14 +77,14 @@ pub(super) fn count_in_chunks(
     Ok((Dataset(splits.try_into().expect("there are three")), provenance))
 }
 
-/// XXH3-128 of a split's text, and of where its documents and stretches start.
+/// XXH3-128 of a split's text, and of where its documents and segments start.
 #[derive(Default)]
 pub(crate) struct Fingerprint(Xxh3);
 
 impl Fingerprint {
     pub fn add(&mut self, span: Span, content: Content) {
         if !span.continues {
-            // Bytes that UTF-8 never has.
+            // Mark the start with 0xFE or 0xFF, which never occur in UTF-8.
             self.0.update(&[0xFE + u8::from(span.is_record())]);
         }
         self.0.update(content.bytes());

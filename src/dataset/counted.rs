@@ -19,9 +19,9 @@ pub struct TextSummary {
     pub bytes: u64,
     /// How many documents it has.
     pub documents: u64,
-    /// Whether its tokens give it back exactly.
+    /// Whether decoding its tokens gives back the text exactly.
     pub lossless: bool,
-    /// What neither its tokens nor their spelling hold, if anything.
+    /// What is lost of the text, if anything, even after spelling the bytes that tokens leave out.
     pub omission: Option<Omission>,
     /// XXH3-128 of a held-out text. It is the same for every tokenizer.
     pub fingerprint: Option<String>,
@@ -36,28 +36,29 @@ pub struct CountedText {
     /// The text's size and identity.
     pub text: TextSummary,
     pub(crate) extras: Extras,
-    /// Of a held-out text: all of it, or an even sample of a long one.
+    /// A held-out text in groups: all of it, or an even sample of a long one. Empty for training.
     pub(crate) groups: Vec<Group>,
-    /// Token IDs have none, nor has a run that was saved without one.
+    /// A sample of its long lines. Token IDs have none, nor has a run that was saved without one.
     pub(crate) lines: Option<LineSample>,
 }
 
-/// What a text costs beside its pairs, as counts of (context, symbol): the pairs that spell what its
-/// tokens leave out, and under [`FIRST_TOKEN`] each token that nothing precedes.
+/// Counts of (context, symbol) for what bits per byte must cover besides the token pairs: the
+/// spelling of the bytes that tokens leave out and, under the context [`FIRST_TOKEN`], each token
+/// that nothing precedes.
 pub(crate) type Extras = BTreeMap<(u32, u32), u64>;
 
 pub(crate) const FIRST_TOKEN: u32 = CONTEXTS as u32;
 
-/// One stretch of a held-out text, counted again by itself.
+/// One segment of a held-out text, counted again by itself, for confidence intervals.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Group {
     /// Input, target and count.
     pub pairs: Vec<[u32; 3]>,
     pub extras: Extras,
     pub bytes: u64,
-    /// Above 1 if only the start of a very long document was counted.
+    /// Its full length over the length counted: above 1 if a very long document was cut short.
     pub weight: f64,
-    /// How much of the text around it is in groups.
+    /// The share of its text that was sampled into groups: 1 unless the text is long.
     pub share: f64,
 }
 

@@ -1,26 +1,28 @@
-//! Held-out text in a few dozen groups, whose spread says how sure a figure is.
+//! Cuts held-out text into a few dozen groups. The spread of their losses gives a confidence
+//! interval.
 //!
-//! Neighbouring text is alike, so a group is one long stretch, and never a part of a document.
-//! Groups double in length as text comes. Once they are long, every other one is dropped instead,
-//! which bounds their memory. They depend on the text alone, and not on the tokenizer.
+//! Neighbouring text is alike, so a group is one long segment, and never a part of a document. As
+//! more text arrives, neighbouring groups are merged in pairs. Once they are long, every other one
+//! is dropped instead, which bounds their memory. Groups depend on the text alone, and not on the
+//! tokenizer.
 
 use crate::corpus::{Chunk, Content, Span};
 
-/// There are from half this many groups to this many.
+/// Reaching this many groups halves their number. 20 to 40 are enough to estimate a spread.
 const MOST_GROUPS: usize = 40;
 /// About three lines.
 const SHORTEST_GROUP: u64 = 256;
 /// Groups are doubled up to this length, so up to 2.6 MB of a split is kept whole.
 const LONGEST_DOUBLED: u64 = 64 << 10;
-/// Of a group with a longer document in it, this much is kept, and stands for the rest.
+/// Only this much of a group is kept, which bounds memory if a document is very long.
 const MOST_KEPT: usize = 96 << 10;
 
 /// The text of one group.
 #[derive(Default)]
 pub(super) struct GroupText {
-    /// Numbered by its place among all the groups, kept or not.
+    /// The text that is kept. Its `position` is the group's index among all groups, kept or not.
     pub kept: Chunk,
-    /// The length of all of it.
+    /// The group's full length, including any text past `MOST_KEPT`.
     pub bytes: u64,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct GroupText {
 pub(super) struct Grouper {
     groups: Vec<GroupText>,
     open: GroupText,
-    /// A group ends at the first fit place past this length.
+    /// A group ends at the first document end or white space past this length.
     length: u64,
     /// One in this many groups is kept.
     stride: u64,
@@ -48,7 +50,7 @@ impl Grouper {
 
     pub fn add(&mut self, mut span: Span, mut content: Content) {
         self.bytes += content.len() as u64;
-        // Running text gets no boundaries here: a group may begin or end anywhere in it.
+        // Continuous text gets no boundaries here: a group may begin or end anywhere in it.
         span.starts_text = span.is_record();
         span.ends_text = span.is_record();
         if !span.continues && self.open.bytes >= self.length {
@@ -72,7 +74,8 @@ impl Grouper {
         (self.groups, share)
     }
 
-    /// Where running text fills the open group: before white space, unless there is none nearby.
+    /// Where to cut continuous text, if `content` fills the open group: before white space, unless
+    /// there is none nearby.
     fn cut_in(&self, content: Content) -> Option<usize> {
         let up_to =
             |length: u64| content.split_at(length.saturating_sub(self.open.bytes) as usize).0;

@@ -1,7 +1,8 @@
-//! How much of a held-out text the training text has too, from a bounded sample of each one's long lines.
+//! Estimates how much of a held-out text is also in the training text, from a bounded sample of
+//! each text's long lines.
 //!
-//! A sample keeps the lines with the lowest hashes. So a line that is in two texts is in both samples
-//! or in neither, and the samples of two texts add up to that of both.
+//! A sample keeps the lines with the lowest hashes. So up to the hash that both samples reach, a
+//! shared line is in both, and two samples can be merged into the sample of both texts.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,13 +10,13 @@ use crate::corpus::{Content, Span};
 
 /// A shorter line, such as `ROMEO:`, is repeated by nature, and is no leak.
 const SHORTEST_LINE: usize = 40;
-/// A line is known by this many bytes of its start.
+/// Only this many bytes at the start of a line are hashed.
 const COMPARED_BYTES: usize = 1024;
 const MOST_LINES: usize = 1 << 16;
-/// With fewer, a sample's share could be off by a quarter.
+/// With fewer lines to compare, the estimated share could be off by a quarter.
 const FEWEST_COMPARED: usize = 20;
 
-/// The hashes of some long lines in order, each with the bytes of all its occurrences.
+/// `[hash, bytes]` for some long lines, sorted by hash. The bytes are summed over a line's repeats.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct LineSample(pub Vec<[u64; 2]>);
 
@@ -31,7 +32,7 @@ impl LineSample {
         Self(lines)
     }
 
-    /// It has every line of its text up to this hash.
+    /// The sample has every long line of its text whose hash is at most this.
     fn reach(&self) -> u64 {
         self.0.get(MOST_LINES - 1).map_or(u64::MAX, |&[hash, _]| hash)
     }
@@ -49,7 +50,8 @@ impl LineSample {
     }
 }
 
-/// Samples the three splits as they stream by. A line that was dealt in parts belongs to the last.
+/// Samples the three splits as they stream by. A line that is cut between splits belongs to the
+/// split that has its end.
 pub(super) struct LineSampler {
     lines: [Vec<[u64; 2]>; 3],
     reaches: [u64; 3],
@@ -127,7 +129,7 @@ mod tests {
     use super::*;
     use crate::testing::assert_near;
 
-    /// Of running text that arrives in pieces of `size`.
+    /// The sample of continuous text that arrives in pieces of `size`.
     fn sample(numbers: Range<u32>, size: usize) -> LineSample {
         let text = String::from_iter(numbers.map(|number| format!("  {number:050}\nshort\n")));
         let mut sampler = LineSampler::new();

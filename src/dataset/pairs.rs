@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::config::CorpusSize;
 
-/// Enough to pay for a task.
+/// Enough work to outweigh the cost of starting a parallel task.
 const PAIRS_IN_A_TASK: usize = 512;
 
 /// Shifts `ids` by one, into inputs and the targets that follow them.
@@ -21,7 +21,8 @@ pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
     }
 }
 
-/// A sparse V x V matrix of counts. The distinct pairs are numbered in order of input, then target.
+/// A sparse V x V matrix of counts, in compressed sparse row (CSR) form. The distinct pairs are
+/// indexed in order of input, then target.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PairCounts {
     /// The pairs of input i are those from `row_starts[i]` to `row_starts[i + 1]`.
@@ -102,12 +103,12 @@ impl PairCounts {
         &self.counts
     }
 
-    /// The numbers of the pairs that have this input.
+    /// The indices of the pairs that have this input.
     pub(crate) fn row(&self, input: usize) -> Range<usize> {
         self.rows(input..input + 1)
     }
 
-    /// The numbers of the pairs that have one of these inputs.
+    /// The indices of the pairs that have one of these inputs.
     pub(crate) fn rows(&self, inputs: Range<usize>) -> Range<usize> {
         self.row_starts[inputs.start]..self.row_starts[inputs.end]
     }
@@ -122,7 +123,7 @@ impl PairCounts {
         inputs.flat_map(|input| self.row(input).map(move |_| input as u32))
     }
 
-    /// The number of each pair that has one of these `inputs`, and its place in a dense matrix of
+    /// The index of each pair that has one of these `inputs`, and its offset in a dense matrix of
     /// `[inputs, V]`.
     pub(crate) fn dense_places(&self, inputs: &[u32]) -> impl Iterator<Item = (usize, usize)> {
         inputs.iter().enumerate().flat_map(move |(row, &input)| {
@@ -131,7 +132,8 @@ impl PairCounts {
         })
     }
 
-    /// Cuts `inputs` into ranges of whole rows, each with at least `size` pairs or rows, but for the last.
+    /// Cuts `inputs` into ranges of whole rows. Each range but the last has at least `size` pairs
+    /// or `size` rows.
     pub(crate) fn row_ranges(
         &self,
         inputs: Range<usize>,
@@ -140,7 +142,7 @@ impl PairCounts {
         let mut start = inputs.start;
         std::iter::from_fn(move || {
             let ends = self.row_starts.get(start + 1..inputs.end)?;
-            // A range of so many rows is long enough too, and a short search stays in cache.
+            // Search only `size` rows: that many are enough, and a short search stays in cache.
             let too_few = ends[..ends.len().min(size)]
                 .partition_point(|&end| end - self.row_starts[start] < size);
             let first = start;
@@ -162,36 +164,36 @@ impl PairCounts {
         (0..self.vocab_size() as u32).filter(|&input| !self.row(input as usize).is_empty())
     }
 
-    /// The number of a pair, if it occurs.
+    /// The index of a pair, if it occurs.
     pub(crate) fn find(&self, input: u32, target: u32) -> Option<usize> {
         let row = self.row(input as usize);
         self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
     }
 
-    /// [`Self::find`] for a few pairs. Their binary searches go in step, so that their reads wait
-    /// for memory together.
+    /// [`Self::find`] for up to [`Self::AT_ONCE`] pairs. Their binary searches advance together, so
+    /// that their cache misses overlap.
     #[inline(always)]
     pub(crate) fn find_each(
         &self,
         inputs: &[u32],
         targets: &[u32],
     ) -> [Option<usize>; Self::AT_ONCE] {
-        // The start and the length of the stretch in which each pair must be.
-        let mut stretches = [(0, 0); Self::AT_ONCE];
-        for (stretch, &input) in stretches.iter_mut().zip(inputs) {
+        // The start and the length of the segment of `self.targets` in which each pair must be.
+        let mut segments = [(0, 0); Self::AT_ONCE];
+        for (segment, &input) in segments.iter_mut().zip(inputs) {
             let row = self.row(input as usize);
-            *stretch = if row.is_empty() { (0, 0) } else { (row.start, row.len()) };
+            *segment = if row.is_empty() { (0, 0) } else { (row.start, row.len()) };
         }
-        let longest = stretches.iter().fold(0, |longest, stretch| stretch.1.max(longest));
+        let longest = segments.iter().fold(0, |longest, segment| segment.1.max(longest));
         for _ in 0..longest.next_power_of_two().ilog2() {
-            for ((start, length), &target) in stretches.iter_mut().zip(targets) {
+            for ((start, length), &target) in segments.iter_mut().zip(targets) {
                 let middle = *start + *length / 2;
                 *start = select_unpredictable(self.targets[middle] <= target, middle, *start);
                 *length -= *length / 2;
             }
         }
         let mut found = [None; Self::AT_ONCE];
-        for ((found, (start, length)), &target) in found.iter_mut().zip(stretches).zip(targets) {
+        for ((found, (start, length)), &target) in found.iter_mut().zip(segments).zip(targets) {
             *found = (length > 0 && self.targets[start] == target).then_some(start);
         }
         found
@@ -268,7 +270,7 @@ impl PairCounts {
             }
             sum
         };
-        // Summed in order, so that the threads change nothing.
+        // The tasks' sums are added in order, so the result does not depend on the thread count.
         let tasks = Vec::from_iter(self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK));
         let sums: Vec<f64> = tasks.into_par_iter().with_max_len(1).map(summed_loss).collect();
         sums.iter().sum::<f64>() / self.total as f64

@@ -1,4 +1,4 @@
-//! Counts add. So does all else that is known of a text.
+//! Adds up one split of several corpora: the pair counts, and all else that is known of the text.
 
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -8,14 +8,14 @@ use super::tally::Tally;
 use crate::error::{Error, Result};
 use crate::support::display::hex;
 
-/// Twice what one text has. Past this, every other group stands for two.
+/// Twice as many as one text can have. Above this, groups are thinned, which bounds their memory.
 const MOST_GROUPS: usize = 80;
 
 /// One split of several corpora that have one tokenizer.
 pub(crate) struct TextSum {
-    /// All of it but for the pairs in `tally`.
+    /// The sum so far. Once there is a `tally`, the pairs are there and those here are out of date.
     pub so_far: CountedText,
-    /// One text needs none, and keeps its pairs as they are.
+    /// `None` until a second text is added, so that a single text is not counted again.
     tally: Option<Tally>,
     total: u64,
 }
@@ -33,7 +33,8 @@ impl TextSum {
             *self = Self::new(part);
             return Ok(());
         }
-        // No count is above these two, and files store signed numbers.
+        // Files store signed 64-bit numbers. No count exceeds the total of pairs or of bytes, so it
+        // is enough to check those two.
         let added = |a: u64, b| a.checked_add(b).filter(|&sum| i64::try_from(sum).is_ok());
         let too_large = || {
             Error::TooLarge(
@@ -74,7 +75,8 @@ impl TextSum {
     }
 }
 
-/// Halves the groups that stand for the least text, so that in the end all stand for about as much.
+/// Drops every other one of the most densely sampled groups until few enough are left, so that all
+/// texts end up sampled at about the same rate.
 fn thinned(mut groups: Vec<Group>) -> Vec<Group> {
     while groups.len() > MOST_GROUPS {
         let highest_share = groups.iter().map(|group| group.share).fold(0.0, f64::max);

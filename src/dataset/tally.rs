@@ -1,4 +1,4 @@
-//! Counts pairs from many threads, in memory that follows the distinct pairs.
+//! Counts pairs from many threads, in memory proportional to the number of distinct pairs.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -7,14 +7,14 @@ use rayon::prelude::*;
 use super::pairs::{PairCounts, shift};
 use crate::support::count_map::CountMap;
 
-/// Up to this V, each thread counts in a V x V array of its own.
+/// Up to this V, each thread counts in a V x V array of its own, which takes at most 2 MB.
 const LARGEST_DENSE: usize = 512;
-/// Past it, the threads share this many maps, and seldom want the same one.
+/// For a larger V the threads share this many maps, so that they seldom wait for the same lock.
 const SHARDS: usize = 64;
-/// The pairs that a thread gathers for a map before it takes that map's lock.
+/// How many pairs a thread gathers for a map before it takes that map's lock.
 const WAITING: usize = 8192;
-/// The pairs that a thread counts in its own cache. Each slot goes to the first pair that wants it,
-/// which is usually a common one.
+/// How many pairs a thread counts in a small table of its own, which stays in cache. Each slot goes
+/// to the first pair that hashes to it, which is usually a common one.
 const HOT: usize = 4096;
 
 type Shard = Mutex<CountMap<1>>;
@@ -80,13 +80,13 @@ impl Tally {
     }
 }
 
-/// One thread's hand on a [`Tally`]. What it holds is added when it is dropped.
+/// One thread's buffer for a [`Tally`]. Its remaining counts are added when it is dropped.
 pub(super) struct Counter<'a> {
     tally: &'a Tally,
     dense: Vec<u64>,
     /// Keys and their counts.
     hot: Box<[(u64, u64); HOT]>,
-    /// The keys of the latest IDs that were not hot.
+    /// The keys from the latest call to `add` that had no slot in `hot`.
     cold: Vec<u64>,
     waiting: Vec<Vec<[u64; 1]>>,
 }
@@ -155,7 +155,7 @@ fn shard_of(key: u64) -> usize {
     place_among(SHARDS, key)
 }
 
-/// Fibonacci hashing, to one of a power of two of places.
+/// Fibonacci hashing of `key` to an index below `places`, which must be a power of two.
 fn place_among(places: usize, key: u64) -> usize {
     (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - places.ilog2())) as usize
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::tokenizer::spelling::SpellingCounts;
 use crate::tokenizer::{Measured, Tokenizer};
 
-/// All that is counted of a text but its pairs.
+/// Everything that is counted in a text, except its pairs.
 #[derive(Default)]
 pub(super) struct Totals {
     pub measured: Measured,
@@ -28,7 +28,8 @@ pub(super) struct Worker<'a> {
     ids: Vec<u32>,
 }
 
-/// The ends of a span that a chunk's edge may have cut. The pair across a cut is counted afterwards.
+/// The first and the last token of a span that a chunk's edge may have cut. [`join`] counts the
+/// pair across the cut.
 struct Edge {
     chunk: u64,
     continues: bool,
@@ -75,7 +76,8 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// Counts a token that nothing precedes. The boundary is free.
+    /// Counts a token that nothing precedes. A boundary is skipped, because it is never predicted
+    /// there.
     fn add_first_token(&mut self, id: u32) {
         if Some(id) != self.tokenizer.vocabulary().boundary {
             *self.totals.extras.entry((FIRST_TOKEN, id)).or_default() += 1;
@@ -111,10 +113,10 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
         }
     }
 
-    // The earliest omission is the one named, whichever thread met it.
+    // Sort, so that the text's first omission is the one reported, whichever thread met it.
     workers.sort_by_key(|worker| worker.fidelity_chunk);
     let mut sum = Totals::default();
-    // Each counter hands in what it holds as it is dropped here.
+    // Each worker's counter is dropped here, which adds its remaining counts to the tally.
     let parts: Vec<_> =
         workers.into_par_iter().map(|worker| (worker.totals, worker.spelled)).collect();
     for (totals, spelled) in parts {

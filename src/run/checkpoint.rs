@@ -33,7 +33,7 @@ pub(crate) struct Checkpoints<'a> {
 }
 
 impl Checkpoints<'_> {
-    /// Saves `state`. `best_is_saved` skips `best.safetensors`, which has not changed.
+    /// Saves `state`. With `best_is_saved`, `best.safetensors` is up to date and is skipped.
     pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
         let best_step = state.history.best().step;
         let mut last = self.container(LAST, state.step, best_step);
@@ -53,7 +53,7 @@ impl Checkpoints<'_> {
         self.save_metrics(&state.history)
     }
 
-    /// `best_step` is that of the `weights`.
+    /// Saves `weights`, which are those of `best_step`, as `best.safetensors`.
     pub fn save_best(&self, best_step: u64, weights: &Tensors) -> Result<()> {
         let mut best = self.container(BEST, best_step, best_step);
         put_tensors(&mut best, "", weights)?;
@@ -72,8 +72,8 @@ impl Checkpoints<'_> {
         Container::new(&self.folder.join(file), header)
     }
 
-    /// Brings the copies into line with `state`, as after a kill in the middle of a save. Returns
-    /// those that it had to write again.
+    /// Rewrites `best.safetensors` and `metrics.jsonl` if they disagree with `state`, as they can
+    /// after a kill in the middle of a save. Returns the files that it rewrote.
     pub fn restore_copies(
         &self,
         state: &State,
@@ -110,7 +110,8 @@ impl Checkpoints<'_> {
 
     /// The step and the weights of the best evaluation.
     pub fn read_best(&self) -> Result<(u64, Tensors)> {
-        // A save may be under way, or have been killed, between its two checkpoints.
+        // `best.safetensors` is written second, so it is out of date while a save is under way, or
+        // if a save was killed. Then the best weights come from `last.safetensors`.
         let saved = self.read_weights(BEST);
         let is_behind = self.peek_last().is_some_and(|last| match &saved {
             Ok((step, _)) => *step < last.best_step,
@@ -135,7 +136,7 @@ impl Checkpoints<'_> {
         self.read(LAST, |step, last| {
             let state = State::get(last, "", step, &self.weight_names())?;
             self.check_shapes(last, &state.best_weights)?;
-            // A run from before snapshots, or one that only counted, has none.
+            // Snapshots are optional: an older format has none, nor has a run of 0 steps.
             Ok((state, get_snapshots(last).unwrap_or_default()))
         })
     }

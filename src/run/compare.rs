@@ -31,19 +31,20 @@ pub struct Entry {
     /// Its figures.
     #[serde(flatten)]
     pub evaluation: Evaluation,
-    /// Its bits per byte, less those of the first run.
+    /// Its bits per byte minus those of the best run.
     pub difference: f64,
-    /// The 95% interval of that, from both runs' costs on the same groups of text.
+    /// The 95% interval of `difference`, from both runs' losses on the same groups of text.
     pub difference_interval: Option<[f64; 2]>,
     /// Its value of each setting in which the runs differ.
     pub settings: BTreeMap<String, Option<toml::Value>>,
-    /// Those of them that were chosen for some run, and are not tuned values that follow from the rest.
+    /// The keys of `settings` that some run set explicitly. The others differ only because their
+    /// tuned defaults do.
     #[serde(skip)]
     pub(crate) chosen: BTreeSet<String>,
 }
 
-/// The runs at `paths`, best first on their `split`, which must be the same text. Those whose figure
-/// is not complete come after all the others.
+/// Ranks the runs at `paths`, best first, on their `split`, which must be the same text. Runs whose
+/// bits per byte are not [complete](Evaluation::complete) come last.
 pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
     let mut shared_text = None;
     ranked(paths.iter().map(Run::open), |run, model| {
@@ -64,7 +65,8 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
     })
 }
 
-/// The same, on `source`. Each run reads it as it read its corpus, but for what `reading` sets.
+/// Like [`compare`], on the text of `source`. Each run reads that text as it read its own corpus,
+/// except for the keys that `reading` sets.
 pub fn compare_on(
     paths: &[PathBuf],
     source: &Source,

@@ -1,4 +1,5 @@
-//! A run's `config.toml`, which repeats its record but for a higher `train.steps`.
+//! A run's `config.toml`. It repeats the settings in the run's record, except that a resume may
+//! have raised `train.steps`.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -15,7 +16,8 @@ use crate::support::write;
 
 const HEADING: &str = "# bigram run format ";
 
-/// `file` as a new run should read it. If a run wrote it, it gets today's keys and that run's name.
+/// Prepares `file` for a new run. If a run wrote it, its keys are migrated to the current format,
+/// and it is named after that run's folder.
 pub(crate) fn for_new_run(mut file: ConfigFile) -> Result<ConfigFile> {
     let Some(format) = format_of(&file)? else { return Ok(file) };
     file.written = migrate::config_lines(file.written, format);
@@ -53,7 +55,7 @@ pub(super) fn write(path: &Path, config: &Config, chosen: &BTreeSet<String>) -> 
     write::replace(path, |file| write!(file, "{}\n{advice}\n{text}", heading(FORMAT, &lines)))
 }
 
-/// The lines of the file at `path`, once it is sure that nobody has edited them.
+/// The lines of the config at `path`. Fails if they were edited, or differ from `recorded`.
 pub(super) fn read(path: &Path, recorded: Option<&Config>) -> Result<Values> {
     let file = ConfigFile::read(path)?;
     let format = format_of(&file)?.ok_or_else(|| Error::damaged(path, "has no heading"))?;
@@ -80,7 +82,7 @@ fn heading(format: u64, values: &Values) -> String {
     )
 }
 
-/// The version in its heading, if a run wrote it.
+/// The format version in the heading of `file`, if a run wrote it.
 fn format_of(file: &ConfigFile) -> Result<Option<u64>> {
     match file
         .first_line

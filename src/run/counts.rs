@@ -35,7 +35,7 @@ pub(super) fn put_split<'a>(file: &mut Container<'a>, split: Split, counted: &'a
     file.put(&name("group_shares"), &[], Vec::from_iter(groups.iter().map(|group| group.share)));
 }
 
-/// The file's checksum holds, so what is checked here is only that no ID can index past V.
+/// The file's checksum has been verified, so this checks only that no ID is out of range.
 pub(super) fn get_split(
     file: &Container,
     split: Split,

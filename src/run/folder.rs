@@ -13,24 +13,24 @@ use crate::support::write::{TEMPORARY, temporary_in, unless_unsupported};
 /// Where runs go when no folder is named.
 const CHECKPOINTS: &str = "checkpoints";
 
-/// The sole right to write to a folder. The system takes it back when the process ends, however it
-/// ends.
+/// A run's folder, locked so that only this process writes to it. The operating system releases the
+/// lock when the process ends, however it ends.
 pub(crate) struct Folder {
     path: PathBuf,
     _lock: File,
     /// Whether this is a new run, which leaves nothing behind unless it reaches a checkpoint.
     is_new: bool,
     made_folder: bool,
-    /// Whether the files here are this process's own.
+    /// Whether [`Self::clear`] has run, so that any run files here were written by this process.
     is_cleared: bool,
 }
 
 impl Folder {
-    /// Claims `path` for a new run. It may hold what a run left that was killed before its first
+    /// Claims `path` for a new run. It may hold the files of a run that was killed before its first
     /// save.
     pub fn for_new_run(path: &Path) -> Result<Self> {
         let taken = || Error::RunExists(path.to_owned());
-        // With a marker, the lock comes first: a run in progress deserves the more exact refusal.
+        // If there is a marker, try the lock first, so that a run in progress is reported as such.
         if !path.join(MARKER).exists() && holds_run(path) {
             return Err(taken());
         }
@@ -93,7 +93,7 @@ impl Folder {
                 fs::remove_file(entry.path()).map_err(Error::io("remove", &entry.path()))?;
             }
         }
-        // An old lock file can be opened in a folder that takes no new ones.
+        // Check that new files can be created: an existing marker opens even in a read-only folder.
         temporary_in(path).map_err(Error::io("write to", path))?;
         Ok(Self {
             path: path.to_owned(),
@@ -104,7 +104,7 @@ impl Folder {
         })
     }
 
-    /// Removes what an unfinished start left, now that there is something to put in its place.
+    /// Removes the files of an unfinished start. Call it once their replacements are ready.
     pub fn clear(&mut self) -> Result<()> {
         refuse_foreign_files(&self.path)?;
         self.is_cleared = true;
@@ -136,7 +136,8 @@ impl Drop for Folder {
     }
 }
 
-/// A file with one of a run's names may be replaced only if the counts beside it vouch for it.
+/// Refuses to overwrite a user's own file that has the name of a run's file. Such a file counts as
+/// left over from a run only if the `counts.safetensors` beside it confirms that.
 fn refuse_foreign_files(folder: &Path) -> Result<()> {
     let record = Record::peek(&folder.join(COUNTS));
     let is_left_over = |file: &str| {
@@ -175,7 +176,7 @@ pub(crate) fn expect_run(path: &Path) -> Result<()> {
     }
 }
 
-/// Whether `path` is a run's folder, be the run damaged or killed before its first save.
+/// Whether `path` is a run's folder, even if the run is damaged or was killed before saving.
 pub(crate) fn is_run(path: &Path) -> bool {
     holds_run(path) || path.join(MARKER).exists()
 }

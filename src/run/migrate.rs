@@ -1,8 +1,8 @@
-//! Turns a run of format 1, 2 or 3 into one of today's format. No other file reads a format number
-//! to decide anything, but to refuse a newer one.
+//! Turns a run of format 1, 2 or 3 into one of the current format. Other files look at a format
+//! number only to refuse a newer one.
 //!
-//! Two things outlive a migration, because a run that is saved or added to passes them on in
-//! today's format: a `model.rank`, whose model is `model/rank.rs`, and `Omission::NotCounted`.
+//! Two old features survive a migration, because a run that is saved again or added to keeps them:
+//! `model.rank`, whose model is in `model/rank.rs`, and `Omission::NotCounted`.
 
 use std::path::Path;
 
@@ -19,7 +19,8 @@ use crate::support::container::Container;
 use crate::tokenizer::{Omission, Tokenizer};
 use crate::training_loop::State;
 
-/// Moves what grows with the corpus out of the header of `counts.safetensors`, and names the run.
+/// Formats 1 and 2 kept the provenance and the settings in the header of `counts.safetensors`. This
+/// moves them to the tensor `origins`, and gives the run its name.
 pub(super) fn record(file: &mut Container) -> Result<()> {
     if file.format >= 3 {
         return Ok(());
@@ -47,7 +48,7 @@ pub(super) fn record(file: &mut Container) -> Result<()> {
     Ok(())
 }
 
-/// The same, and gives each split the tensors that it lacks.
+/// Migrates the [`record`], and gives each split the tensors that it lacks.
 pub(super) fn counts(file: &mut Container) -> Result<()> {
     record(file)?;
     for split in Split::ALL {
@@ -69,7 +70,8 @@ pub(super) fn counts(file: &mut Container) -> Result<()> {
     Ok(())
 }
 
-/// A run's stored `settings`, with the three parts of the objective that its optimizer used to imply.
+/// Adds to a run's stored `settings` the three constants of the objective that, before format 4,
+/// its optimizer implied.
 pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
     if format < 4 {
         let is_newton = settings.get("train.optimizer") == Some(&"newton".into());
@@ -84,7 +86,8 @@ pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
     settings
 }
 
-/// The rows of a run that did not store them. Each token that it saw had a row to itself.
+/// The row map of a run of format 1 or 2, which stored none. With classes, each token that training
+/// saw had a row to itself.
 pub(super) fn rows(
     file: &Container,
     config: &Config,
@@ -99,12 +102,13 @@ pub(super) fn rows(
     })
 }
 
-/// The lines of a `config.toml` as they would be today: without its tuned and its retired values.
+/// The lines of a `config.toml` in the current format: without its tuned and its retired values.
 pub(super) fn config_lines(mut lines: Values, format: u64) -> Values {
     if format >= 3 {
         return lines;
     }
-    // Format 2 listed its tuned values again. Format 1 did not mark them, so they all stand.
+    // Format 2 repeated each tuned value under `[tuned]`. Format 1 did not mark them, so all of its
+    // values are kept.
     for (key, tuned) in lines.clone() {
         if let Some(setting) = key.strip_prefix("tuned.") {
             lines.retain(|own, value| *own != key && (own != setting || *value != tuned));

@@ -1,8 +1,8 @@
 //! A run's folder: all that it takes to evaluate, sample and resume, without the corpus.
 //!
-//! `docs/files.md` describes each file. `last.safetensors` is the one that commits a save: it holds
-//! the best weights and the metrics too, so `best.safetensors` and `metrics.jsonl` can be written
-//! after it, and written again from it. `migrate.rs` upgrades the older formats.
+//! `docs/files.md` describes each file. A save takes effect when `last.safetensors` is written.
+//! That file holds the best weights and the metrics too, so `best.safetensors` and `metrics.jsonl`
+//! are copies, which can be restored from it. `migrate.rs` upgrades the older formats.
 
 mod checkpoint;
 pub mod compare;

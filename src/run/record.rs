@@ -21,14 +21,15 @@ use crate::tokenizer::{Tokenizer, Vocabulary};
 /// What never changes about a run. The other files are checked against it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// A hash of all that decides the weights, and of no path or time. Checkpoints repeat it.
+    /// A hash of everything that decides the weights, but of no path or time. Each checkpoint
+    /// stores it, so that a file from another run is noticed.
     pub identity: String,
     /// What the run was called, after its config or its corpus.
     pub name: Option<String>,
     texts: [TextSummary; 3],
     vocabulary: Vocabulary,
     tokenizer_checksum: String,
-    /// The config's lines at the start. A resume looks here to tell an edited line from an old one.
+    /// The config's lines when the run began. A resume uses them to tell which were edited since.
     #[serde(skip)]
     pub config_lines: Values,
 }
@@ -89,8 +90,8 @@ impl Record {
         file.save()
     }
 
-    /// The record of the run in `folder`, and the setup that the run began with. A tokenizer that
-    /// is `parsed` already is used, if it is this run's too.
+    /// The record of the run in `folder`, and the setup that the run began with. If `parsed` is the
+    /// same tokenizer as this run's, it is shared and not parsed again.
     pub fn load(folder: &Path, parsed: Option<&Arc<Tokenizer>>) -> Result<(Self, Setup)> {
         let path = folder.join(COUNTS);
         let (bytes, json) =

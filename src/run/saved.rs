@@ -1,4 +1,4 @@
-//! A saved run: opening it, creating it, and the way to its models.
+//! A saved run: opening it, creating it, and loading its models.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use crate::support::write;
 use crate::tokenizer::Tokenizer;
 use crate::training_loop::{Checkpoint, History, is_better};
 
-/// A saved run: its settings, tokenizer and pair counts, and the way to its checkpoints.
+/// A saved run: its settings, tokenizer and pair counts. Checkpoints are read on demand.
 pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
@@ -35,7 +35,7 @@ impl Run {
         Self::open_sharing(path.as_ref(), None)
     }
 
-    /// The same, with a `tokenizer` that is used if it is this run's too.
+    /// Like [`Self::open`], but shares `tokenizer` if the run has the same one.
     pub(crate) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
         folder::expect_run(path)?;
         let (record, mut setup) = Record::load(path, tokenizer)?;
@@ -51,7 +51,7 @@ impl Run {
         })
     }
 
-    /// Writes the files of a new run, but for its checkpoints.
+    /// Writes the files of a new run, except its checkpoints.
     pub(crate) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
         let json = setup.tokenizer.json();
         let record = Record::new(settings, setup, &json);
@@ -65,7 +65,7 @@ impl Run {
     pub(crate) fn raise_steps(&mut self, steps: u64) -> Result<()> {
         let config = &mut Arc::make_mut(&mut self.setup).config;
         config.train.steps = steps;
-        // The tuned `eval_every` depends on the steps, so both must now be stated.
+        // The default of `eval_every` depends on the steps, so the config must state both.
         self.chosen.extend(["train.steps", "train.eval_every"].map(String::from));
         config_file::write(&self.path.join(CONFIG), config, &self.chosen)
     }
@@ -74,11 +74,12 @@ impl Run {
         Checkpoints { folder: &self.path, identity: &self.record.identity, setup: &self.setup }
     }
 
-    /// The model at `checkpoint`. Until the run has finished, its best is the better of the best
-    /// that it has evaluated and its last.
+    /// The model at `checkpoint`. If the run was saved between two evaluations, its last weights
+    /// also compete to be the best.
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let checkpoints = self.checkpoints();
-        // The metrics are the cheap way to the history, but while training goes on they can be behind.
+        // `metrics.jsonl` is the fastest source of the history, but it can be out of date until the
+        // run has ended.
         let final_history = checkpoints
             .read_metrics()
             .filter(|history| history.ending(&self.config().train).is_some());
@@ -112,14 +113,14 @@ impl Run {
 
     /// Every evaluation up to the last save.
     pub fn history(&self) -> Result<History> {
-        // A model is shipped without its last checkpoint, and then the copy is all that there is.
+        // A model may be shipped without `last.safetensors`. Then only `metrics.jsonl` is left.
         match self.checkpoints().read_metrics().filter(|_| !self.path.join(LAST).exists()) {
             Some(history) => Ok(history),
             None => Ok(self.checkpoints().read_last()?.0.history),
         }
     }
 
-    /// A run without its last checkpoint has none.
+    /// Its snapshots. A run without its last checkpoint has none.
     pub(crate) fn snapshots(&self) -> Snapshots {
         self.checkpoints().read_last().map(|(_, snapshots)| snapshots).unwrap_or_default()
     }
@@ -151,7 +152,8 @@ impl Run {
 }
 
 impl LanguageModel {
-    /// Saves it in a new `folder`, as a run that has no last checkpoint: all but resuming works on that.
+    /// Saves the model in a new `folder`, as a run without a last checkpoint. Such a run can do
+    /// everything but resume.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let mut folder = Folder::for_new_run(folder.as_ref())?;
         folder.clear()?;

@@ -1,4 +1,4 @@
-//! A few small pictures of the model as it learns, for the report to move through.
+//! Snapshots of some of the model's log-probabilities during training, for the report to replay.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -13,12 +13,13 @@ use crate::training_loop::TrainingLoop;
 
 /// The loss falls fastest at first, so this many steps get snapshots even without an evaluation.
 const EARLY_STEPS: u64 = 48;
-/// A snapshot costs as much as a step, so a model with more pairs and tokens than this gets fewer.
+/// A snapshot costs as much as a step, so a model with more pairs and tokens than this gets fewer
+/// early snapshots.
 const SMALL_MODEL: usize = 20_000;
 const EARLY_STEPS_OF_A_LARGE_MODEL: u64 = 2;
 
-/// Enough for all the characters of most alphabets. Longer tokens are many more, and a map of them
-/// is of less use.
+/// Enough for all the characters of most alphabets. A vocabulary of longer tokens is too large to
+/// show whole, so fewer of its tokens are kept.
 const MOST_CHARACTERS: usize = 96;
 const MOST_OTHER_TOKENS: usize = 40;
 /// A row also keeps its commonest targets that are not among those tokens.
@@ -26,13 +27,14 @@ const MOST_FURTHER_TARGETS: usize = 10;
 /// With the sizes above, the report stays under 2 MB.
 const MOST_FRAMES: usize = 20;
 
-/// As the target of a cell, this stands for ln of the row's normalizer.
+/// A cell with this target holds the log of its row's softmax normalizer.
 pub(crate) const NORMALIZER: u32 = u32::MAX;
 
-/// ln p of the same pairs at several steps.
+/// The log-probabilities of the same pairs at several steps.
 #[derive(Clone, Default)]
 pub(crate) struct Snapshots {
-    /// Inputs and targets, row by row. A row starts with its [`NORMALIZER`], and then has each token that has a row.
+    /// The `[input, target]` of each cell, row by row. A row has its [`NORMALIZER`], then each
+    /// token that has a row of its own, then its further targets.
     pub cells: Arc<[[u32; 2]]>,
     pub frames: Vec<Frame>,
 }
@@ -47,7 +49,7 @@ pub(crate) struct Frame {
 }
 
 impl Snapshots {
-    /// For the commonest tokens of the training `pairs`.
+    /// Chooses the cells: a row for each of the commonest inputs of the training `pairs`.
     pub fn new(pairs: &PairCounts, kind: TokenizerKind) -> Self {
         let is_alphabet = matches!(kind, TokenizerKind::Char | TokenizerKind::Byte)
             || pairs.vocab_size() <= MOST_CHARACTERS;
@@ -103,12 +105,12 @@ impl Snapshots {
         Ok(())
     }
 
-    /// Keeps a frame. Above `MOST_FRAMES`, it drops the frame whose neighbours differ least, so that
-    /// frames stay dense where the loss falls.
+    /// Keeps a frame. Above `MOST_FRAMES`, it drops the frame whose neighbours differ least, so
+    /// that frames stay dense where the loss falls.
     fn record(&mut self, step: u64, loss: f64, predictor: &Predictor) {
         self.frames.push(self.frame(step, loss, predictor));
         if self.frames.len() > MOST_FRAMES {
-            // A whole run counts as much as a fall of one nat.
+            // Distance mixes loss and time: all the steps so far weigh as much as one nat.
             let distance = |[before, _, after]: &[Frame; 3]| {
                 (before.loss - after.loss).abs() + (after.step - before.step) as f64 / step as f64
             };

@@ -35,7 +35,7 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
 
     let name = if text.paths().is_empty() { "the new text".into() } else { listed(text.paths()) };
     let has_documents = files.has_documents(&config.data);
-    // The files may all be held-out ones, and those need not match the training text.
+    // If the only new files are held-out ones, they may be documents or continuous text.
     if !text.is_empty() {
         sum.check_documents(&name, has_documents)?;
     }
@@ -50,7 +50,7 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     Setup::new(&settings, counts, listener)
 }
 
-/// Opens the run at `path`. It shares `tokenizer`, if its own is the same.
+/// Opens the run at `path`. If it has the same tokenizer as `tokenizer`, the two are shared.
 fn open(path: &Path, tokenizer: Option<&Arc<Tokenizer>>, listener: Listener) -> Result<Setup> {
     listener(Reading::Working("adding runs"))?;
     folder::expect_unlocked(path)?;
@@ -63,7 +63,8 @@ fn open(path: &Path, tokenizer: Option<&Arc<Tokenizer>>, listener: Listener) -> 
     Ok(Arc::unwrap_or_clone(setup))
 }
 
-/// The `asked` settings, without those that `run` passes on anyway. Its tokenizer cannot change.
+/// The `asked` settings, without those that repeat a value inherited from `run`. Refuses any change
+/// to the tokenizer.
 fn changes_to(run: &Setup, asked: &Settings) -> Result<Settings> {
     let own = run.config.settings();
     let changes = asked.only(|key| !key.stage.is_inherited() || key.differs(asked, &own));

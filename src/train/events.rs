@@ -8,7 +8,8 @@ use super::trainer::Trainer;
 use crate::corpus::Reading;
 use crate::training_loop::Metrics;
 
-/// Where [`train`](crate::train()) keeps a run, and when it pauses. None of this changes its result.
+/// Where [`train`](crate::train()) keeps a run, and when it pauses. None of this changes its
+/// result.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The run's folder. Without one, the next free folder under `checkpoints/`.
@@ -21,7 +22,7 @@ pub struct Options {
     pub interrupt: Arc<AtomicBool>,
 }
 
-/// Hears what [`train`](crate::train()) does.
+/// A callback for each [`Event`] of [`train`](crate::train()).
 pub type Observer<'a> = &'a (dyn Fn(Event) + Sync);
 
 /// Something that has just happened in [`train`](crate::train()).

@@ -21,14 +21,14 @@ pub fn train(settings: &Settings, options: &Options, observe: Observer) -> Resul
     train_on(Source::files(settings.data.files.iter().flatten()), settings, options, observe)
 }
 
-/// The same, on `source` in place of `data.files`. A resumed run goes on with its stored counts.
+/// Like [`train`], on `source` in place of `data.files`. A resumed run uses its stored counts.
 pub fn train_on(
     source: Source,
     settings: &Settings,
     options: &Options,
     observe: Observer,
 ) -> Result<Outcome> {
-    // On one of rayon's own threads, a kernel starts its tasks without a hand-over.
+    // Run on one of rayon's threads, so that a kernel starts its tasks without a thread switch.
     rayon::scope(|_| {
         let listener = |reading: Reading| {
             observe(Event::Reading(reading));
@@ -58,7 +58,7 @@ pub fn train_on(
     })
 }
 
-/// A trainer with the sole right to a folder.
+/// A trainer, and the locked folder that it is saved in.
 struct Driver {
     /// Held for its lock.
     _folder: Folder,
@@ -78,7 +78,7 @@ impl Driver {
         options: &Options,
         listener: Listener,
     ) -> Result<Self> {
-        // A wrong setting must not cost a folder.
+        // Check the settings first, so that a wrong one creates no folder.
         let mut settings = settings.clone();
         settings.set_files(source.paths())?.resolve()?;
         let mut folder = match &options.out {
@@ -103,7 +103,7 @@ impl Driver {
         if driver.trainer.ending().is_none() {
             driver.snapshots.observe(&driver.trainer.training, &setup)?;
         }
-        // The folder is a whole run before the first step.
+        // Save step 0, so that the run can be resumed however early it is killed.
         driver.commit()?;
         Ok(driver)
     }
@@ -172,7 +172,7 @@ impl Driver {
         Ok(step)
     }
 
-    /// The one way that a run's progress reaches the disk.
+    /// Saves the present step, unless it is saved already.
     fn commit(&mut self) -> Result<()> {
         let began = Instant::now();
         let state = self.trainer.training.shared_state();
@@ -192,8 +192,8 @@ impl Driver {
         Ok(())
     }
 
-    /// After a divergence, saves the run as it was at its last sound evaluation. Steps repeat
-    /// exactly, so it takes them again from the last save, and no copy need be kept for this.
+    /// After a divergence, saves the run as it was at its last good evaluation. Steps are
+    /// deterministic, so replaying them from the last save avoids keeping a copy of the state.
     fn save_last_evaluation(&mut self) -> Result<()> {
         let sound_step = self.trainer.history().latest().step;
         if self.saved_step >= Some(sound_step) {
@@ -209,7 +209,8 @@ impl Driver {
     }
 }
 
-/// Saves are spaced to take a twentieth of the time, within bounds.
+/// The time between saves. Saving should take a twentieth of the time, but a fast run need not save
+/// more than once a second, and a kill should lose at most 20 seconds.
 pub(super) fn save_interval(one_save: Duration) -> Duration {
     (20 * one_save).clamp(Duration::from_secs(1), Duration::from_secs(20))
 }

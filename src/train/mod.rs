@@ -1,6 +1,7 @@
 //! Training on a corpus: in memory with a [`Trainer`], or in a folder with [`train()`].
 //!
-//! Both begin with [`prepare`], and both run a [`TrainingLoop`], which also takes a model of your own.
+//! Both begin with [`prepare`], and both run a [`TrainingLoop`], which also takes a model of your
+//! own.
 
 mod add_up;
 mod events;

@@ -1,4 +1,4 @@
-//! Which run a request to resume means, and whether its settings are still the run's.
+//! Finds the run to resume, and checks that its settings have not changed.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::run::folder::{is_run, newest_run};
 
-/// The folder to resume. `train --resume RUN` gives it in the place of the corpus, so it is then
-/// removed from `settings`.
+/// The folder to resume. In `train --resume RUN` the folder arrives as `data.files`, so in that
+/// case the key is removed from `settings`.
 pub(super) fn chosen_run(settings: &mut Settings, out: Option<&Path>) -> Result<PathBuf> {
     match (out, settings.data.files.clone().as_deref()) {
         (Some(path), _) => Ok(path.into()),

@@ -1,4 +1,4 @@
-//! Before a run resumes: is its corpus, as far as it is still there, the one that was counted?
+//! Checks, before a run resumes, that whatever is left of its corpus is the text that was counted.
 //!
 //! Files are compared by their fingerprints, so a corpus may move. It may also be gone, because the
 //! run has its counts.
@@ -67,8 +67,8 @@ fn files_to_check(
 ) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
     let own_paths = run.config().data.paths()[split as usize];
     let asked_paths = asked.data.paths()[split as usize];
-    // A config may have moved together with its corpus. But if it names other files than the run
-    // has, they were overridden when the run began.
+    // Follow the config's paths, because it may have moved together with its corpus. But if its
+    // file names are not the run's, they were overridden when the run began, so ignore them.
     let config_paths = settings.data.paths()[split as usize].filter(|paths| {
         paths.iter().map(|path| path.file_name()).eq(own_paths.iter().map(|path| path.file_name()))
     });
@@ -78,7 +78,8 @@ fn files_to_check(
         if is_new && stands_for_run(path) {
             return Err(refusal(path, "is a run's folder that this run was not made from"));
         }
-        // A new path must be there. An old one may be gone, or may be a run, which has no text.
+        // A newly given path must exist. An old one may be gone, or may be a run, which has no
+        // text.
         let is_readable = is_new || corpus::exists(path) && !stands_for_run(path);
         let files = if is_readable { corpus::files_under(path)? } else { Vec::new() };
         Ok((path.clone(), files))

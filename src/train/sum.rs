@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::setup::Counts;
 use crate::tokenizer::Tokenizer;
 
-/// Two corpora can deal the same few short documents to validation by chance, but not this much.
+/// Equal validation splits of at least this size mean that two corpora are the same text. Smaller
+/// ones, of a few short documents, can be equal by chance.
 const TELLING_BYTES: u64 = 1024;
 
 /// Adds up corpora, one at a time.
@@ -17,7 +18,7 @@ pub(super) struct CountsSum {
     pub tokenizer: Arc<Tokenizer>,
     splits: [TextSum; 3],
     provenance: Provenance,
-    /// The corpus that each fingerprint came from, and the first of all.
+    /// The name of the corpus that each fingerprint came from.
     owners: HashMap<String, String>,
     first_name: String,
 }
@@ -82,7 +83,7 @@ impl CountsSum {
         Ok(())
     }
 
-    /// Documents have boundaries and running text has none, so the two do not add up.
+    /// Documents have boundaries and continuous text has none, so the two cannot be added.
     pub fn check_documents(&self, name: &str, has_documents: bool) -> Result<()> {
         let (kind, remedy) = match (has_documents, self.tokenizer.vocabulary().boundary) {
             (true, None) => {
@@ -109,19 +110,19 @@ impl CountsSum {
     }
 }
 
-/// The fingerprints by which the text of some `splits` can be known again, each with its name.
+/// The fingerprints that identify the text of `splits`, each with a name for messages.
 fn texts_of(counts: &Counts, splits: &[Split]) -> impl Iterator<Item = (String, String)> {
     let files = splits
         .iter()
         .flat_map(|&split| &counts.provenance.files[split as usize])
         .filter(|file| file.bytes > 0);
-    // The same text deals the same validation split, however it was saved.
+    // The same text gives the same validation split, whichever files it is stored in.
     let validation = &counts.dataset[Split::Validation].text;
-    let dealt = validation
+    let of_validation = validation
         .fingerprint
         .clone()
         .filter(|_| splits.contains(&Split::Validation) && validation.bytes >= TELLING_BYTES);
     files
         .map(|file| (file.fingerprint.clone(), file.path.display().to_string()))
-        .chain(dealt.map(|fingerprint| (fingerprint, "the same text".into())))
+        .chain(of_validation.map(|fingerprint| (fingerprint, "the same text".into())))
 }

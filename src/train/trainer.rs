@@ -20,15 +20,15 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// Reads and counts `source`, in place of `data.files`, and starts from ln V.
+    /// Reads and counts `source`, in place of `data.files`, and starts an untrained model.
     pub fn new(settings: &Settings, source: Source) -> Result<Self> {
         Self::start(Arc::new(prepare(settings, source, &|_| Ok(()))?))
     }
 
-    /// Starts from ln V, on text that is counted already.
+    /// Starts an untrained model, whose loss is ln V, on text that is counted already.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let mut training = setup.training_loop()?;
-        // A corpus that is only counted may have no pairs to measure a loss on.
+        // A run of 0 steps only counts its corpus, and may have no pairs to measure a loss on.
         if setup.config.train.steps > 0 {
             training.evaluate_start()?;
         }
@@ -58,7 +58,7 @@ impl Trainer {
         LanguageModel::new(&self.setup, weights, self.history().evaluations())
     }
 
-    /// Both splits' losses now. It changes nothing, and fails if training has diverged.
+    /// The current training and validation loss. It changes nothing, and fails after a divergence.
     pub fn evaluate(&self) -> Result<Metrics> {
         self.training.evaluate()
     }
