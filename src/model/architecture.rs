@@ -1,4 +1,4 @@
-//! A built-in model without its weights, and which one a config describes.
+//! The architecture of a built-in model: all of the model but its weights.
 
 use std::sync::Arc;
 
@@ -19,16 +19,17 @@ pub type BuiltInModel = dyn Model + Send + Sync;
 
 /// One kind of model, sized for one set of training pairs. It is cheap to make.
 pub trait Architecture: Send + Sync {
-    /// The tensors that it needs.
+    /// The model's trainable tensors.
     fn parameters(&self) -> Vec<Parameter>;
 
     /// The model that reads these `weights`, for training.
     fn model(&self, weights: &Variables) -> Box<BuiltInModel>;
 
-    /// A copy of `weights` that gives exact probabilities.
+    /// Copies `weights` into a predictor, which computes probabilities in f64.
     fn freeze(&self, weights: &Tensors) -> Result<Predictor>;
 }
 
+/// The architecture that `config` describes.
 pub fn architecture(
     config: &Config,
     pairs: &Arc<PairCounts>,

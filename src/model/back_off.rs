@@ -1,14 +1,15 @@
 //! The back-off model that is nearest to a trained one.
 //!
-//! Seen pairs keep their probabilities. What is left of each row goes to its unseen pairs by one
-//! distribution that all rows share, fitted so that each target gets the unseen count that the
-//! model gives it. A model of biases and pair weights alone is a back-off model already.
+//! Seen pairs keep their probabilities. Each input's remaining probability goes to its unseen pairs
+//! in proportion to one distribution, which all inputs share. That distribution is fitted so that
+//! each target's expected count over unseen pairs is the same as under the trained model. A model
+//! of biases and pair weights alone is a back-off model already.
 
 use super::predictor::Predictor;
 
 /// Rounds of iterative proportional fitting. Perplexity has stopped moving by then.
 const ROUNDS: usize = 20;
-/// A difference of sums that is smaller than this share of them is rounding.
+/// A difference of two sums is rounding error if it is below this fraction of them.
 const ROUNDING: f64 = 1e-12;
 
 /// For an unseen pair, p(j | i) = `factors[i] x shared[j]`.
@@ -19,7 +20,7 @@ pub struct BackOff {
 }
 
 impl BackOff {
-    /// For any model but a table.
+    /// Fits the back-off model. `predictor` must not be a table, which has no background.
     pub fn new(predictor: &Predictor) -> Self {
         let pairs = predictor.training_pairs();
         let inputs = 0..pairs.vocab_size();
@@ -44,7 +45,8 @@ impl BackOff {
         normalize(&mut shared);
         let is_exact = predictor.mixture().is_some_and(|mixture| mixture.classes == 1);
         for _ in 0..if is_exact { 0 } else { ROUNDS } {
-            // A target's unseen count is its share, times the weights of the rows that lack it.
+            // A target's expected count over unseen pairs is its share, times the summed weights of
+            // the inputs that it never followed.
             let weights = Vec::from_iter(
                 factors_for(&shared).iter().zip(&totals).map(|(factor, total)| factor * total),
             );

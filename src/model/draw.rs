@@ -1,4 +1,4 @@
-//! Draws the next token without computing its row, so in time that hardly grows with V.
+//! Draws the next token without computing all V probabilities, in time that hardly grows with V.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use rand::Rng;
 
 use super::predictor::Predictor;
 
-/// A try fails about as often as the background gives a seen pair. After this many, a whole row is
-/// the cheaper way.
+/// A try is rejected when the background picks a seen pair. After this many rejections, computing
+/// all V probabilities is cheaper than trying on.
 const MOST_TRIES: usize = 64;
 
-/// Numbers to draw, each with the sum of the weights up to and including its own.
+/// A discrete distribution: the numbers to draw, each with its cumulative weight.
 #[derive(Clone, Default)]
 pub struct Lottery(Vec<(u32, f64)>);
 
@@ -30,7 +30,7 @@ impl Lottery {
         self.0.last().map_or(0.0, |&(_, sum)| sum)
     }
 
-    /// Keeps the fewest numbers, from the first on, whose weights reach this `share` of all.
+    /// Keeps the shortest prefix whose weights add up to at least this `share` of the total.
     pub fn truncate_to(&mut self, share: f64) {
         self.0.truncate(self.0.partition_point(|&(_, sum)| sum < share * self.total()) + 1);
     }
@@ -44,11 +44,12 @@ impl Lottery {
 
 /// Draws from a model whose background is a mixture of classes.
 ///
-/// A try takes a seen pair by its probability, or else a class, then a row, then one of the row's
-/// tokens. The classes can give a seen pair too, which has had its chance, so that try is thrown away.
+/// This is rejection sampling. A try picks either a seen pair, by its probability, or a class. A
+/// class picks a row of factors, and the row picks one of its tokens. If that token makes a seen
+/// pair, the try is rejected, because the first choice already gave that pair its probability.
 pub struct Drawer {
     predictor: Arc<Predictor>,
-    /// For each input so far, its seen pairs and then the classes.
+    /// For each input drawn from so far, a lottery over its seen pairs and then the classes.
     after_input: HashMap<u32, Lottery>,
     rows_of_class: HashMap<usize, Lottery>,
     tokens_of_row: Vec<Lottery>,
@@ -71,8 +72,9 @@ impl Drawer {
         })
     }
 
-    /// A token after `input` that `is_allowed`, or `None` if this row needs the plain way. Tries are
-    /// independent, so turning to that way changes no probability.
+    /// Draws a token after `input`, or gives `None` if the caller must draw from all V
+    /// probabilities instead. Tries are independent, so that fallback changes no probability.
+    /// `is_allowed` is asked only about unseen pairs.
     pub fn draw(
         &mut self,
         input: u32,

@@ -31,7 +31,7 @@ pub trait Model {
     fn forward(&self, batch: &Batch, inputs: Range<usize>) -> Result<Box<dyn Predictions>>;
 }
 
-/// What a model expects after each input of a micro-batch, such as a row of logits for each.
+/// The output of a forward pass, such as a row of logits for each input of the micro-batch.
 pub trait Predictions {
     /// The part of the mean loss of `batch` that comes from these inputs.
     fn cross_entropy(self: Box<Self>, batch: &Arc<Batch>) -> Result<Loss>;
@@ -54,7 +54,7 @@ impl Loss {
         Self { value, backward: Box::new(backward) }
     }
 
-    /// A loss whose gradients are autograd's, of `objective`.
+    /// A loss that reports `value`, and whose gradients autograd computes from `objective`.
     pub fn with_autograd(value: f64, objective: Tensor) -> Self {
         Self::new(value, move |weights| {
             let mut found = objective.backward()?;
@@ -70,13 +70,13 @@ impl Loss {
         })
     }
 
-    /// The gradient of this loss by each of the model's `weights`.
+    /// The gradient of this loss with respect to each of the model's `weights`.
     pub fn backward(self, weights: &Variables) -> Result<Gradients> {
         Ok(Gradients { loss: self.value, tensors: (self.backward)(weights)? })
     }
 }
 
-/// A loss and its gradient by each tensor. The optimizer adds the gradients of the penalties.
+/// A loss and its gradient for each tensor. The optimizer adds the gradients of the penalties.
 #[derive(Default)]
 pub struct Gradients {
     pub loss: f64,
@@ -84,7 +84,7 @@ pub struct Gradients {
 }
 
 impl Gradients {
-    /// Adds those of one more micro-batch.
+    /// Adds the loss and the gradients of one more micro-batch.
     pub fn accumulate(&mut self, more: Self) -> Result<()> {
         self.loss += more.loss;
         for (name, gradient) in more.tensors {

@@ -1,8 +1,8 @@
 //! The sparse model's background, tuned for CPUs. The kernel and a frozen model both use it.
 //!
-//! `sparse.rs` defines the background, and the A, B, C and w that it is made of. Each row of A and
-//! of B is scaled so that its highest value is 1, and so is w. That changes no probability. With the
-//! floors below, it keeps every sum within the range of an f32, whatever the weights are.
+//! `sparse.rs` defines the background, and the A, B, C and w that it is made of. Here w, and each
+//! row of A and of B, is scaled so that its highest value is 1. That changes no probability. With
+//! the bounds below, it keeps every sum within the range of an f32, whatever the weights are.
 
 use std::sync::Arc;
 
@@ -14,13 +14,14 @@ use super::kernels::vector::{TILE, Tile, Vector, exp, simd};
 use super::rows::RowMap;
 use super::weights::*;
 
-/// The length of an embedding: one vector of AVX-512.
+/// The length of an embedding, which fills one AVX-512 register.
 pub const WIDTH: usize = 16;
-/// How far a factor can be below the highest of its row.
+/// The floor of ln A and ln B. With the floor of ln w, it keeps every background above e^-80, which
+/// is still a normal f32.
 pub const LOWEST_FACTOR: f32 = -30.0;
-/// How far ln w can be below the highest.
+/// The floor of ln w.
 pub const LOWEST_TOKEN: f32 = -50.0;
-/// How far a pair weight can be from zero.
+/// Pair weights are clamped to this distance from zero, so that no sum of exp(logit) overflows.
 pub const WIDEST_PAIR_WEIGHT: f32 = 25.0;
 
 /// Enough rows or tokens to pay for a task.
@@ -29,12 +30,13 @@ pub const TOKENS_IN_A_TASK: usize = 32_768;
 
 pub type Embedding = Vector<WIDTH>;
 
-/// What a pair weight multiplies its pair's background by.
+/// exp(s): the factor by which a pair weight multiplies its pair's background.
 #[inline(always)]
 pub fn gain(pair_weight: f32) -> f32 {
     exp(pair_weight.clamp(-WIDEST_PAIR_WEIGHT, WIDEST_PAIR_WEIGHT))
 }
 
+/// The background of one set of weights: a mixture of classes.
 pub struct Mixture {
     pub rows: Arc<RowMap>,
     pub classes: usize,
@@ -46,13 +48,13 @@ pub struct Mixture {
     pub input_factors: Vec<Tile>,
     /// B, in the same layout.
     pub target_factors: Vec<Tile>,
-    /// w.
+    /// w, for each token.
     pub token_weights: Vec<f32>,
     /// The sum of w over each row's tokens.
     pub row_masses: Vec<f64>,
     /// C, padded as the factors are.
     pub class_sums: Vec<f64>,
-    /// For each row, what the scaling took from the logits after its tokens.
+    /// For each input row, the constant that the scaling subtracted from all of its logits.
     pub logit_shifts: Vec<f32>,
 }
 
@@ -141,7 +143,8 @@ impl Mixture {
             .map(|(factor, weight)| f64::from(factor) * weight)
     }
 
-    /// In f64, so that it is exactly what [`Self::class_parts`] has summed.
+    /// One pair's background, `w[j] x A[i] . B[j]`. It is computed in f64, so that subtracting it
+    /// from the sum of [`Self::class_parts`] cancels accurately.
     pub fn background(&self, input: usize, target: usize) -> f64 {
         dispatch!(Level::new(), simd => self.background_with(input, target, simd))
     }
@@ -157,7 +160,8 @@ impl Mixture {
         product * f64::from(self.token_weights[target])
     }
 
-    /// The sum of exp(logit) after `input`, whose seen pairs have these `targets` and `pair_weights`.
+    /// The softmax's denominator for `input`, whose seen pairs have these `targets` and
+    /// `pair_weights`.
     pub fn normalizer(&self, input: usize, targets: &[u32], pair_weights: &[f32]) -> f64 {
         let mut seen_background = 0.0;
         let mut seen = 0.0;
@@ -172,11 +176,12 @@ impl Mixture {
                 seen += background * f64::from(gain);
             }
         });
-        // In a row that has every target, this difference is only rounding.
+        // If every target was seen after `input`, this difference is rounding error, of either
+        // sign.
         seen + (self.class_parts(input).sum::<f64>() - seen_background).clamp(0.0, f64::MAX)
     }
 
-    /// Each class's part of the sum of the background after `input`.
+    /// `A[i, k] x C[k]` for each class k. Their sum is the background of `input` over all targets.
     pub fn class_parts(&self, input: usize) -> impl Iterator<Item = f64> {
         self.weighted(self.input_row(self.rows.row_of[input] as usize), &self.class_sums)
     }
@@ -213,6 +218,7 @@ pub fn weighted_sum(factors: &[Tile], row_weights: &[f64]) -> Vec<f64> {
     (0..tiles).flat_map(sum_of_tile).collect()
 }
 
+/// x for each row: the sum of the embeddings that the row picks from `table`.
 fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
     let (table, _) = table.as_chunks();
     let sum = |picks: &[u32; 5]| {
@@ -225,7 +231,8 @@ fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
     rows.embeddings_of.par_iter().with_min_len(ROWS_IN_A_TASK).map(sum).collect()
 }
 
-/// For each row x, exp of `own + x projection` less its highest value; and those highest values.
+/// Returns A or B, and the `highest` of each row. With f = `own + x projection` and `highest` the
+/// largest value of f, a row is exp(f - highest).
 fn scaled_factors(
     embeddings: &[Embedding],
     own: &[Tile],

@@ -5,7 +5,7 @@
 //! | `loss.rs` | cross-entropy on counts, and the three passes that every model has |
 //! | `table.rs`, `module.rs` | the textbook model, and how it or any other candle `Module` is run |
 //! | `sparse.rs` | the default model, which scales to any vocabulary |
-//! | `kernels/`, `mixture.rs` | the same gradients as those, but faster on a CPU |
+//! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
 
 mod architecture;

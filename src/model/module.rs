@@ -1,4 +1,4 @@
-//! Trains any candle `Module` from input IDs to logits. The table is one.
+//! Trains any candle `Module` that maps input IDs to logits, such as the table.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::loss::{Loss, Model, Predictions, cross_entropy};
 use super::weights::Variables;
 use crate::dataset::Batch;
 
-/// Autograd keeps about twenty temporaries the size of the logits, so a micro-batch has this many.
+/// The logits in a micro-batch. Autograd keeps about twenty temporaries of this size.
 pub(super) const MICRO_BATCH_LOGITS: usize = 1 << 23;
 
 /// A candle `Module`, as a [`TrainingLoop`](crate::train::TrainingLoop) runs it.
@@ -22,7 +22,7 @@ pub struct ModuleModel<M> {
 }
 
 impl<M> ModuleModel<M> {
-    /// `module` is built from the `weights`.
+    /// `module` must be built from `weights`, so that gradients reach them.
     pub(crate) fn new(module: M, weights: &Variables, uses_kernels: bool) -> Self {
         Self {
             module,
@@ -32,8 +32,8 @@ impl<M> ModuleModel<M> {
         }
     }
 
-    /// Which of `inputs` to run the module on: those that `batch` has. But where all V x V logits
-    /// are no more than the weights, as in a table, it is faster to run every token.
+    /// The `inputs` that occur in `batch`. A module with at least V x V weights, such as a table,
+    /// gets all of `inputs`: running them costs less than selecting some.
     fn ids(&self, batch: &Batch, inputs: Range<usize>) -> Vec<u32> {
         let runs_all = batch.pairs.vocab_size().pow(2) <= self.weight_count;
         let wanted = inputs.filter(|&input| runs_all || batch.input_shares[input] > 0.0);

@@ -6,25 +6,26 @@ use std::sync::{Arc, OnceLock};
 use super::mixture::{Mixture, gain, weighted_sum};
 use crate::dataset::PairCounts;
 
-/// What stands for a normalizer that nobody has needed yet. It is a NaN that no sum gives.
+/// Marks a log normalizer that has not been computed. These are the bits of a NaN that no sum
+/// gives.
 const NOT_YET: u64 = u64::MAX;
 
 /// A model's logits without its pair weights.
 enum BaseLogits {
     Mixture(Mixture),
-    /// From an input and a target. Its softmax visits every target.
+    /// A function from an input and a target to a logit. Its softmax visits every target.
     Dense(Box<dyn Fn(usize, usize) -> f64 + Send + Sync>),
 }
 
 /// Answers "how likely is j after i?" for a model of any kind. IDs must be below V.
 pub struct Predictor {
     pairs: Arc<PairCounts>,
-    /// One for each training pair, or none.
+    /// One weight for each training pair. Empty for a table.
     pair_weights: Vec<f32>,
     base: BaseLogits,
-    /// The bits of each input's, worked out when it is first needed.
+    /// Each input's log normalizer, as the bits of an f64, computed on first use.
     log_normalizers: Vec<AtomicU64>,
-    /// Each token with its highest probability in any class, from the highest down.
+    /// Each token with its *peak*, its highest probability in any class. The highest peak is first.
     peaks: OnceLock<Vec<(u32, f32)>>,
 }
 
@@ -55,7 +56,7 @@ impl Predictor {
         &self.pairs
     }
 
-    /// Its background, if that is a mixture of classes. Biases alone are one class.
+    /// The model's background, if that is a mixture of classes. Biases alone count as one class.
     pub fn mixture(&self) -> Option<&Mixture> {
         match &self.base {
             BaseLogits::Mixture(mixture) => Some(mixture),
@@ -63,7 +64,7 @@ impl Predictor {
         }
     }
 
-    /// `pair` is the number of the two tokens, if training saw them together.
+    /// `pair` is the index of (`input`, `target`) among the training pairs, if it is one of them.
     #[inline(always)]
     fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
         let pair_weight = pair.and_then(|pair| self.pair_weights.get(pair).copied()).unwrap_or(0.0);
@@ -96,7 +97,7 @@ impl Predictor {
         f64::from_bits(stored.load(Relaxed))
     }
 
-    /// The same, of the logits as the weights give them. A mixture scales its rows.
+    /// The log normalizer of the logits as the weights define them, before a mixture's scaling.
     pub fn unscaled_log_normalizer(&self, input: u32) -> f64 {
         let shift = self.mixture().map_or(0.0, |mixture| {
             mixture.logit_shifts[mixture.rows.row_of[input as usize] as usize]
@@ -126,7 +127,8 @@ impl Predictor {
         (logit - self.log_normalizer(input as usize)).clamp(f64::NEG_INFINITY, 0.0)
     }
 
-    /// What `target` would get after `input` with no pair weight. For a seen pair it can be above 1.
+    /// The probability of `target` after `input` with its pair weight left out of the logit, but
+    /// not out of the normalizer. For a seen pair it can be above 1.
     pub(super) fn background_probability(&self, input: u32, target: u32) -> f64 {
         (self.logit(input as usize, target as usize, None) - self.log_normalizer(input as usize))
             .exp()
@@ -231,7 +233,7 @@ impl Predictor {
         })
     }
 
-    /// How often the background would give each target, after each input came as often as in `totals`.
+    /// Each target's expected count under the background, if each input i occurs `totals[i]` times.
     pub(super) fn background_counts(&self, totals: &[f64]) -> Vec<f64> {
         let inputs = || self.pairs.inputs().map(|input| input as usize);
         let targets = 0..totals.len();

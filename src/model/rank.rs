@@ -1,6 +1,7 @@
-//! The model of a stored run that has a rank: `logit(j | i) = b[j] + s[i, j] + E[i] . U[j]`.
+//! The low-rank model, for stored runs that set `model.rank`: `logit(j | i) = b[j] + s[i, j] + E[i]
+//! . U[j]`.
 //!
-//! No new run can have one, so it has no kernel. Its softmax visits every pair of tokens.
+//! A new run cannot set a rank, so this model has no kernel. Its softmax visits all V x V pairs.
 
 use std::ops::Range;
 use std::sync::Arc;

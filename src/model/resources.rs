@@ -7,8 +7,9 @@ use crate::config::{Config, DeviceKind, ModelKind};
 use crate::error::{Error, Result};
 use crate::support::display::{grouped, size};
 
+/// The largest V for a table. One copy of it then takes 1 GiB, and training needs seven.
 const LARGEST_TABLE: u64 = 16_384;
-/// The most rows of factors, and of embeddings.
+/// An upper bound on the rows of factors that `RowMap::pooled` makes.
 const MOST_ROWS: u64 = 41_000;
 
 /// Opens a device, or says why this build or this machine cannot.
@@ -69,7 +70,7 @@ fn fits_in_memory(bytes: u64) -> bool {
 pub fn seconds_for_a_step(config: &Config, vocab_size: usize, distinct_pairs: usize) -> f64 {
     let tokens = vocab_size as f64;
     let pairs = distinct_pairs as f64;
-    // Nanoseconds on the machine of docs/benchmarks.md.
+    // The constants were measured on the machine that docs/benchmarks.md describes.
     let nanoseconds = match (config.model.kind, config.train.kernels) {
         (ModelKind::Table, true) => 2.0 * tokens * tokens,
         (ModelKind::Sparse, true) => pairs * (4.0 + config.model.classes as f64 / 8.0),

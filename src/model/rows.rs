@@ -1,7 +1,8 @@
 //! Which row of factors each token has, and which embeddings each row is made of.
 //!
-//! Real text has a long tail of words that occur once. They share rows by their spelling, so the
-//! rows are bounded however large V is, and a token costs only its bias.
+//! Real text has a long tail of words that occur once. Those with the same first and last
+//! characters share a row. So the number of rows is bounded however large V is, and a rare token
+//! costs only its bias.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -13,7 +14,7 @@ use crate::dataset::PairCounts;
 
 /// A rarer token would overfit an embedding of its own.
 const FEWEST_FOR_AN_EMBEDDING: u64 = 3;
-/// With these bounds, all the rows stay in a processor's cache.
+/// These three bounds keep the rows and the embeddings small enough for a processor's cache.
 const MOST_OWN_ROWS: usize = 32_768;
 const MOST_POOLED_ROWS: usize = 8192;
 const MOST_SPELLING_EMBEDDINGS: usize = 8192;
@@ -23,12 +24,14 @@ const MOST_WITH_FACTORS: usize = 2000;
 /// Gives a token as tokenizer.json writes it.
 pub type TokenStrings<'a> = &'a (dyn Fn(u32) -> Cow<'a, str> + Sync);
 
-/// The rows are in order of falling count. The last is for tokens that training never saw.
+/// Maps tokens to rows of factors. Tokens with a row of their own come first, the commonest first,
+/// and then the shared rows. The last row is for tokens that training never saw.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RowMap {
+    /// The row of each token.
     pub row_of: Vec<u32>,
-    /// For each row, its own embedding and four for its spelling. The number of embeddings stands
-    /// for none, and that is all that the last row has.
+    /// For each row, the indexes of its own embedding and of four for its spelling. The index past
+    /// the last embedding means "no embedding". The last row has only that index.
     pub embeddings_of: Vec<[u32; 5]>,
 }
 
@@ -38,8 +41,8 @@ impl RowMap {
         Self { row_of: vec![0; vocab_size], embeddings_of: vec![[0; 5]] }
     }
 
-    /// The commonest tokens have a row each. The others share one with those that have the same
-    /// first character and last two, and the rarest such groups share one between them.
+    /// The commonest tokens have a row each. The others are grouped by their first character and
+    /// their last two, with a row for each group. The rarest groups all share one row.
     pub fn pooled(pairs: &PairCounts, strings: TokenStrings) -> Self {
         Self::new(pairs, strings, MOST_OWN_ROWS, 0)
     }
@@ -55,7 +58,7 @@ impl RowMap {
         let counts = pairs.token_totals();
         let seen = pairs.commonest();
         let common = seen.partition_point(|&id| counts[id as usize] >= FEWEST_FOR_AN_EMBEDDING);
-        // At least one, because candle has no empty matrix products.
+        // At least one, because candle cannot multiply empty matrices.
         let with_embedding = common.min(most_embeddings).max(1);
         let (apart, tail) = seen.split_at(seen.len().min(with_embedding + further_rows));
 
@@ -124,9 +127,9 @@ impl RowMap {
     }
 
     /// For each input, how often to expect a target that training never saw, as a share of all
-    /// pairs. It is empty if there are no such tokens, or no classes.
+    /// pairs. The result is empty if there are no such tokens, or no classes.
     ///
-    /// By Good and Turing's estimate, that is as often as the input led to a token seen only once.
+    /// By the Good-Turing estimate, that is as often as the input led to a token seen only once.
     /// Training adds `weight` times these shares to its pairs. Otherwise the seen tokens, which
     /// share embeddings, would crowd the unseen ones out.
     pub fn unseen_shares(&self, pairs: &PairCounts, weight: f64) -> Vec<f32> {
@@ -144,7 +147,7 @@ impl RowMap {
 }
 
 /// The 32-bit FNV-1a hashes of a token's last character, its last two, its first and its first
-/// three, each behind a tag.
+/// three. Each is prefixed with a tag, so that equal text in different places hashes differently.
 fn spelling_hashes(token: &str) -> [u32; 4] {
     let first = |count| &token[..token.char_indices().nth(count).map_or(token.len(), |(at, _)| at)];
     let last =

@@ -8,8 +8,8 @@
 //! e = E + x P,   u = U + x Q
 //! ```
 //!
-//! x is the sum of the embeddings of a token's row: see [`RowMap`]. Without classes, e and u are a
-//! single zero.
+//! b is the bias. E and U are a token's own factors, and P and Q are projections. x is the sum of
+//! the embeddings of a token's row: see [`RowMap`]. Without classes, e and u are a single zero.
 //!
 //! A pair's *background* is exp(logit) without `s`. With A = exp(e), B = exp(u) and w = exp(b), it
 //! is `w[j] x A[i] . B[j]`. Its sum over all targets is `A[i] . C`, where C, the sum of
@@ -26,7 +26,7 @@ use super::rows::RowMap;
 use super::weights::*;
 use crate::dataset::Batch;
 
-/// Autograd keeps several temporaries of pairs x classes, so a micro-batch has this many pairs.
+/// The pairs in a micro-batch. Autograd keeps several temporaries of pairs x classes values.
 pub(super) const MICRO_BATCH_PAIRS: usize = 1 << 18;
 
 pub(super) struct SparseModel {
@@ -37,10 +37,12 @@ pub(super) struct SparseModel {
 }
 
 impl SparseModel {
-    /// ln p of the seen pairs with these `inputs`, `targets` and `pair_weights`, which must be all
-    /// the seen pairs of those inputs. Then, for each token, ln p of some unseen target after it.
+    /// Returns ln p of each seen pair and, for each token, ln p that the token after it is one that
+    /// training never saw. `inputs`, `targets` and `pair_weights` have an entry for each pair, and
+    /// must include every seen pair of those inputs.
     ///
-    /// It works in f64, because taking the seen pairs out of a row's sum can cancel nearly all of it.
+    /// The sums are in f64, because subtracting the seen pairs can cancel nearly all of a
+    /// normalizer.
     fn log_probabilities(
         &self,
         inputs: &Tensor,
@@ -89,11 +91,12 @@ impl Model for SparseModel {
 }
 
 struct LogProbabilities {
-    /// One for each of the training `pairs`.
+    /// ln p of each of the training pairs in the range `pairs`.
     seen: Tensor,
     pairs: Range<usize>,
-    /// One for each input, and how much each counts. There are no shares if no token is unseen.
+    /// For each input, ln p of a target that training never saw.
     unseen: Tensor,
+    /// The weight of each of `unseen` in the objective. Empty if there are no such targets.
     unseen_shares: Vec<f32>,
 }
 
@@ -108,7 +111,7 @@ impl Predictions for LogProbabilities {
         if self.unseen_shares.is_empty() {
             return Ok(Loss::with_autograd(value, loss));
         }
-        // Like a penalty, the expected unseen targets move the weights but are in no printed loss.
+        // Like a penalty, the unseen targets' term has a gradient but is not in the reported loss.
         let objective = (loss + mean_loss(&self.unseen, &self.unseen_shares)?)?;
         Ok(Loss::with_autograd(value, objective))
     }
@@ -118,8 +121,9 @@ impl Predictions for LogProbabilities {
 struct Background {
     /// `[V]`: each token's row of factors.
     row_of: Tensor,
-    /// `[rows, classes]`: A and B.
+    /// `[rows, classes]`: A.
     input_factors: Tensor,
+    /// `[rows, classes]`: B.
     target_factors: Tensor,
     /// `[V]`: w.
     token_weights: Tensor,
@@ -136,7 +140,7 @@ impl Background {
         let (input_factors, _) = exp_below_highest(&e, LOWEST_FACTOR)?;
         let (target_factors, highest_u) = exp_below_highest(&u, LOWEST_FACTOR)?;
 
-        // What the scaling took from a target's row goes into its bias.
+        // Scaling B subtracted each row's highest u. Adding it to the bias keeps the logits.
         let taken = highest_u.squeeze(1)?.index_select(&row_of, 0)?;
         let biases = (weights[BIAS].to_dtype(DType::F64)? + taken)?;
         let (token_weights, _) = exp_below_highest(&biases, LOWEST_TOKEN)?;
@@ -159,20 +163,21 @@ impl Background {
         self.input_factors.broadcast_mul(&class_sums)?.sum(1)?.index_select(&self.row_of, 0)
     }
 
-    /// For each token, the sum over the targets that training never saw. Their B is all ones.
+    /// For each input token, the background summed over the targets that training never saw. Their
+    /// row of B is all ones.
     fn of_unseen_targets(&self, unseen_row: usize) -> Result<Tensor> {
         let mass = self.row_masses.get(unseen_row)?;
         self.input_factors.sum(1)?.broadcast_mul(&mass)?.index_select(&self.row_of, 0)
     }
 }
 
-/// `[rows, classes]`: e = E + x P, or u = U + x Q, by the names of their tensors.
+/// `[rows, classes]`: e = E + x P, or u = U + x Q. `own` and `projection` name the two tensors.
 fn log_factors(weights: &Variables, rows: &RowMap, own: &str, projection: &str) -> Result<Tensor> {
     let device = weights[BIAS].device();
     let Some(embeddings) = weights.get(EMBEDDINGS) else {
         return Tensor::zeros((1, 1), DType::F64, device);
     };
-    // One more embedding, of zeros, stands for none.
+    // The index past the last embedding means "no embedding", so it picks a row of zeros.
     let picks = Tensor::new(rows.embeddings_of.as_flattened(), device)?;
     let picked = embeddings.pad_with_zeros(0, 0, 1)?.index_select(&picks, 0)?;
     let x = picked.reshape((rows.len(), (), WIDTH))?.sum(1)?;
@@ -186,7 +191,8 @@ fn exp_below_highest(values: &Tensor, lowest: f32) -> Result<(Tensor, Tensor)> {
     Ok((clamped(&values.broadcast_sub(&highest)?, lowest, 0.0)?.exp()?, highest))
 }
 
-/// `values` within bounds. The gradient passes as if there were none, so a weight can come back.
+/// Clamps `values`, but passes the gradient straight through, so that a weight beyond a bound can
+/// come back.
 fn clamped(values: &Tensor, lowest: f32, highest: f32) -> Result<Tensor> {
     values + (values.clamp(lowest, highest)? - values)?.detach()
 }

@@ -1,4 +1,4 @@
-//! The sparse model's tensors: the shape, start, learning rate and penalty of each.
+//! The sparse model's tensors: the shape, starting values, learning rate and penalty of each.
 
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ impl Architecture for SparseArchitecture {
         let projection =
             |name| Parameter::new(name, &[WIDTH, classes], projection_rate, projection_penalty);
         let embeddings_shape = [self.rows.embeddings(), WIDTH];
-        // x and U start at zero, so the first loss is ln V. Noise in E and Q lets the classes differ.
+        // x and U start at zero, so the first loss is ln V. Noise in E and Q lets the classes
+        // differ.
         parameters.extend([
             Parameter { standard_deviation: 1.35, ..factors(INPUT_FACTORS) },
             factors(TARGET_FACTORS),
@@ -60,7 +61,7 @@ impl Architecture for SparseArchitecture {
     fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
         let train = &self.config.train;
         let unseen_shares = self.rows.unseen_shares(&self.pairs, train.unseen_weight);
-        // The kernel's indexes take long to build, and a run that only counts never uses them.
+        // The kernel's indexes are slow to build, and a run of zero steps never uses them.
         if train.uses_kernels() && train.steps > 0 {
             Box::new(KernelModel::new(&self.pairs, &self.rows, unseen_shares, tensors(weights)))
         } else {

@@ -18,7 +18,7 @@ pub(super) struct Table {
 impl Module for Table {
     /// From `[inputs]` token IDs to `[inputs, V]` logits: each input looks up its row.
     fn forward(&self, inputs: &Tensor) -> Result<Tensor> {
-        // Every token in order gives the table itself, which saves a copy on the way out and back.
+        // Looking up every token in order would only copy the table, and later its gradient.
         let every_token = 0..self.logits.dim(0)? as u32;
         if every_token.eq(inputs.to_vec1::<u32>()?) {
             return Ok(self.logits.clone());

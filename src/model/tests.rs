@@ -27,7 +27,7 @@ fn config(kind: &str) -> Config {
     config
 }
 
-/// Its spellings share some first and last characters.
+/// The rows for made-up token strings, some of which share their first and last characters.
 fn rows(config: &Config, pairs: &PairCounts) -> RowMap {
     match config.model.classes {
         0 => RowMap::single(pairs.vocab_size()),
@@ -59,7 +59,7 @@ fn counted(vocab_size: usize, ids: &[u32]) -> Arc<PairCounts> {
     Arc::new(PairCounts::from_sequences(vocab_size, &[ids]).unwrap())
 }
 
-/// Weights in -1..1. One in twenty of those in `outliers`, if it is named, is up to 120 times that.
+/// Weights in -1..1. In the tensor that `outliers` names, one weight in twenty is 120 times larger.
 fn random_weights(config: &Config, pairs: &Arc<PairCounts>, outliers: &str, seed: u64) -> Tensors {
     let mut generator = generator(seed, Stream::Weights, 0);
     let tensor = |Parameter { name, shape, .. }| {
@@ -111,8 +111,8 @@ fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
     }
 }
 
-/// The V x V matrix of `ln sum over k of exp(e[i, k] + u[j, k])`, from dense matrices that pick each
-/// token's weights.
+/// The V x V matrix of `ln sum over k of exp(e[i, k] + u[j, k])`, from dense matrices that pick
+/// each token's weights.
 fn class_logits(variables: &Variables, rows: &RowMap) -> candle_core::Result<Tensor> {
     let size = rows.row_of.len();
     let mut embeddings = vec![vec![0_f64; rows.embeddings()]; size];
@@ -174,7 +174,7 @@ fn token_by_token(
     );
     let mut objective = loss.clone();
     if variables.contains_key(EMBEDDINGS) && !unseen.is_empty() {
-        // Each pair whose target came once is also 1.4 pairs with some unseen target.
+        // Each pair whose target occurs once also counts as 1.4 pairs with an unseen target.
         let is_once = |target: &u32| targets.iter().filter(|&other| other == target).count() == 1;
         let weights = Tensor::from_iter(
             targets.iter().map(|target| 1.4 * f64::from(is_once(target))),
@@ -239,7 +239,7 @@ fn a_table_of_several_micro_batches_has_the_gradient_that_is_worked_out_by_hand(
     let pairs = counted(size, &ids);
     let weights = random_weights(&config(DENSE), &pairs, TABLE, 2);
 
-    // Each token adds its row's softmax, less 1 at its target.
+    // Each token adds its row's softmax to the gradient, minus 1 at its target.
     let table = Vec::from_iter(values(&weights[TABLE]).into_iter().map(f64::from));
     let mut loss = 0.0;
     let mut sums = vec![0.0; table.len()];
@@ -291,7 +291,8 @@ fn a_correction_that_cancels_the_whole_background_leaves_the_loss_its_digits() {
     assert_near(frozen(&config(BIASES_ALONE), &weights, &pairs).loss(&pairs), expected.loss, 1e-6);
 }
 
-/// Checks that the kernel gives the same bits on 1 and on 5 threads, and its plain twin's gradients.
+/// Checks that the kernel gives the same bits on 1 and on 5 threads, and that its gradients match
+/// its plain twin's.
 #[track_caller]
 fn assert_kernel_is_exact(config: &Config, pairs: &Arc<PairCounts>) {
     let weights = random_weights(config, pairs, "", 2);
@@ -486,7 +487,7 @@ proptest! {
         let pairs = counted(vocab_size, &ids);
         let variables = variables(&random_weights(&config, &pairs, "", seed), &Device::Cpu).unwrap();
         let model = new(&config, &pairs).model(&variables);
-        // The second call finds the first one's values in the kernel's memory.
+        // The second step reuses the kernel's buffers, which still hold the first step's values.
         for (step, outliers) in [(0, outliers), (1, "")] {
             let weights = random_weights(&config, &pairs, outliers, seed);
             let batch = Batches::new(&pairs, size, seed).at(step);

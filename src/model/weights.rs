@@ -1,4 +1,4 @@
-//! A model's tensors: their names, and for each its shape, its start, its rate and its penalty.
+//! A model's tensors: the name, shape, starting values, learning rate and penalty of each.
 
 use std::collections::BTreeMap;
 
@@ -36,14 +36,15 @@ pub type Variables = BTreeMap<String, Var>;
 
 /// One tensor of a model.
 ///
-/// Its penalty is `discount x sum(sqrt(w^2 + smoothing)) + squares x sum(w^2)`. That stands against
-/// the loss summed over all pairs, so it fades as a corpus grows. The first term's gradient levels
-/// off at `discount`: a well-attested pair gives up that much of its count, as under Kneser-Ney.
+/// Its penalty is `discount x sum(sqrt(w^2 + smoothing)) + squares x sum(w^2)`: a smoothed L1 term
+/// and an L2 term. The penalty is added to the loss summed over all pairs, not to the mean, so it
+/// matters less as a corpus grows. The L1 term's gradient levels off at `discount`: a frequent pair
+/// gives up that much of its count, as under Kneser-Ney.
 #[derive(Clone, Debug, Default)]
 pub struct Parameter {
     pub name: String,
     pub shape: Vec<usize>,
-    /// Of its starting values, whose mean is zero.
+    /// The standard deviation of the starting values, whose mean is zero.
     pub standard_deviation: f32,
     pub learning_rate: f64,
     pub squares: f64,
@@ -52,7 +53,7 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// A tensor that starts at zero, with a penalty on its `squares` alone.
+    /// A tensor that starts at zero and has only an L2 penalty, of strength `squares`.
     pub fn new(name: &str, shape: &[usize], learning_rate: f64, squares: f64) -> Self {
         Self {
             name: name.into(),
@@ -70,7 +71,7 @@ impl Parameter {
     }
 }
 
-/// Weights that make a row's logits equal, so that the first loss is ln V.
+/// Zeros, or seeded normal noise for each parameter that has a standard deviation.
 pub fn starting_weights(parameters: &[Parameter], seed: u64) -> Result<Tensors> {
     let mut generator = generator(seed, Stream::Weights, 0);
     let start = |parameter: &Parameter| {
@@ -85,7 +86,8 @@ pub fn starting_weights(parameters: &[Parameter], seed: u64) -> Result<Tensors> 
     parameters.iter().map(start).collect()
 }
 
-/// Sets all `variables` to normal noise with this `standard_deviation`, the same for the same `seed`.
+/// Sets all `variables` to normal noise with this `standard_deviation`. The same `seed` gives the
+/// same values.
 ///
 /// candle's own generator cannot be seeded on a CPU, so without this no two runs start alike.
 pub fn randomize(variables: &VarMap, standard_deviation: f32, seed: u64) -> crate::Result<()> {
@@ -95,7 +97,7 @@ pub fn randomize(variables: &VarMap, standard_deviation: f32, seed: u64) -> crat
     Ok(assign(&variables, &starting_weights(&parameters, seed)?)?)
 }
 
-/// The variables of a caller's model. A `VarMap` has them in an order that changes from run to run.
+/// The variables of a caller's model, sorted by name: a `VarMap`'s order changes from run to run.
 pub fn in_order(variables: &VarMap) -> Result<Variables> {
     let variables =
         Variables::from_iter(variables.data().lock().expect("no holder panics").clone());
@@ -108,7 +110,7 @@ pub fn in_order(variables: &VarMap) -> Result<Variables> {
     Ok(variables)
 }
 
-/// One `learning_rate` and one penalty on `squares` for all `variables`.
+/// Gives all `variables` the same `learning_rate` and the same L2 penalty, `squares`.
 pub fn parameters_of(variables: &Variables, learning_rate: f64, squares: f64) -> Vec<Parameter> {
     variables
         .iter()
@@ -129,7 +131,7 @@ pub fn variables(weights: &Tensors, device: &Device) -> Result<Variables> {
         .collect()
 }
 
-/// The tensors of `variables`. They share its storage, and so change with it.
+/// The tensors of `variables`. They share the variables' storage, so every update changes them.
 pub fn tensors(variables: &Variables) -> Tensors {
     variables.iter().map(|(name, variable)| (name.clone(), variable.as_detached_tensor())).collect()
 }

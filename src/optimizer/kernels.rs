@@ -1,4 +1,5 @@
-//! Adam and Newton's step in place, each in one pass on all cores. `rules.rs` has their plain twins.
+//! Adam's and Newton's updates in place, each in one pass on all cores. `rules.rs` has their plain
+//! twins and their formulas.
 
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;

@@ -5,7 +5,8 @@ use candle_core::{Result, Tensor, Var};
 /// Far below the usual 1e-8: in a large corpus, a rare pair's whole gradient is smaller than that.
 pub const EPSILON: f64 = 1e-14;
 
-/// The numbers of one tensor's step. The penalty is as in `Parameter`, but against the mean loss.
+/// The coefficients of one update of one tensor. The penalty is that of `Parameter`, divided by the
+/// number of training pairs, because the gradients are those of the mean loss.
 #[derive(Clone, Copy)]
 pub struct Update {
     pub rate: f64,
@@ -34,15 +35,17 @@ impl Update {
         gradient + self.penalty(weights)?.0
     }
 
-    /// Steps along the velocity: the sum of past gradients, each faded by `beta1` a step.
+    /// SGD with momentum: `velocity = beta1 x velocity + gradient`, and the weights move against
+    /// it.
     pub fn sgd(&self, weights: &Var, gradient: &Tensor, state: &mut Tensor) -> Result<()> {
         let velocity = ((state.get(0)? * self.beta1)? + self.with_penalty(weights, gradient)?)?;
         *state = velocity.unsqueeze(0)?;
         weights.set(&weights.sub(&(velocity * self.rate)?)?)
     }
 
-    /// Steps along the mean gradient, in units of its usual size (Kingma and Ba, 2015, algorithm 1).
-    /// So a rare pair, whose gradient is tiny, learns as fast as a common one.
+    /// Adam (Kingma and Ba, 2015, algorithm 1) divides the running mean of the gradient by its
+    /// running root mean square. So a rare pair, whose gradient is tiny, learns as fast as a common
+    /// one.
     pub fn adam(&self, weights: &Var, gradient: &Tensor, state: &mut Tensor) -> Result<()> {
         let gradient = self.with_penalty(weights, gradient)?;
         let mean = ((state.get(0)? * self.beta1)? + (&gradient * (1.0 - self.beta1))?)?;
@@ -53,10 +56,12 @@ impl Update {
         weights.set(&weights.sub(&movement)?)
     }
 
-    /// Moves each pair weight by its gradient over its curvature, and so needs no state.
+    /// Newton's method: moves each pair weight by its gradient over its curvature. It needs no
+    /// state.
     ///
-    /// The curvature of the loss is the share that the model expects of the pair. This takes the mean
-    /// of that share now and at the optimum, so no weight moves by much more than twice the rate.
+    /// The loss's curvature is about the pair's expected share of the batch. This rule averages
+    /// that share at the current weight and at the optimum, so no weight moves by much more than
+    /// twice the rate.
     pub fn newton(&self, weights: &Var, gradient: &Tensor, shares: &Tensor) -> Result<()> {
         let (penalty_gradient, penalty_curvature) = self.penalty(weights)?;
         let expected = (gradient + shares)?.relu()?;

@@ -44,7 +44,7 @@ impl Optimizer {
         Ok(Self { config: config.clone(), parameters, state })
     }
 
-    /// Takes over the `saved` state of an optimizer like this one. A tensor that it lacks is zero.
+    /// Adopts the `saved` state of a like optimizer. Running means that `saved` lacks become zero.
     pub fn restore(&mut self, saved: &Tensors) -> Result<()> {
         for (name, means) in &mut self.state {
             *means = match saved.get(name) {
@@ -55,7 +55,7 @@ impl Optimizer {
         Ok(())
     }
 
-    /// All that is needed, beside the step, to go on exactly.
+    /// The running means. With the step number, they are all that an exact resume needs.
     pub fn state(&self) -> &Tensors {
         &self.state
     }
@@ -73,6 +73,7 @@ impl Optimizer {
         if is_newton && step == 0 {
             return move_to_unigram(&variables[BIAS], &batch.pairs);
         }
+        // Adam takes no part in the first step of Newton's method, so it counts one step fewer.
         let adam_steps = step + u64::from(!is_newton);
         let correction = |beta: f64| 1.0 / (1.0 - beta.powf(adam_steps as f64));
         for parameter in &self.parameters {
@@ -110,8 +111,8 @@ impl Optimizer {
     }
 }
 
-/// The share of the full learning rate to use after `step` steps. It depends on nothing but the
-/// step and the settings, so a run whose `train.steps` is raised goes on along the new schedule.
+/// The fraction of the full learning rate to use after `step` steps. It depends only on the step
+/// and the settings, so a run whose `train.steps` is raised continues on the new schedule.
 pub(super) fn rate_factor(config: &TrainConfig, step: u64) -> f64 {
     let progress = step as f64 / config.steps as f64;
     let fallen = ((progress - config.hold) / (1.0 - config.hold)).max(0.0);
@@ -122,8 +123,8 @@ pub(super) fn rate_factor(config: &TrainConfig, step: u64) -> f64 {
     }
 }
 
-/// Sets the biases to ln of the targets' counts, less their mean. From zero, that is one step of
-/// iterative scaling, and it saves Adam a dozen.
+/// Sets the biases to the unigram model: ln of each target's count, minus the mean of those logs.
+/// From zero, that is one step of iterative scaling, and it saves Adam a dozen steps.
 fn move_to_unigram(bias: &Var, pairs: &PairCounts) -> Result<()> {
     // Half a count keeps a token that training never saw possible.
     let mut logs =

@@ -8,7 +8,7 @@ use crate::dataset::{Batch, PairCounts};
 use crate::model::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::testing::{assert_near, config};
 
-/// Ragged, and long enough for several tasks.
+/// Long enough for several tasks, and not a multiple of a task or a vector.
 const LENGTH: usize = 70_001;
 
 fn start() -> Var {
@@ -109,7 +109,8 @@ fn the_penalty_moves_weights_as_autograds_gradient_of_it_does() {
         let squares = weights.sqr()?;
         (((&squares + 0.6)?.sqrt()? * 0.9)? + (squares * 0.02)?)?.sum_all()? / total
     };
-    // It is as large as the penalty's, because Adam hides an error of scale.
+    // A constant gradient of about the penalty's size. Alone, the penalty's gradient could be off
+    // by any factor, because Adam hides an error of scale.
     let steady = |weights: &Var| (weights.ones_like().unwrap() * (0.5 / total)).unwrap();
     let both = |weights: &Var| {
         (gradient_of(penalty(weights).unwrap(), weights) + steady(weights)).unwrap()

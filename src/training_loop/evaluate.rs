@@ -25,17 +25,18 @@ pub struct SplitLoss {
     pub baselines: Baselines,
 }
 
-/// What has been computed for the present weights. Each update starts a new one.
+/// Cached results for the present weights. Whatever changes the weights must reset this.
 #[derive(Default)]
 pub(super) struct Memo {
     predictor: OnceLock<Predictor>,
     next_batch_loss: OnceLock<f64>,
-    /// The same loss, ready for its backward pass.
+    /// The next batch's loss, ready for its backward pass, if that batch is one micro-batch.
     reusable_loss: Mutex<Option<Loss>>,
 }
 
 impl<M: Model + ?Sized> TrainingLoop<M> {
-    /// Both splits' losses now. It changes nothing, and fails if training has diverged.
+    /// The training and validation losses of the present weights. This records nothing in the
+    /// history, and fails if training has diverged.
     pub fn evaluate(&self) -> Result<Metrics> {
         let validation_loss = self.loss_on(&self.validation_pairs)?;
         let train_loss = match self.config.batch_size {
@@ -95,7 +96,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         }
     }
 
-    /// The present weights of a built-in model, frozen.
+    /// The present weights, frozen. `None` for a caller's own model.
     pub(crate) fn predictor(&self) -> Result<Option<&Predictor>> {
         if let (Some(architecture), None) = (&self.architecture, self.memo.predictor.get()) {
             _ = self.memo.predictor.set(architecture.freeze(&weights::tensors(&self.weights))?);
@@ -113,13 +114,13 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         Ok(*self.memo.next_batch_loss.get_or_init(|| value))
     }
 
-    /// A full batch's evaluation runs the very forward pass that the next step begins with. This
-    /// hands its loss to that step, which then need not run it again.
+    /// Evaluating a full batch runs the same forward pass that the next step begins with. This
+    /// hands the evaluation's loss to that step, which can then skip the pass.
     pub(super) fn reuse_evaluated_loss(&mut self) -> Option<Loss> {
         std::mem::take(&mut self.memo).reusable_loss.into_inner().expect("no holder panics")
     }
 
-    /// The loss on `batch`. If that is one micro-batch, it comes with what a backward pass needs.
+    /// The loss on `batch`. If the batch is one micro-batch, also the [`Loss`] for a backward pass.
     fn forward_only(&self, batch: &Arc<Batch>) -> Result<(f64, Option<Loss>)> {
         let micro_batches = self.model.micro_batches(batch);
         let is_whole = micro_batches.len() == 1;
@@ -138,7 +139,8 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         if self.has_blown_up(batch_loss) { self.evaluate().map(drop) } else { Ok(()) }
     }
 
-    /// A healthy run can overshoot its first loss, but not by this much.
+    /// Whether `loss` shows divergence. A healthy run can overshoot its first loss or ln V, but not
+    /// threefold. The 3 nats on top leave room where V is tiny, and ln V near zero.
     fn has_blown_up(&self, loss: f64) -> bool {
         let uniform = (self.training_pairs.vocab_size() as f64).ln();
         let limit = 3.0 * uniform.max(self.first_loss()) + 3.0;

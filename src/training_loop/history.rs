@@ -1,4 +1,4 @@
-//! The evaluations so far, and what follows from them: the best step, and when to give up.
+//! The evaluations so far, and what follows from them: the best step, and when to stop early.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,8 @@ pub struct Metrics {
     pub validation_loss: f64,
 }
 
-/// Whether later weights take the best checkpoint's place, by the two validation losses. A tie goes
-/// to the earlier ones.
+/// Whether later weights replace the best checkpoint, given both validation losses. A tie keeps the
+/// earlier weights.
 pub(crate) fn is_better(later_loss: f64, best_loss: f64) -> bool {
     later_loss < best_loss
 }
@@ -26,9 +26,9 @@ pub(crate) fn is_better(later_loss: f64, best_loss: f64) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Checkpoint {
-    /// Those with the lowest validation loss.
+    /// The weights with the lowest validation loss.
     Best,
-    /// The latest.
+    /// The latest weights.
     Last,
 }
 
@@ -76,22 +76,23 @@ impl History {
         is_best
     }
 
-    /// All of them, in order.
+    /// Every evaluation, in order.
     pub fn evaluations(&self) -> &[Metrics] {
         &self.evaluations
     }
 
-    /// The one with the lowest validation loss.
+    /// The evaluation with the lowest validation loss.
     pub fn best(&self) -> Metrics {
         self.evaluations[self.best]
     }
 
-    /// The most recent one.
+    /// The most recent evaluation.
     pub fn latest(&self) -> Metrics {
         self.evaluations[self.evaluations.len() - 1]
     }
 
-    /// Why training is over, if it is. Its last step is always evaluated.
+    /// Why training is over, if it is. The history can tell, because the last step is always
+    /// evaluated.
     pub(crate) fn ending(&self, config: &TrainConfig) -> Option<Ending> {
         if self.latest().step >= config.steps {
             return Some(Ending::Finished);

@@ -1,7 +1,7 @@
 //! Gradient descent on pair counts. It knows no tokenizer and no corpus.
 //!
-//! `step.rs` is the loop. `evaluate.rs` measures its losses, `history.rs` remembers them, and
-//! `state.rs` lets it stop and go on.
+//! `step.rs` is the loop. `evaluate.rs` measures its losses, `history.rs` records them, and
+//! `verdict.rs` judges them. `state.rs` saves the loop and resumes it.
 
 mod evaluate;
 mod history;

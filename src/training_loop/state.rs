@@ -1,4 +1,4 @@
-//! Taking a loop's state out, saving it, and putting it back.
+//! Saving the state of a training loop, and resuming from it.
 
 use std::path::Path;
 
@@ -14,21 +14,22 @@ use crate::model::weights::{self, Tensors, copied, get_tensors, put_tensors};
 use crate::support::container::{Container, read_bytes};
 use crate::support::display::hex;
 
-/// What the names of a state's tensors start with.
+/// The prefixes of the tensors' names in a saved state.
 const WEIGHTS: &str = "weights.";
 const OPTIMIZER: &str = "optimizer.";
 const BEST: &str = "best.";
 const HISTORY: &str = "metrics";
 
-/// All that training needs to go on exactly as if it had never stopped.
+/// All that training needs to resume exactly as if it had never stopped.
 pub struct State {
     pub(crate) step: u64,
     pub(crate) weights: Tensors,
-    /// Empty before the first step, when it is all zeros.
+    /// The optimizer's running means. Empty before the first step, when they are all zero.
     pub(crate) optimizer: Tensors,
     pub(crate) history: History,
     pub(crate) best_weights: Tensors,
-    /// A hash of the pairs that it was trained and validated on. A run's folder has its own.
+    /// A hash of the training and validation pairs. `None` in a run's folder, which checks its
+    /// corpus separately.
     pairs_hash: Option<String>,
 }
 
@@ -40,7 +41,8 @@ struct StateHeader {
 }
 
 impl State {
-    /// Writes it as one safetensors file. A file at `path` is replaced only once the new one is whole.
+    /// Writes the state as one safetensors file. An existing file at `path` is replaced only once
+    /// the new one is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let weights = self.weights.keys().cloned().collect();
         let header = StateHeader { step: self.step, weights, pairs_hash: self.pairs_hash.clone() };
@@ -69,7 +71,7 @@ impl State {
         Ok(())
     }
 
-    /// The reverse of [`Self::put`], for the state at `step` of the weights with these `names`.
+    /// Reads what [`Self::put`] wrote. `step` and the weights' `names` come from the file's header.
     pub(crate) fn get(file: &Container, prefix: &str, step: u64, names: &[String]) -> Result<Self> {
         let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
             step: step as u64,
@@ -88,7 +90,7 @@ impl State {
 }
 
 impl<M: Model + ?Sized> TrainingLoop<M> {
-    /// A copy of its state, which later steps leave alone.
+    /// A copy of the loop's state, which later steps do not change.
     pub fn state(&self) -> Result<State> {
         let mut state = self.shared_state();
         state.weights = copied(&state.weights)?;
@@ -97,7 +99,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         Ok(state)
     }
 
-    /// Its state, in tensors that the next step changes.
+    /// The loop's state without a copy. It shares the loop's tensors, so the next step changes it.
     pub(crate) fn shared_state(&self) -> State {
         let has_stepped = self.steps_taken > 0;
         State {
@@ -110,7 +112,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         }
     }
 
-    /// Goes on from the `state` of a loop that had the same model, pairs and optimizer.
+    /// Resumes from the `state` of a loop that had the same model, pairs and optimizer.
     pub fn restore(&mut self, state: State) -> Result<()> {
         let refusal = |other| Err(Error::Changed(format!("this state is of {other}")));
         if state.pairs_hash.is_some_and(|hash| hash != self.pairs_hash()) {
@@ -142,7 +144,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         Ok(weights::assign(&self.weights, values)?)
     }
 
-    /// The step of `checkpoint`, and its weights, which later steps leave alone.
+    /// The step of `checkpoint`, and its weights, which later steps do not change.
     pub(crate) fn checkpoint(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
         let step = match checkpoint {
             Checkpoint::Best => self.best()?.step,

@@ -22,7 +22,8 @@ use crate::optimizer::Optimizer;
 pub struct TrainingLoop<M: ?Sized> {
     pub(super) model: Box<M>,
     pub(super) weights: Variables,
-    /// A built-in model has one, which evaluates it exactly.
+    /// Only a built-in model has an architecture, which freezes the weights to evaluate them in
+    /// f64.
     pub(super) architecture: Option<Box<dyn Architecture>>,
     pub(super) config: TrainConfig,
     pub(super) training_pairs: Arc<PairCounts>,
@@ -35,11 +36,11 @@ pub struct TrainingLoop<M: ?Sized> {
     pub(super) memo: Memo,
 }
 
-/// What one step came to.
+/// The result of one step.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Step {
-    /// How many steps have been taken, with this one.
+    /// How many steps have been taken, including this one.
     pub number: u64,
     /// The loss on its batch, before the weights moved.
     pub batch_loss: f64,
@@ -127,7 +128,8 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         self.keep_as_best()
     }
 
-    /// A loop at step 0. Until it is evaluated or restored, its history says ln V.
+    /// A loop at step 0. Until it is evaluated or restored, its history holds a placeholder loss of
+    /// ln V, and its best weights share the storage of the present ones.
     fn assemble(
         model: Box<M>,
         weights: Variables,
@@ -157,9 +159,9 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
 impl<M: Module> TrainingLoop<ModuleModel<M>> {
     /// A loop for `module`, which is built from the f32 `variables`. It evaluates step 0.
     ///
-    /// The module takes `[inputs]` u32 token IDs, and gives `[inputs, V]` logits for the token after
-    /// each. The inputs are the distinct tokens of a batch, and not a sequence, so the module has
-    /// one token of context. It trains on the device of its variables.
+    /// The module takes `[inputs]` u32 token IDs, and gives `[inputs, V]` logits for the token
+    /// after each. The inputs are distinct tokens, and not a sequence, so the module has one token
+    /// of context. It trains on the device of its variables.
     ///
     /// Unset `settings` get the table's defaults, but a tenth of its learning rate.
     /// `pair_penalty` is an L2 penalty on all the variables.

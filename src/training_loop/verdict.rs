@@ -1,15 +1,16 @@
-//! What a finished run's losses say of it.
+//! Judges a finished run by its losses: sound, overfitted or undertrained.
 
 use serde::Serialize;
 
 use super::history::History;
 use crate::dataset::baseline::Baselines;
 
-/// In nats, so 5% in perplexity. Losses wander by a tenth of this as a sound run settles.
+/// A rise in validation loss that is more than noise: in nats, so 5% in perplexity. Losses wander
+/// by a tenth of this as a sound run settles.
 const CLEAR_RISE: f64 = 0.05;
 
-/// Counting is a fair bar, and a sound model of a tiny text can trail it by noise. This much behind,
-/// 10% in perplexity, is more than noise.
+/// A gap to Kneser-Ney that is more than noise: in nats, so 10% in perplexity. A sound model of a
+/// tiny text can trail Kneser-Ney by less.
 const CLEARLY_BEHIND: f64 = 0.1;
 
 /// A run is judged by its validation loss, against its own best and against Kneser-Ney's.
@@ -41,7 +42,8 @@ impl Verdict {
         let has_turned_up = last.validation_loss > best.validation_loss + CLEAR_RISE
             && last.train_loss < best.train_loss;
         let is_behind = best.validation_loss > baselines.kneser_ney + CLEARLY_BEHIND;
-        // A model that is behind on new text, but ahead on its own, has learned the wrong thing.
+        // A model has memorized its training text if it beats the baseline there, but not on new
+        // text.
         let has_memorized = last.train_loss < baselines.kneser_ney && best.step < last.step;
         if has_turned_up || is_behind && has_memorized {
             Self::Overfitted

@@ -1,4 +1,4 @@
-//! The sparse kernel's backward pass: from the sums that the loss left, to each tensor's gradient.
+//! The sparse kernel's backward pass: from the sums of `pairs.rs` to each tensor's gradient.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
 
 impl Activations {
     pub fn backward(mut self) -> Result<Tensors> {
-        // An input's scale is the gradient of its background's sum. These are summed by row.
+        // Add up the tasks' scales: for each row, the gradient of its background's sum, A . C.
         let scale = |row: usize| self.buffers.pair_sums.iter().map(|sums| sums.scales[row]).sum();
         let scales = Vec::from_iter((0..self.kernel.rows.len()).map(scale));
         let class_sum_gradients = narrowed(&weighted_sum(&self.mixture.input_factors, &scales));
@@ -83,6 +83,7 @@ impl Activations {
         e_gradients
     }
 
+    /// The gradient of u: `(mass x the gradient of C + the cells' part of B's gradient) x B`.
     fn u_gradients(&self, class_sum_gradients: &[Tile]) -> Vec<Tile> {
         let Mixture { row_masses, tiles, target_factors, .. } = &self.mixture;
         let gradient = |(at, b): (usize, &Tile)| {
@@ -94,6 +95,7 @@ impl Activations {
         target_factors.par_iter().with_min_len(ROWS_IN_A_TASK).enumerate().map(gradient).collect()
     }
 
+    /// The gradient of b: `w x the gradient of its row's mass + the seen pairs' part`.
     fn bias_gradients(&self, class_sum_gradients: &[Tile]) -> Result<Tensor> {
         let Mixture { rows, row_masses, token_weights, target_factors, .. } = &self.mixture;
         let mut mass_gradients = row_products(target_factors, class_sum_gradients);

@@ -1,7 +1,7 @@
-//! The passes over *cells*: the distinct pairs of rows among the training pairs.
+//! The forward and backward passes over cells.
 //!
-//! Pairs whose tokens share their rows share `q = A . B`, so that product is taken once a cell.
-//! With c the gradient of a cell's q, and the rows' scales as in `pairs.rs`:
+//! All the pairs of a cell have the same `q = A . B`, so that product is computed once for each
+//! cell. With c the gradient of q, `scale` as in `pairs.rs`, and `mass` a row's sum of w:
 //!
 //! ```text
 //! d / d A[i] = scale[i] C + sum over its cells of c[i, j] B[j]
@@ -19,7 +19,7 @@ use crate::model::mixture::Mixture;
 use crate::model::rows::RowMap;
 use crate::support::prefetch::prefetch;
 
-/// About as many as are done in the time that memory takes to answer.
+/// How far ahead to prefetch: this many cells take about as long as one read from main memory.
 const CELLS_AHEAD: usize = 16;
 
 pub struct Cells {
@@ -37,12 +37,12 @@ impl Cells {
         pairs
             .inputs()
             .for_each(|input| inputs_by_row[rows.row_of[input as usize] as usize].push(input));
-        // Each pair's target row, until its cell takes that place.
+        // This holds each pair's target row at first. The loop replaces it with the pair's cell.
         let mut of_pair: Vec<u32> =
             pairs.targets().par_iter().map(|&target| rows.row_of[target as usize]).collect();
         let mut starts = vec![0];
         let mut target_rows = Vec::new();
-        // For each target row, the end of the cells as of its latest one.
+        // For each target row, 1 + the index of its latest cell.
         let mut latest_ends = vec![0; rows.len()];
         for inputs in inputs_by_row {
             let start = target_rows.len();
@@ -64,7 +64,8 @@ impl Cells {
         self.starts[rows.start]..self.starts[rows.end]
     }
 
-    /// Asks for one `tile` of the target's row of a later cell than `cell`. The rows do not fit a core's own cache.
+    /// Prefetches one `tile` of the target row that is needed `CELLS_AHEAD` cells after `cell`. The
+    /// rows do not all fit in a core's own cache.
     #[inline(always)]
     fn prefetch_ahead(&self, cell: usize, rows: &[Tile], tiles: usize, tile: usize) {
         if let Some(&target_row) = self.target_rows.get(cell + CELLS_AHEAD) {
@@ -109,7 +110,8 @@ impl Cells {
         }
     }
 
-    /// Adds the cells' part of the gradients of A, for `rows`, and of B. `gradients` is c.
+    /// Writes the cells' part of A's gradient for `rows`, and adds their part of B's gradient to
+    /// `b_gradients`. `gradients` is c.
     #[inline(always)]
     pub fn backward(
         &self,

@@ -1,4 +1,5 @@
-//! Cross-entropy on counts as one operation with a backward pass. With n a row's share of the batch:
+//! Cross-entropy on counts, fused into one operation with its own backward pass. With W the logits,
+//! n an input's share of the batch and Z the sum of exp(W) over its row:
 //!
 //! ```text
 //! loss          = sum over i of n[i] ln Z[i] - sum over seen pairs of share[i, j] W[i, j]
@@ -16,8 +17,8 @@ use crate::dataset::Batch;
 
 /// Enough logits to pay for a task.
 const LOGITS_IN_A_TASK: usize = 1 << 15;
-/// A logit further below its row's highest adds nothing to an f32 sum, and its square would be
-/// subnormal, which is slow.
+/// The floor of a logit minus its row's highest. A lower logit adds nothing to an f32 sum, and Adam
+/// would square its gradient into a subnormal number, which is slow.
 const LOWEST_LOGIT: f32 = -40.0;
 
 /// From `[inputs, V]` logits to those inputs' part of the batch's mean loss.

@@ -1,4 +1,4 @@
-//! The way back from the factors e and u to what they are made of:
+//! The backward pass from the factors e and u to their weights. With ' for a transpose:
 //!
 //! ```text
 //! d / d E = d / d e, in the rows that have one;  d / d P = sum over rows of x' (d / d e)
@@ -62,7 +62,7 @@ pub fn backward(
         tensors.insert(own_name.into(), as_tensor(&gradients[..rows.with_factors() * tiles])?);
     }
 
-    // One more, for what stands for no embedding.
+    // An extra row collects the gradients of the index that means "no embedding".
     let mut table = vec![[0.0; WIDTH]; rows.embeddings() + 1];
     simd(
         #[inline(always)]
@@ -83,7 +83,7 @@ pub fn backward(
     Ok(tensors)
 }
 
-/// Adds each row of `gradients`, times the `transposed` projection.
+/// Adds each row of `gradients`, times the `transposed` projection, to that row's `x_gradients`.
 #[inline(always)]
 fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &mut [Embedding]) {
     let (transposed, _) = transposed.as_chunks::<TILE>();

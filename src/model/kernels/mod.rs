@@ -3,7 +3,17 @@
 //! | kernel | its plain twin |
 //! | --- | --- |
 //! | `cross_entropy.rs` | `model::loss::cross_entropy` |
-//! | `sparse.rs` and `backward.rs`, which run `pairs.rs`, `cells.rs` and `factors.rs` | `model::sparse` |
+//! | `sparse.rs`, `backward.rs`, `pairs.rs`, `cells.rs`, `factors.rs` | `model::sparse` |
+//!
+//! The work is divided into these units:
+//!
+//! - A *micro-batch* is the part of a batch that one forward pass takes: a range of input tokens.
+//! - A *row* is one factor for each class. Rare tokens share rows: see `RowMap`. But a row of
+//!   logits, or of `PairCounts`, is all that follows one input token.
+//! - A *cell* is an (input row, target row) that has at least one training pair.
+//! - A *tile* is 32 classes of a row, the unit of vector arithmetic.
+//! - A *task* is the part of a pass that one thread takes at a time.
+//! - A *block* is a part of a task's pairs that fits in a core's first-level cache.
 //!
 //! Vector instructions are chosen at run time. Work is divided by the data alone and summed in a
 //! fixed order, so the result is the same at any number of threads.

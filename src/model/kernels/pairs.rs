@@ -1,6 +1,6 @@
 //! The pass over seen pairs. It works on scalars alone, in blocks that stay in cache.
 //!
-//! With g a pair's background, n its input's share of the batch and Z its normalizer:
+//! With g a pair's background, n its input's share of the batch and Z that input's normalizer:
 //!
 //! ```text
 //! Z[i]             = sum of g over all targets + sum over seen j of g[i, j] (exp(s[i, j]) - 1)
@@ -16,7 +16,7 @@ use crate::dataset::Batch;
 use crate::model::mixture::{Mixture, gain};
 use crate::support::prefetch::prefetch;
 
-/// A block's few arrays then fit a core's first-level cache.
+/// With this many pairs, a block's arrays fit in a core's first-level cache.
 const BLOCK_PAIRS: usize = 1024;
 
 pub struct PairPass<'a> {
@@ -24,7 +24,7 @@ pub struct PairPass<'a> {
     pub batch: &'a Batch,
     pub unseen_shares: &'a [f32],
     pub pair_weights: &'a [f32],
-    /// Its low bits, which are enough to tell the inputs of one block apart.
+    /// The low 16 bits of each pair's input, which are enough to tell one block's inputs apart.
     pub input_of_pair: &'a [u16],
     pub cell_of_pair: &'a [u32],
     /// q, for each cell.
@@ -78,7 +78,8 @@ impl PairPass<'_> {
             for pair in 0..length {
                 exp_logits[pair] = backgrounds[pair] * gain(pair_weights[pair]);
             }
-            // Most inputs have a pair or two, so a loop for each would be mispredicted every time.
+            // Sum g and exp(logit) for each input, in running sums that restart without a branch.
+            // Most inputs have a pair or two, so a loop for each input would be mispredicted.
             let seen_sums = refilled::<[f64; 2]>(&mut seen_sums, inputs.len());
             let mut so_far = [0.0; 2];
             let mut previous = 0;
@@ -94,7 +95,7 @@ impl PairPass<'_> {
             for (at, input) in inputs.clone().enumerate() {
                 let row = self.mixture.rows.row_of[input] as usize;
                 let [seen_background, seen] = seen_sums[at];
-                // Where nearly every pair is seen, this difference is only rounding.
+                // If nearly every target is seen, rounding can make this difference negative.
                 let unseen = (self.background_sums[row] - seen_background as f32).max(0.0);
                 let input_share =
                     self.batch.input_shares[input] + self.unseen_shares.get(input).unwrap_or(&0.0);
@@ -134,7 +135,7 @@ fn resized<const N: usize>(buffers: &mut [Vec<f32>; N], length: usize) -> [&mut 
     buffers.each_mut().map(|buffer| &mut buffer[..length])
 }
 
-/// `buffer` as `length` zeros. It is kept from step to step, because fresh memory is slow.
+/// Resets `buffer` to `length` zeros. Buffers are reused, because allocating them is slow.
 #[inline(always)]
 pub fn refilled<T: Clone + Default>(buffer: &mut Vec<T>, length: usize) -> &mut [T] {
     buffer.clear();

@@ -1,4 +1,4 @@
-//! The sparse model's forward pass and loss, tuned for CPUs. `backward.rs` has the way back.
+//! The sparse model's forward pass and loss, tuned for CPUs. `backward.rs` has the backward pass.
 //!
 //! | pass | function | goes over | gives |
 //! | --- | --- | --- | --- |
@@ -35,12 +35,13 @@ pub(super) struct Kernel {
     pub cells: Cells,
     input_of_pair: Vec<u16>,
     pub unseen_shares: Vec<f32>,
-    /// The same, summed by row.
+    /// `unseen_shares`, summed by row.
     pub unseen_by_row: Vec<f32>,
-    /// The inputs of each task that goes over pairs, and the rows of each that goes over cells.
+    /// The range of inputs of each task in the pass over pairs.
     input_tasks: Vec<Range<usize>>,
+    /// The range of input rows of each task in the passes over cells.
     pub row_tasks: Vec<Range<usize>>,
-    /// A backward pass leaves its buffers here for the next step, because fresh memory is slow.
+    /// A backward pass leaves its buffers here for the next step, because allocating them is slow.
     pub spare_buffers: Mutex<Option<Buffers>>,
 }
 
@@ -51,11 +52,12 @@ pub(super) struct Buffers {
     /// q for each cell, and its gradient.
     pub products: Vec<f32>,
     pub product_gradients: Vec<f32>,
-    /// The optimizer reads this tensor in place, before the next step's loss overwrites it.
+    /// The backward pass returns this tensor without a copy, and the next loss overwrites it. So
+    /// the optimizer must read it before then.
     pub pair_weight_gradients: Tensor,
 }
 
-/// All that one step has worked out so far.
+/// What the forward pass and the loss have computed, for the backward pass to use.
 pub(super) struct Activations {
     pub kernel: Arc<Kernel>,
     pub mixture: Mixture,
@@ -113,7 +115,7 @@ impl Kernel {
 }
 
 impl Model for KernelModel {
-    /// Just one, because the kernel keeps only a few numbers for each pair.
+    /// One micro-batch is enough, because the kernel keeps only a few numbers for each pair.
     fn micro_batches(&self, batch: &Batch) -> Vec<Range<usize>> {
         std::iter::once(0..batch.pairs.vocab_size()).collect()
     }
@@ -166,8 +168,8 @@ impl Activations {
     }
 }
 
-/// How many tasks share each pass. Each task needs its own sums, as long as V and the cells, so
-/// only a large corpus gains from more than two.
+/// How many tasks share each pass. Each task needs its own sums, one for each token and one for
+/// each cell, so only a large corpus gains from more than two.
 pub fn task_count(pairs: &PairCounts) -> usize {
     match pairs.distinct() {
         ..10_000 => 1,
@@ -176,6 +178,7 @@ pub fn task_count(pairs: &PairCounts) -> usize {
     }
 }
 
+/// `values` in f32, packed into tiles.
 pub(super) fn narrowed(values: &[f64]) -> Vec<Tile> {
     Tile::pack(&Vec::from_iter(values.iter().map(|&value| value as f32)), TILE)
 }
@@ -191,8 +194,8 @@ pub(super) fn row_products(factors: &[Tile], vector: &[Tile]) -> Vec<f32> {
     products
 }
 
-/// Cuts `0..length` into ranges of about equal work. `entries_before` counts the pairs or cells of
-/// the items before one, and an item costs as much as a few of those.
+/// Splits the items `0..length` into `count` ranges of about equal work. `entries_before(item)`
+/// counts the pairs or cells of all earlier items. An item itself costs about four entries.
 fn even_ranges(
     length: usize,
     count: usize,

@@ -51,6 +51,7 @@ pub fn in_place<R>(tensor: &Tensor, kernel: impl FnOnce(&mut [f32]) -> Result<R>
     operation.1.take().context("the kernel has run")
 }
 
+/// Where a contiguous tensor's values lie in its storage.
 pub fn range(layout: &Layout) -> Result<Range<usize>> {
     let (start, end) = layout.contiguous_offsets().context("kernels need contiguous tensors")?;
     Ok(start..end)

@@ -1,6 +1,7 @@
 //! Arithmetic that the kernels share, in plain loops that compile to vector instructions.
 //!
-//! Sums run in a fixed number of lanes, and nothing is fused, so every processor gives the same bits.
+//! Sums run in a fixed number of lanes, with no fused multiply-add, so every processor gives the
+//! same bits.
 
 use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*};
 
@@ -9,14 +10,14 @@ const LANES: usize = 16;
 /// Classes come in tiles of this many, so that one compiled kernel serves any number of them.
 pub const TILE: usize = 32;
 
-/// Runs `work`, compiled for this processor's widest vectors. That reaches only what is inlined, so
-/// kernels are written as `for` loops, and not with closures.
+/// Runs `work`, compiled for this processor's widest vectors. Only code that is inlined into `work`
+/// is compiled that way, so kernels use `#[inline(always)]` and plain `for` loops.
 #[inline(always)]
 pub fn simd<R>(work: impl FnOnce() -> R) -> R {
     dispatch!(Level::new(), _ => work())
 }
 
-/// e^x for x between -87 and 87, within 3e-7 of its value for each unit of x and one more.
+/// e^x for x between -87 and 87, with a relative error below 3e-7 x (1 + |x|).
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
     // Adding 1.5 x 2^23 rounds to a whole number, and leaves that number in the low bits.
@@ -32,10 +33,10 @@ pub fn exp(x: f32) -> f32 {
     power * f32::from_bits((rounded.to_bits() << 23).wrapping_add(1_f32.to_bits()))
 }
 
-/// ln x, within 3e-7 of its size or of 1. It is about -88 for 0.
+/// ln x, with an error below 3e-7 x max(1, |ln x|). For 0 it gives about -88.
 #[inline(always)]
 pub fn ln(x: f32) -> f32 {
-    // x = m 2^exponent, with m between the roots of 1/2 and 2, and ln m = 2 artanh(z).
+    // x = m 2^exponent, with m between sqrt(1/2) and sqrt(2), and ln m = 2 artanh(z).
     let exponent =
         (x.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()) as i32) >> 23;
     let m = f32::from_bits(x.to_bits().wrapping_sub((exponent << 23) as u32));
@@ -44,7 +45,7 @@ pub fn ln(x: f32) -> f32 {
     exponent as f32 * std::f32::consts::LN_2 + z * series
 }
 
-/// Combines lanes half against half. `N` is a power of two.
+/// Reduces `lanes` to one value, by combining their two halves repeatedly. `N` is a power of two.
 #[inline(always)]
 fn fold_lanes<T: Copy, const N: usize>(mut lanes: [T; N], combine: impl Fn(T, T) -> T) -> T {
     let mut width = N / 2;
@@ -81,7 +82,7 @@ pub fn highest(values: &[f32]) -> f32 {
     reduce(values, f32::MIN, |a, b| if a > b { a } else { b })
 }
 
-/// Values on whole cache lines.
+/// `N` values, aligned to a cache line.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub struct Vector<const N: usize>(pub [f32; N]);
@@ -107,7 +108,7 @@ impl<const N: usize> Vector<N> {
         matrix.chunks(width).flat_map(|row| row.chunks(N)).map(padded).collect()
     }
 
-    /// One such row, without its padding.
+    /// One row that [`Self::pack`] made, without its padding.
     pub fn unpack(row: &[Self], width: usize) -> impl Iterator<Item = f32> {
         row.iter().flat_map(|vector| vector.0).take(width)
     }
@@ -132,7 +133,8 @@ impl<const N: usize> Vector<N> {
 }
 
 impl Tile {
-    /// Left to itself, the compiler would add up the lanes in pairs, at a third of the speed.
+    /// The dot product, in explicit vectors: the compiler's own vectorization has a third of the
+    /// speed.
     #[inline(always)]
     pub fn dot<S: Simd>(&self, other: &Self, simd: S) -> f32 {
         let products = self.times(other).0;
@@ -160,7 +162,7 @@ impl Tile {
     }
 }
 
-/// Hands out the start of `slice`, to give each task its own part.
+/// Splits the first `length` items off `slice`, to give each task its own part.
 pub fn take<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
     slice.split_off_mut(..length).expect("the tasks' parts add up to the whole")
 }
