@@ -166,7 +166,8 @@ impl Mixture {
         let mut seen_background = 0.0;
         let mut seen = 0.0;
         let mut gains = [0.0; 64];
-        dispatch!(Level::new(), simd => for (targets, pair_weights) in targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len())) {
+        let chunks = targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len()));
+        dispatch!(Level::new(), simd => for (targets, pair_weights) in chunks {
             for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
                 *slot = gain(pair_weight);
             }
@@ -245,27 +246,35 @@ fn scaled_factors(
     let mut highest = vec![f32::MIN; embeddings.len()];
     let tasks =
         factors.par_chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.par_chunks_mut(ROWS_IN_A_TASK));
-    tasks.enumerate().for_each(|(task, (factors, highest))| dispatch!(Level::new(), simd => {
-        // In three loops, so that the processor can work on several rows at once.
-        for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {
-            for (tile, mask) in masks.iter().enumerate() {
-                let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
-                for (at, &x) in embeddings[row].0.iter().enumerate() {
-                    sum.add_scaled(x, &projection[at * tiles + tile]);
+    tasks.enumerate().for_each(|(task, (factors, highest))| {
+        dispatch!(Level::new(), simd => {
+            // In three loops, so that the processor can work on several rows at once.
+            for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {
+                for (tile, mask) in masks.iter().enumerate() {
+                    let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
+                    for (at, &x) in embeddings[row].0.iter().enumerate() {
+                        sum.add_scaled(x, &projection[at * tiles + tile]);
+                    }
+                    // The padding must never be a row's highest value.
+                    factors[tile] = sum.zip_with(mask, |factor, mask| {
+                        if mask > 0.0 { factor } else { f32::MIN }
+                    });
                 }
-                factors[tile] = sum.zip_with(mask, |factor, mask| if mask > 0.0 { factor } else { f32::MIN });
             }
-        }
-        for (factors, highest) in factors.chunks_exact(tiles).zip(&mut *highest) {
-            for tile in factors {
-                *highest = highest.max(tile.highest(simd));
+            for (factors, highest) in factors.chunks_exact(tiles).zip(&mut *highest) {
+                for tile in factors {
+                    *highest = highest.max(tile.highest(simd));
+                }
             }
-        }
-        for (factors, highest) in factors.chunks_exact_mut(tiles).zip(&*highest) {
-            for (tile, mask) in factors.iter_mut().zip(&masks) {
-                *tile = tile.zip_with(mask, |factor, mask| mask * exp((factor - highest).clamp(LOWEST_FACTOR, 0.0)));
+            for (factors, highest) in factors.chunks_exact_mut(tiles).zip(&*highest) {
+                for (tile, mask) in factors.iter_mut().zip(&masks) {
+                    *tile = tile.zip_with(mask, |factor, mask| {
+                        let below_highest = (factor - highest).clamp(LOWEST_FACTOR, 0.0);
+                        mask * exp(below_highest)
+                    });
+                }
             }
-        }
-    }));
+        })
+    });
     (factors, highest)
 }

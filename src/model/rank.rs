@@ -1,5 +1,5 @@
-//! The low-rank model, for stored runs that set `model.rank`: `logit(j | i) = b[j] + s[i, j] + E[i]
-//! . U[j]`.
+//! The low-rank model, for stored runs that set `model.rank`:
+//! `logit(j | i) = b[j] + s[i, j] + E[i] . U[j]`.
 //!
 //! A new run cannot set a rank, so this model has no kernel. Its softmax visits all V x V pairs.
 

@@ -485,7 +485,8 @@ proptest! {
         ids.extend((0..vocab_size as u32).flat_map(|target| [0, target]).filter(|_| has_full_rows));
         let config = config(&format!("model.classes={classes}"));
         let pairs = counted(vocab_size, &ids);
-        let variables = variables(&random_weights(&config, &pairs, "", seed), &Device::Cpu).unwrap();
+        let start = random_weights(&config, &pairs, "", seed);
+        let variables = variables(&start, &Device::Cpu).unwrap();
         let model = new(&config, &pairs).model(&variables);
         // The second step reuses the kernel's buffers, which still hold the first step's values.
         for (step, outliers) in [(0, outliers), (1, "")] {
@@ -510,7 +511,9 @@ proptest! {
                 row.sort_by(|a, b| b.total_cmp(a));
                 let found = predictor.likeliest(input, count, |id| id != 0);
                 prop_assert_eq!(found.len(), count.min(row.len()));
-                found.into_iter().zip(row).for_each(|((_, found), expected)| assert_near(found, expected, 1e-9));
+                for ((_, found), expected) in found.into_iter().zip(row) {
+                    assert_near(found, expected, 1e-9);
+                }
             }
         }
     }
@@ -522,11 +525,14 @@ proptest! {
     ) {
         let pairs = counted(vocab_size, &ids(vocab_size, length, seed));
         for config in KINDS.map(config) {
-            let predictor = frozen(&config, &random_weights(&config, &pairs, outliers, seed), &pairs);
+            let weights = random_weights(&config, &pairs, outliers, seed);
+            let predictor = frozen(&config, &weights, &pairs);
             for input in 0..vocab_size as u32 {
                 let row = predictor.row(input);
                 assert_near(row.iter().copied().map(f64::exp).sum(), 1.0, 1e-6);
-                (0..).zip(row).for_each(|(target, own)| assert_near(predictor.log_probability(input, target), own, 1e-9));
+                for (target, own) in (0..).zip(row) {
+                    assert_near(predictor.log_probability(input, target), own, 1e-9);
+                }
             }
         }
     }

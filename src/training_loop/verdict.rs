@@ -19,8 +19,9 @@ const CLEARLY_BEHIND: f64 = 0.1;
 #[allow(missing_docs, reason = "each has its sentence")]
 pub enum Verdict {
     #[error(
-        "Verdict: overfitted. The model fits its training text far better than text that it has not \
-         seen.\nThe best checkpoint is kept. Try the sparse model with its own penalties, or more text."
+        "Verdict: overfitted. The model fits its training text far better than text that it has \
+         not seen.\nThe best checkpoint is kept. Try the sparse model with its own penalties, or \
+         more text."
     )]
     Overfitted,
     #[error(

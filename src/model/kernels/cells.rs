@@ -77,12 +77,13 @@ impl Cells {
 
     /// Writes each cell's q. Each of the `tasks` is a range of rows.
     pub fn forward(&self, mixture: &Mixture, tasks: &[Range<usize>], mut products: &mut [f32]) {
-        let tasks = Vec::from_iter(
-            tasks
-                .iter()
-                .map(|rows| (rows.clone(), take(&mut products, self.of_rows(rows.clone()).len()))),
-        );
-        tasks.into_par_iter().for_each(|(rows, products)| dispatch!(Level::new(), simd => self.forward_task(mixture, rows, products, simd)));
+        let part_of = |rows: &Range<usize>| take(&mut products, self.of_rows(rows.clone()).len());
+        let parts = Vec::from_iter(tasks.iter().map(part_of));
+        (tasks, parts).into_par_iter().for_each(|(rows, products)| {
+            dispatch!(Level::new(), simd => {
+                self.forward_task(mixture, rows.clone(), products, simd)
+            })
+        });
     }
 
     #[inline(always)]

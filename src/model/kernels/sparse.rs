@@ -186,7 +186,8 @@ pub(super) fn narrowed(values: &[f64]) -> Vec<Tile> {
 /// The dot product of each row of `factors` with `vector`.
 pub(super) fn row_products(factors: &[Tile], vector: &[Tile]) -> Vec<f32> {
     let mut products = vec![0.0; factors.len() / vector.len()];
-    dispatch!(Level::new(), simd => for (product, row) in products.iter_mut().zip(factors.chunks_exact(vector.len())) {
+    let rows = factors.chunks_exact(vector.len());
+    dispatch!(Level::new(), simd => for (product, row) in products.iter_mut().zip(rows) {
         for (a, b) in row.iter().zip(vector) {
             *product += a.dot(b, simd);
         }
