@@ -217,7 +217,8 @@ pub struct InspectArguments {
     #[arg(allow_hyphen_values = true)]
     pub text: String,
     /// How many of the likeliest next tokens to show
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
     pub top: u32,
     /// Print JSON
     #[arg(long)]
@@ -231,7 +232,8 @@ pub struct CompareArguments {
     pub runs: Vec<PathBuf>,
     /// The split to score; keep test for the final choice
     #[arg(long, default_value = "validation")]
-    #[arg(value_parser = PossibleValuesParser::new(["validation", "test"]).try_map(|name| Split::from_str(&name, false)))]
+    #[arg(value_parser = PossibleValuesParser::new(["validation", "test"])
+        .try_map(|name| Split::from_str(&name, false)))]
     pub split: Split,
     /// Score these files or folders in place of a split, so that runs of any corpus compare
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "split")]

@@ -49,7 +49,10 @@ pub fn compare(
         };
         if !group[0].evaluation.complete {
             let reasons = String::from_iter(group.iter().filter_map(reason));
-            paragraphs.push(format!("Ranked apart: these do not pay for the whole text, so their figures flatter.{reasons}"));
+            paragraphs.push(format!(
+                "Ranked apart: these do not pay for the whole text, so their figures \
+                 flatter.{reasons}"
+            ));
         }
         let rows = (1..).zip(group).map(|(place, entry)| {
             vec![

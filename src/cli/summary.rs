@@ -40,7 +40,8 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
     };
     if is_out_of_patience {
         ending += &format!(
-            "\n\nFinished early at step {step}, with no new best for train.patience = {} evaluations.",
+            "\n\nFinished early at step {step}, with no new best for train.patience = {} \
+             evaluations.",
             config.patience
         );
     } else if outcome.step == outcome.first_step {
@@ -51,12 +52,13 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
     let floor = run.setup().pairs(Split::Train).floor();
     let no_test_split =
         if run.setup().pairs(Split::Test).total() == 0 { " --split validation" } else { "" };
+    let best_step = format!("best, step {}", grouped(best.step));
     [
         format!("\n{ending}"),
-        baseline_table("validation", &format!("best, step {}", grouped(best.step)), best.validation_loss, baselines),
+        baseline_table("validation", &best_step, best.validation_loss, baselines),
         format!(
-            "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on the \
-             training text.\n{}",
+            "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on \
+             the training text.\n{}",
             (history.latest().train_loss - floor).max(0.0),
             reading_of(best.validation_loss)
         ),
@@ -70,19 +72,25 @@ pub fn as_json(outcome: &Outcome, baselines: Baselines) -> Value {
     let setup = outcome.run.setup();
     let pairs = |split| setup.pairs(split).total();
     let is_finished = matches!(outcome.ending, Ending::Finished | Ending::OutOfPatience);
+    let verdict =
+        (is_finished && outcome.step > 0).then(|| Verdict::of(&outcome.history, baselines));
     json!({
         "run": outcome.run.path().to_string_lossy(),
         "vocab_size": setup.tokenizer.vocabulary().size,
         "step": outcome.step,
         "finished": is_finished,
-        "verdict": (is_finished && outcome.step > 0).then(|| Verdict::of(&outcome.history, baselines)),
+        "verdict": verdict,
         "best_step": outcome.best.step,
         "best_validation_loss": outcome.best.validation_loss,
         "floor": setup.pairs(Split::Train).floor(),
-        "pairs": { "train": pairs(Split::Train), "validation": pairs(Split::Validation), "test": pairs(Split::Test) },
+        "pairs": {
+            "train": pairs(Split::Train),
+            "validation": pairs(Split::Validation),
+            "test": pairs(Split::Test),
+        },
         "baselines": baselines,
-    "overlap": setup.dataset.overlap(&setup.dataset[Split::Validation]),
-    "unknown_in_new_text": setup.provenance.unknown_in_new_text,
+        "overlap": setup.dataset.overlap(&setup.dataset[Split::Validation]),
+        "unknown_in_new_text": setup.provenance.unknown_in_new_text,
         "files": setup.provenance.files.iter().map(Vec::len).sum::<usize>(),
         "copies": setup.provenance.copies,
         "copies_is_lower_bound": setup.provenance.has_uncounted_copies,

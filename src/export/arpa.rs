@@ -98,12 +98,8 @@ impl Arpa {
             writeln!(file, "{IMPOSSIBLE}\t{UNKNOWN}\t0")?;
         }
         for (id, word) in self.words.iter().enumerate() {
-            writeln!(
-                file,
-                "{:.7}\t{word}\t{:.7}",
-                unigram(id),
-                if Some(id) == boundary { 0.0 } else { backoff(id) }
-            )?;
+            let weight = if Some(id) == boundary { 0.0 } else { backoff(id) };
+            writeln!(file, "{:.7}\t{word}\t{weight:.7}", unigram(id))?;
         }
 
         writeln!(file, "\n\\2-grams:")?;
@@ -118,8 +114,8 @@ impl Arpa {
         }
         for (input, word) in self.words.iter().enumerate() {
             let context = if Some(input) == boundary { START } else { word };
-            for &target in if self.back_off.is_some() { pairs.targets_of(input) } else { &every_id }
-            {
+            let targets = if self.back_off.is_some() { pairs.targets_of(input) } else { &every_id };
+            for &target in targets {
                 let log10 = predictor.log_probability(input as u32, target) / LN_10;
                 writeln!(file, "{log10:.7}\t{context} {}", self.words[target as usize])?;
             }

@@ -134,7 +134,6 @@ impl LanguageModel {
             unknown_rate,
             overlap,
             baselines,
-
             kneser_ney_interval: lead_residuals.interval(loss - baselines.kneser_ney),
             warnings: if is_training {
                 Vec::new()

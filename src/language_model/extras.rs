@@ -37,10 +37,11 @@ impl ExtraCosts {
     /// The cost in nats of `symbol` after `context`.
     pub fn of(&self, context: u32, symbol: u32) -> f64 {
         match context {
-            FIRST_TOKEN => -self
-                .first_tokens
-                .get_or_init(|| unigram(self.setup.pairs(Split::Train)))[symbol as usize]
-                .ln(),
+            FIRST_TOKEN => {
+                let probabilities =
+                    self.first_tokens.get_or_init(|| unigram(self.setup.pairs(Split::Train)));
+                -probabilities[symbol as usize].ln()
+            }
             _ => self.spelling[context as usize * SYMBOLS + symbol as usize],
         }
     }

@@ -212,7 +212,8 @@ fn read_whole(file: &CorpusFile, reader: &Reader) -> Result<Chunk> {
     let mut whole = Chunk::default();
     reader.read(file, &mut |chunk| {
         chunk.spans().for_each(|(span, content)| whole.push(span, content));
-        let problem = "this is past the limit of 64 MiB for one text: evaluate it, or score it a line at a time";
+        let problem = "this is past the limit of 64 MiB for one text: evaluate it, or score it a \
+                       line at a time";
         if whole.len() > LONGEST_RECORD { Err(Error::input(&file.path, problem)) } else { Ok(()) }
     })?;
     Ok(whole)

@@ -40,7 +40,6 @@ impl LanguageModel {
             setup: setup.clone(),
             step,
             history: history.into(),
-
             predictor,
             weights,
             extra_costs: Arc::default(),

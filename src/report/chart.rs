@@ -25,16 +25,8 @@ pub(super) struct Line {
 
 /// The chart of all of `lines`.
 pub(super) fn whole(unit: &str, lines: &[Line]) -> Value {
-    laid_out(
-        unit,
-        lines,
-        lines
-            .iter()
-            .flat_map(|line| &line.points)
-            .chain(lines.iter().filter_map(|line| line.best.as_ref()))
-            .copied()
-            .collect(),
-    )
+    let points = lines.iter().flat_map(|line| line.points.iter().chain(&line.best));
+    laid_out(unit, lines, points.copied().collect())
 }
 
 /// A close-up of where the curves with a best point flatten out, unless too few points are there.
@@ -46,12 +38,8 @@ pub(super) fn close_up(unit: &str, lines: &[Line], level: Option<f64>) -> Option
         let fall = line.points[0].1 - best.1;
         let settled =
             line.points.iter().position(|point| point.1 <= best.1 + fall / 20.0).unwrap_or(0);
-        shown.extend(
-            line.points
-                .iter()
-                .skip(settled.min(line.points.len().saturating_sub(3)).max(1))
-                .chain([&best]),
-        );
+        let start = settled.min(line.points.len().saturating_sub(3)).max(1);
+        shown.extend(line.points.iter().skip(start).chain([&best]));
     }
     let &(step, _) = shown.first().filter(|_| shown.len() > 2)?;
     shown.extend(level.map(|level| (step, level)));
@@ -82,7 +70,8 @@ fn laid_out(unit: &str, lines: &[Line], shown: Vec<Point>) -> Value {
         } else {
             thinned.map(placed).collect()
         };
-        context! { name => name.clone(), colour => *colour, is_level, points, best => best.as_ref().map(placed) }
+        let best = best.as_ref().map(placed);
+        context! { name => name.clone(), colour => *colour, is_level, points, best }
     };
     let labelled = |ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> f64| {
         Vec::from_iter(

@@ -41,34 +41,37 @@ pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, 
         |id: u32| String::from_iter(model.tokenizer().label(id).chars().take(LONGEST_LABEL));
     let rows = Vec::from_iter(snapshots.cells.chunk_by(|a, b| a[0] == b[0]));
     let row = |cells: &&[[u32; 2]]| {
+        let input = cells[0][0];
         let targets = Vec::from_iter(cells[1..].iter().map(|&[_, target]| target));
-        json!({ "id": cells[0][0], "counts": Vec::from_iter(targets.iter().map(|&target| pairs.count(cells[0][0], target))), "targets": targets })
+        let counts = Vec::from_iter(targets.iter().map(|&target| pairs.count(input, target)));
+        json!({ "id": input, "counts": counts, "targets": targets })
     };
     let ids = snapshots.cells.iter().map(|&[_, target]| target).filter(|&id| id != NORMALIZER);
     let ids = std::collections::BTreeSet::from_iter(ids);
     let characters = ids.iter().map(|&id| (model.tokenizer().token_string(id), id));
+    let is_char = vocabulary.kind == TokenizerKind::Char;
+    let in_parts = |values: &[f32]| {
+        Vec::from_iter(values.iter().map(|value| (-value * PARTS_IN_A_NAT).round() as i32))
+    };
     let data = json!({
         "vocabulary": vocabulary,
         "verbatim": model.setup().config.data.verbatim,
         "labels": BTreeMap::from_iter(ids.iter().map(|&id| (id, label(id)))),
-        "characters": (vocabulary.kind == TokenizerKind::Char).then(|| BTreeMap::from_iter(characters)),
+        "characters": is_char.then(|| BTreeMap::from_iter(characters)),
         "rows": Vec::from_iter(rows.iter().map(row)),
         "bestStep": model.step(),
         "partsInANat": PARTS_IN_A_NAT,
         "steps": Vec::from_iter(frames.keys()),
-        "frames": Vec::from_iter(frames.values().map(|values| Vec::from_iter(values.iter().map(|value| (-value * PARTS_IN_A_NAT).round() as i32)))),
+        "frames": Vec::from_iter(frames.values().map(|values| in_parts(values))),
     });
 
     // Shade by the square root of the probability, so that small ones show too.
-    let shades =
-        |cells: &&[[u32; 2]]| {
-            Vec::from_iter(cells[1..=rows.len()].iter().map(|&[input, target]| {
-                (model.predictor.log_probability(input, target) / 2.0).exp()
-            }))
-        };
+    let shade =
+        |&[input, target]: &[u32; 2]| (model.predictor.log_probability(input, target) / 2.0).exp();
+    let shades = |cells: &&[[u32; 2]]| Vec::from_iter(cells[1..=rows.len()].iter().map(shade));
     let heat_map = context! {
         is_whole => rows.len() == vocabulary.size,
-        is_typable => vocabulary.kind == TokenizerKind::Char,
+        is_typable => is_char,
         labels => Vec::from_iter(rows.iter().map(|cells| label(cells[0][0]))),
         rows => Vec::from_iter(rows.iter().map(shades)),
     };

@@ -27,14 +27,8 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
         // that of the best step.
         let bits_per_nat = best.pairs as f64 / LN_2 / text_of(run).bytes as f64;
         let point = |step: u64, loss: f64| {
-            (
-                step as f64,
-                if has_bytes {
-                    best.bits_per_byte + (loss - best.loss) * bits_per_nat
-                } else {
-                    loss
-                },
-            )
+            let bits_per_byte = best.bits_per_byte + (loss - best.loss) * bits_per_nat;
+            (step as f64, if has_bytes { bits_per_byte } else { loss })
         };
         let mut points = Vec::from_iter(
             model.history().iter().map(|metrics| point(metrics.step, metrics.validation_loss)),
@@ -56,22 +50,25 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
     let mut rows = Vec::new();
     for (entry, colour) in entries.iter().zip(COLOURS.into_iter().cycle()) {
         lines.push(Line { colour, ..curves[&entry.run].clone() });
+        let setting = |key| printable(&in_words(entry.settings[key].as_ref()));
         rows.push(context! {
             name => printable(&entry.run),
             colour,
             entry => Serde(entry),
             model => entry.model.to_string(),
             omission => entry.evaluation.omission.map(|omission| omission.to_string()),
-            settings => Vec::from_iter(entry.chosen.iter().map(|key| printable(&in_words(entry.settings[key].as_ref())))),
+            settings => Vec::from_iter(entry.chosen.iter().map(setting)),
         });
     }
     let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
+    let share_text =
+        runs.iter().all(|run| text_of(run).fingerprint == text_of(&runs[0]).fingerprint);
     let page = context! {
         title => format!("{} bigram runs", runs.len()),
         unit,
         runs => rows,
         keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.chosen.clone())),
-        share_text => runs.iter().all(|run| text_of(run).fingerprint == text_of(&runs[0]).fingerprint),
+        share_text,
         whole => chart::whole(unit, &lines),
         close_up => chart::close_up(unit, &lines, None),
     };

@@ -35,6 +35,8 @@ pub fn report(run: &Run) -> Result<String> {
     let commonest = model.setup().pairs(Split::Train).commonest();
     let (film, heat_map) = film::film(&model, run.snapshots());
 
+    let warnings = model.warning().into_iter().chain(evaluation.warnings.clone());
+
     let page = context! {
         title => format!("{name}: a bigram run"),
         name,
@@ -46,7 +48,7 @@ pub fn report(run: &Run) -> Result<String> {
         evaluation => Serde(&evaluation),
         belief => (-evaluation.loss).exp(),
         omission => evaluation.omission.map(|omission| omission.to_string()),
-        warnings => Vec::from_iter(model.warning().iter().chain(&evaluation.warnings).map(ToString::to_string)),
+        warnings => Vec::from_iter(warnings.map(|warning| warning.to_string())),
         verdict => verdict.map(|history| Verdict::of(&history, evaluation.baselines).to_string()),
         whole => chart::whole(UNIT, &lines),
         close_up => chart::close_up(UNIT, &lines, Some(evaluation.baselines.kneser_ney)),

@@ -22,8 +22,14 @@ fn highest<T>(items: impl Iterator<Item = T>, most: usize, score: impl Fn(&T) ->
 /// The `commonest` tokens, each with its likeliest successors and their probabilities.
 pub(super) fn successors(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
     let label = |id| model.tokenizer().label(id);
-    let target = |(id, log_probability): (u32, f64)| context! { label => label(id), probability => log_probability.exp() };
-    let row = |&input: &u32| context! { label => label(input), targets => Vec::from_iter(model.predictor.likeliest(input, SUCCESSORS, |_| true).into_iter().map(target)) };
+    let target = |(id, log_probability): (u32, f64)| {
+        context! { label => label(id), probability => log_probability.exp() }
+    };
+    let row = |&input: &u32| {
+        let likeliest = model.predictor.likeliest(input, SUCCESSORS, |_| true);
+        let targets = Vec::from_iter(likeliest.into_iter().map(target));
+        context! { label => label(input), targets }
+    };
     commonest.iter().take(ROWS).map(row).collect()
 }
 
@@ -83,7 +89,13 @@ pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
     let pairs = Vec::from_iter(model.setup().pairs(Split::Validation).iter().map(scored));
     let gain = |pair: &Pair| pair.count as f64 * (pair.counted_loss - pair.loss);
     let describe = |pair @ &Pair { tokens: [input, target], count, loss, counted_loss }: &Pair| {
-        context! { input => model.tokenizer().label(input), target => model.tokenizer().label(target), trained => training.count(input, target), gain => gain(pair), count, loss, counted_loss }
+        context! {
+            input => model.tokenizer().label(input),
+            target => model.tokenizer().label(target),
+            trained => training.count(input, target),
+            gain => gain(pair),
+            count, loss, counted_loss,
+        }
     };
     let table = |score: &dyn Fn(&Pair) -> f64| {
         Vec::from_iter(
@@ -92,5 +104,9 @@ pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
                 .map(describe),
         )
     };
-    context! { wrong => table(&|pair| pair.loss), gains => table(&gain), losses => table(&|pair| -gain(pair)) }
+    context! {
+        wrong => table(&|pair| pair.loss),
+        gains => table(&gain),
+        losses => table(&|pair| -gain(pair)),
+    }
 }

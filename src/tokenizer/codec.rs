@@ -20,7 +20,6 @@ pub struct Tokenizer {
     /// rebuilt from the words on demand.
     json: String,
     vocabulary: Vocabulary,
-
     /// The `tokenizers` crate's tokenizer. It is slow to load, so a built-in kind loads it on first
     /// use, and `word` never does.
     library: OnceLock<tokenizers::Tokenizer>,

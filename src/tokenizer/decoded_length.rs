@@ -49,14 +49,9 @@ impl Tokenizer {
                 // A decoder treats the first token specially, so measure what a second copy adds.
                 let [once, twice] = [&[id][..], &[id, id]]
                     .map(|ids| self.decode(ids).map_or(0, |text| printed(&text)));
-                stored.store(
-                    if Some(id) == self.vocabulary().unknown {
-                        0
-                    } else {
-                        twice.saturating_sub(once) as u32
-                    },
-                    Relaxed,
-                );
+                let is_unknown = Some(id) == self.vocabulary().unknown;
+                let length = if is_unknown { 0 } else { twice.saturating_sub(once) as u32 };
+                stored.store(length, Relaxed);
             }
             u64::from(stored.load(Relaxed))
         };

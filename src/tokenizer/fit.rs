@@ -109,8 +109,13 @@ fn numbers(corpus: &Corpus, vocab_size: Option<u64>) -> Result<TokenList> {
     if vocab_size.is_none() {
         corpus.read(PURPOSE, &Split::ALL, &mut |_, content| {
             let Content::Ids(ids) = content else {
-                let problem = "= \"ids\" is for files of token IDs, and this corpus has text: choose another kind, or check data.format";
-                return if content.is_empty() { Ok(()) } else { Err(Error::setting("tokenizer.kind", problem)) };
+                let problem = "= \"ids\" is for files of token IDs, and this corpus has text: \
+                               choose another kind, or check data.format";
+                return if content.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Error::setting("tokenizer.kind", problem))
+                };
             };
             size = ids.iter().fold(size, |size, &id| size.max(u64::from(id) + 1));
             Ok(())

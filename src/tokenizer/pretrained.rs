@@ -35,9 +35,10 @@ impl Tokenizer {
             .extension()
             .is_some_and(|extension| ["model", "spm"].iter().any(|known| extension == *known))
         {
-            let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, run \
-                       transformers.AutoTokenizer.from_pretrained(ITS_FOLDER).save_pretrained(OUT) in \
-                       Python, or set tokenizer.source to the model's name on the Hub";
+            let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, \
+                           run transformers.AutoTokenizer.from_pretrained(ITS_FOLDER)\
+                           .save_pretrained(OUT) in Python, or set tokenizer.source to the \
+                           model's name on the Hub";
             return Err(Error::input(&path, problem));
         }
         let adopted = adopt(&read_text(&path)?, needs_boundary);

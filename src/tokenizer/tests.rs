@@ -11,7 +11,8 @@ use crate::corpus::{Content, Span};
 use crate::testing::{config, corpus, seeded, settings};
 
 /// Letters, digits, marks, several kinds of white space, and text that looks like special tokens.
-pub const TEXT: &str = "(the|and| a|'s|<unk>|</s>|<document boundary>|extraordinarilylongword|[a-zA-Z0-9é語😀.,。]|[ \n\t\u{a0}\u{3000}\u{85}]){0,200}";
+pub const TEXT: &str = "(the|and| a|'s|<unk>|</s>|<document boundary>|extraordinarilylongword|\
+                        [a-zA-Z0-9é語😀.,。]|[ \n\t\u{a0}\u{3000}\u{85}]){0,200}";
 
 fn fitted(overrides: &[&str]) -> Tokenizer {
     let config = config(&[overrides, &["data.document=line"]].concat());
@@ -25,7 +26,10 @@ pub static BUILT_IN: LazyLock<[Tokenizer; 4]> = LazyLock::new(|| {
 });
 
 fn special(id: usize, content: &str) -> Value {
-    json!({ "id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false })
+    json!({
+        "id": id, "content": content, "special": true,
+        "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+    })
 }
 
 /// Byte-level BPE with an end-of-text token.
@@ -48,14 +52,27 @@ pub fn bert_style() -> Value {
     vocab.insert("##ing".into(), json!(70));
     json!({
         "version": "1.0",
-        "truncation": { "direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0 },
-        "padding": { "strategy": { "Fixed": 4 }, "direction": "Right", "pad_to_multiple_of": null, "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]" },
-        "added_tokens": [special(0, "[PAD]"), special(1, "[UNK]"), special(2, "[CLS]"), special(3, "[SEP]")],
-        "normalizer": { "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "strip_accents": null, "lowercase": true },
+        "truncation": {
+            "direction": "Right", "max_length": 4, "strategy": "LongestFirst", "stride": 0,
+        },
+        "padding": {
+            "strategy": { "Fixed": 4 }, "direction": "Right", "pad_to_multiple_of": null,
+            "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]",
+        },
+        "added_tokens": [
+            special(0, "[PAD]"), special(1, "[UNK]"), special(2, "[CLS]"), special(3, "[SEP]"),
+        ],
+        "normalizer": {
+            "type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true,
+            "strip_accents": null, "lowercase": true,
+        },
         "pre_tokenizer": { "type": "BertPreTokenizer" },
         "post_processor": { "type": "BertProcessing", "sep": ["[SEP]", 3], "cls": ["[CLS]", 2] },
         "decoder": { "type": "WordPiece", "prefix": "##", "cleanup": true },
-        "model": { "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100, "vocab": vocab },
+        "model": {
+            "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100, "vocab": vocab,
+        },
     })
 }
 
@@ -131,7 +148,8 @@ proptest! {
         });
         for (tokenizer, older) in BUILT_IN.iter().zip(&*OLDER) {
             let ids = tokenizer.encode(&text).unwrap();
-            let newer = tokenizer.library().encode(&text, &EncodeOptions::default()).wait().unwrap();
+            let newer =
+                tokenizer.library().encode(&text, &EncodeOptions::default()).wait().unwrap();
             prop_assert_eq!(&ids, newer[0].ids());
             let older = older.encode(text.as_str(), true).unwrap();
             prop_assert_eq!(&ids, older.get_ids());
@@ -154,14 +172,15 @@ proptest! {
 
     #[test]
     fn words_are_what_split_whitespace_finds(text in "(\\PC{1,20}|\\s{1,3}|\0){0,40}") {
-                let mut fast = words::WordCounts::default();
+        let mut fast = words::WordCounts::default();
         fast.count(&text);
         let mut plain = std::collections::BTreeMap::new();
         text.split_whitespace().for_each(|word| *plain.entry(word).or_insert(0) -= 1);
         let mut plain = Vec::from_iter(plain.into_iter().map(|(word, count)| (count, word)));
         plain.sort();
-        prop_assert!(fast.commonest(1, usize::MAX, |_| true).iter().eq(plain.into_iter().map(|(_, word)| word)));
-}
+        let plain_words = plain.into_iter().map(|(_, word)| word);
+        prop_assert!(fast.commonest(1, usize::MAX, |_| true).iter().eq(plain_words));
+    }
 }
 
 #[test]
@@ -251,7 +270,9 @@ fn a_broken_tokenizer_file_is_refused_with_its_reason() {
 #[test]
 fn a_metaspace_tokenizer_is_lossless_on_a_block_that_starts_with_a_space_and_spells_its_unknowns() {
     let mut file = sentencepiece_style();
-    let metaspace = json!({ "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false });
+    let metaspace = json!({
+        "type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false,
+    });
     file["normalizer"] = Value::Null;
     file["pre_tokenizer"] = metaspace.clone();
     file["decoder"] = metaspace;
