@@ -10,7 +10,7 @@ use candle_core::Result;
 use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
-use super::kernels::vector::{TILE, Tile, Vector, exp, simd};
+use super::kernels::vector::{TILE, Tile, Vector, exp, highest, simd};
 use super::rows::RowMap;
 use super::weights::*;
 
@@ -88,7 +88,7 @@ impl Mixture {
                 .for_each(|(offset, &row)| *offset += highest_u[row as usize]);
             simd(
                 #[inline(always)]
-                || super::kernels::vector::highest(offsets),
+                || highest(offsets),
             )
         });
         let shift = highest_in_task.reduce(|| f32::MIN, f32::max);

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use super::kernels::vector::Tile;
 use super::mixture::{Mixture, gain, weighted_sum};
 use crate::dataset::PairCounts;
 
@@ -219,8 +220,7 @@ impl Predictor {
     fn peaks(&self, mixture: &Mixture) -> &[(u32, f32)] {
         self.peaks.get_or_init(|| {
             let row_peak = |row| {
-                let b =
-                    super::kernels::vector::Tile::unpack(mixture.target_row(row), mixture.classes);
+                let b = Tile::unpack(mixture.target_row(row), mixture.classes);
                 b.zip(&mixture.class_sums).map(|(b, &sum)| b / sum as f32).fold(0.0, f32::max)
             };
             let row_peaks = Vec::from_iter((0..mixture.rows.len()).map(row_peak));

@@ -10,7 +10,7 @@
 use candle_core::{Device, Result, Tensor};
 use rayon::prelude::*;
 
-use super::vector::{TILE, Tile, simd};
+use super::vector::{TILE, Tile, Vector, simd};
 use crate::model::mixture::{Embedding, Mixture, ROWS_IN_A_TASK, WIDTH};
 use crate::model::weights::*;
 
@@ -70,7 +70,7 @@ pub fn backward(
             for (picks, x_gradient) in rows.embeddings_of.iter().zip(&x_gradients) {
                 for &pick in picks {
                     let sum = &mut table[pick as usize];
-                    *sum = x_gradient.zip_with(&super::vector::Vector(*sum), |a, b| a + b).0;
+                    *sum = x_gradient.zip_with(&Vector(*sum), |a, b| a + b).0;
                 }
             }
         },
