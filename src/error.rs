@@ -1,4 +1,4 @@
-//! The library's errors and warnings. A message names the cause, and any setting that is the remedy.
+//! The library's errors and warnings. A message names the cause, and any setting that mends it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -63,12 +63,12 @@ pub enum Error {
     #[error("the test split has no pairs")]
     NoTestSplit,
 
-    /// A token ID is not below V.
+    /// A token ID is outside the vocabulary.
     #[error("token ID {id} is outside the vocabulary, whose IDs are 0 to {}", vocab_size - 1)]
     TokenId {
         /// The ID.
         id: i128,
-        /// V.
+        /// The number of tokens in the vocabulary.
         vocab_size: usize,
     },
 
@@ -95,7 +95,7 @@ pub enum Error {
     #[error("{} exists already", .0.display())]
     FileExists(PathBuf),
 
-    /// A new run's folder has a file of the user's under one of a run's names.
+    /// A new run would overwrite a file of the user's that has the name of one of a run's files.
     #[error("a run would replace {}", .0.display())]
     ForeignFile(PathBuf),
 
@@ -152,7 +152,7 @@ pub enum Error {
         format: u64,
     },
 
-    /// The loss is not finite, or has grown far past ln V.
+    /// The loss is not finite, or has grown far past that of the untrained model.
     #[error(
         "training diverged: the loss at step {step} is {loss:.4e}, and it began at {start:.4}. \
          Start a new run with {rates}"
@@ -162,7 +162,7 @@ pub enum Error {
         step: u64,
         /// The loss.
         loss: f64,
-        /// ln V.
+        /// The loss of the untrained model.
         start: f64,
         /// The learning rates to lower, in words.
         rates: String,

@@ -17,7 +17,7 @@ pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
     );
 }
 
-/// The same cases on every run.
+/// A proptest configuration that generates the same cases on every run.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -37,7 +37,7 @@ pub fn settings(file: impl AsRef<Path>, overrides: &[&str]) -> Settings {
     settings
 }
 
-/// The same for the built-in prose, resolved.
+/// Resolved settings for the built-in prose, with overrides written as `key=value`.
 pub fn config(overrides: &[&str]) -> Config {
     settings("preset:prose.txt", overrides).resolve().unwrap()
 }
@@ -49,14 +49,14 @@ pub fn corpus(config: &Config) -> Result<Corpus<'static>> {
     Corpus::new(listing, reader, &|_| Ok(()))
 }
 
-/// The files at `path`, all as test text, for a run that has a boundary or has none.
+/// The files at `path`, all as test text, for a run with or without a boundary token.
 pub fn held_out(path: &Path, has_boundary: bool) -> Corpus<'static> {
     let config = config(&["data.verbatim=true"]);
     let reader = Reader { has_boundary, ..Reader::new(&config.data) };
     Corpus::new(Listing::held_out(&Source::files([path])).unwrap(), reader, &|_| Ok(())).unwrap()
 }
 
-/// One small harm to a file.
+/// One small corruption of a file, at an offset that is taken modulo its length.
 #[derive(Clone, Debug)]
 pub enum Damage {
     Flip(usize, u8),

@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 /// How far each file may be read ahead, in chunks. With the number of cores, this bounds memory.
 const CHUNKS_AHEAD: usize = 3;
 
-/// Passes each file's chunks to `take`, with the file's index, as one thread reading in order would.
-/// Gives the files, with what was found in them.
+/// Passes each chunk to `take` with its file's index, in the order that one thread would read them.
+/// Returns the files, with their fingerprints and their counts of what was mended.
 pub(crate) fn read_in_order(
     files: &[&CorpusFile],
     reader: &Reader,

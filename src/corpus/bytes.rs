@@ -21,7 +21,8 @@ use crate::support::display::hex;
 /// xz's presets need 65 MB at most. A header that asks for over 2 GB is damaged.
 const MOST_XZ_KILOBYTES: u32 = 2 << 20;
 
-/// Enough to tell what kind of file it is. Longer reads go past buffers of this size.
+/// Enough of a file's start to tell its kind. It is also the size of the read buffers, which
+/// longer reads bypass.
 const START_BYTES: usize = 8192;
 
 type ByteStream = Box<dyn Read + Send>;
@@ -34,7 +35,7 @@ pub(super) enum Compression {
     Bzip2,
 }
 
-/// In lower case, the extension that says what the file holds, and how that is compressed.
+/// A path's extension in lower case, and its compression: `jsonl` and gzip for `a.jsonl.gz`.
 pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
     let extension =
         |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -51,7 +52,7 @@ pub(super) fn extensions(path: &Path) -> (String, Option<Compression>) {
 /// An open file. It hashes what is read from it.
 pub(super) struct Bytes {
     stream: BufReader<ByteStream>,
-    /// How much of it has been read from the disk.
+    /// Bytes read from the disk, before decompression, for showing progress.
     pub read_so_far: Arc<AtomicU64>,
     is_as_on_disk: bool,
     hasher: Xxh3,
@@ -102,12 +103,12 @@ impl Bytes {
         Ok(Self { stream, read_so_far, is_as_on_disk, hasher: Xxh3::new() })
     }
 
-    /// Its first bytes, which stay unread.
+    /// Peeks at the file's first bytes, without consuming them.
     pub fn start(&mut self, path: &Path) -> Result<&[u8]> {
         self.stream.fill_buf().map_err(|cause| unreadable(path, cause))
     }
 
-    /// Counts `bytes` as read.
+    /// Adds `bytes` to the fingerprint and the progress, for documents that are already in memory.
     pub fn note(&mut self, bytes: &[u8]) {
         self.hasher.update(bytes);
         self.read_so_far.fetch_add(bytes.len() as u64, Relaxed);
@@ -123,7 +124,7 @@ impl Bytes {
         Ok(copy)
     }
 
-    /// XXH3-128 of all of it, read or not.
+    /// Reads whatever is left, and returns the XXH3-128 of all the decompressed bytes.
     pub fn fingerprint(mut self, path: &Path) -> Result<String> {
         io::copy(&mut self, &mut io::sink()).map_err(|cause| unreadable(path, cause))?;
         Ok(hex(self.hasher.digest128()))
@@ -148,7 +149,7 @@ pub(crate) fn fingerprint_at(path: &Path, listener: Listener) -> Result<String> 
     Bytes::open(&file)?.fingerprint(path)
 }
 
-/// The system's errors carry a code. Those without one come from a decompressor.
+/// Words a read error. One without an operating system's error code comes from a decompressor.
 pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
     match cause.raw_os_error() {
         Some(_) => Error::io("read", path)(cause),
@@ -167,7 +168,8 @@ impl Read for Counting {
     }
 }
 
-/// The members of a gzip file. flate2's own reader fails on the zeros that some writers pad with.
+/// Reads a gzip file's members in turn. flate2's `MultiGzDecoder` fails on the zeros that some
+/// writers pad with.
 struct Members<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for Members<R> {
@@ -189,7 +191,7 @@ impl<R: BufRead> Read for Members<R> {
 
 /// A stream that is read on a thread of its own, so that unpacking and parsing share the work.
 struct ReadAhead {
-    /// An empty buffer is the end.
+    /// An empty buffer marks the end of the stream.
     buffers: Receiver<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,
     has_ended: bool,

@@ -7,19 +7,19 @@ use super::split::Split;
 /// Small enough for a chunk and its token IDs to stay in a core's cache.
 pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 
-/// The longest line or record that can be a document.
+/// The longest record, in bytes. A record is held whole, so this bounds a reader's memory.
 pub(crate) const LONGEST_RECORD: usize = 64 << 20;
 
-/// Where some content stands. A *text* is a record, or all of a file of running text.
+/// Where some content belongs. Here a *text* is one document, or a whole file of continuous text.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Span {
     pub split: Split,
-    /// The line or row of a record, from 1. Running text has 0.
+    /// The line or row of a record, from 1. Continuous text has 0.
     pub line: u64,
-    /// Whether it has the start of its text, and the end. Only there can a boundary stand.
+    /// Whether the span includes its text's start, and its end. Boundary tokens go only there.
     pub starts_text: bool,
     pub ends_text: bool,
-    /// Whether it goes on from the span before, so that a pair lies across the two.
+    /// Whether the span continues the previous one, so that a pair of tokens straddles the two.
     pub continues: bool,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Content<'a> {
         }
     }
 
-    /// In bytes, of which an ID has four.
+    /// The length in bytes. A token ID takes four.
     pub fn len(self) -> usize {
         self.bytes().len()
     }
@@ -61,12 +61,12 @@ impl<'a> Content<'a> {
         self.len() == 0
     }
 
-    /// Its text. IDs have none.
+    /// The text, or `""` for token IDs.
     pub fn text(self) -> &'a str {
         if let Self::Text(text) = self { text } else { "" }
     }
 
-    /// Cuts it after `bytes`, or after the character or ID that lies there.
+    /// Cuts at the offset `bytes`, rounded up to a whole character or token ID.
     pub fn split_at(self, bytes: usize) -> (Self, Self) {
         match self {
             Self::Text(text) => {
@@ -81,23 +81,23 @@ impl<'a> Content<'a> {
     }
 }
 
-/// Takes spans, in order.
+/// A callback that receives each span with its content, in order.
 pub(crate) type Emit<'a> = &'a mut dyn FnMut(Span, Content) -> crate::error::Result<()>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
-    /// Its place in the stream: the bytes read from the disk, or a count of chunks.
+    /// From a `Reader`, the bytes read from the disk so far. From a `Packer`, the chunk's index.
     pub position: u64,
     pub text: String,
     pub ids: Vec<u32>,
-    /// Each with its range of `ids`, or else of `text`.
+    /// Each span, with its range of `ids` and its range of `text`. At least one range is empty.
     spans: Vec<(Span, Range<usize>, Range<usize>)>,
     /// All the fields of each record as one line of JSON, if they were asked for.
     pub records: Vec<String>,
 }
 
 impl Chunk {
-    /// Appends `content`, to the last span if it continues that.
+    /// Appends `content`. If `span` continues the last span, the two are merged.
     pub fn push(&mut self, span: Span, content: Content) {
         if !span.continues || self.spans.is_empty() {
             self.spans.push((span, self.ids.len()..0, self.text.len()..0));

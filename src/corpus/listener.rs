@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Result, Warning};
 
-/// News from a pass over the files.
+/// An event from a pass over the files.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Reading<'a> {
@@ -18,23 +18,24 @@ pub enum Reading<'a> {
         /// Bytes in all.
         total: u64,
     },
-    /// Work whose length is not known goes on. This comes several times a second.
+    /// Work of unknown length is under way. This event comes several times a second.
     Working(&'static str),
     /// Something that the user should know, though the work goes on.
     Notice(&'a Warning),
 }
 
-/// Hears the news. An error from it ends the reading.
+/// The callback for [`Reading`] events. It stops the pass by returning an error.
 pub type Listener<'a> = &'a dyn Fn(Reading) -> Result<()>;
 
-/// Runs `work`, which has no way to be stopped, on a thread that is left behind if need be.
+/// Runs `work`, which cannot be interrupted, on another thread. If `listener` returns an error,
+/// this returns at once and abandons that thread.
 pub(crate) fn stoppable<T: Send + 'static>(
     listener: Listener,
     purpose: &'static str,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
-    // In a pool of its own, so that work which was left behind holds up no other.
+    // A pool of its own, so that abandoned work does not occupy rayon's global pool.
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(rayon::current_num_threads())
         .build()

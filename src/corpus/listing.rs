@@ -1,4 +1,4 @@
-//! Which files a source comes to, and which split each is for.
+//! Lists the files of a source, and the split that each is for.
 
 use std::collections::HashSet;
 use std::io;
@@ -17,15 +17,16 @@ use crate::support::run_files::{MARKER, is_run_file};
 /// The files of a corpus.
 #[derive(Default)]
 pub(crate) struct Listing {
-    /// Those to train on or to deal, and those of a ready-made validation and test split.
+    /// The training files, which may yet be split, then any validation files and test files.
     pub files: [Vec<CorpusFile>; 3],
-    /// What else its folders hold, and their splits that other files replace.
+    /// Files that are not read: cards, copies, a dataset folder's other files, and held-out files
+    /// that the settings replace.
     pub left_out: Vec<PathBuf>,
 }
 
 impl Listing {
-    /// `source` as training text, beside the held-out files that `data` names. Those take the place
-    /// of a dataset folder's own.
+    /// Lists `source` as training text. Validation or test files that `data` names replace those
+    /// found in a dataset folder.
     pub fn for_training(source: &Source, data: &DataConfig) -> Result<Self> {
         let mut listing = Self::default();
         listing.files[0].extend(source.in_memory.clone());
@@ -51,7 +52,7 @@ impl Listing {
         Ok(listing)
     }
 
-    /// `source` as test text, from end to end.
+    /// Lists all of `source` as test text.
     pub fn held_out(source: &Source) -> Result<Self> {
         let mut listing = Self::default();
         let mut files = listing.files_at(source.paths())?;
@@ -64,7 +65,7 @@ impl Listing {
         self.files.iter().all(Vec::is_empty)
     }
 
-    /// Whether there is training text to take a validation split from.
+    /// Whether the validation split must be taken from the training files.
     pub fn has_unsplit_text(&self) -> bool {
         let [training, validation, _] = &self.files;
         !training.is_empty() && validation.is_empty()
@@ -80,7 +81,7 @@ impl Listing {
         self.files[Split::Train as usize].iter().any(|file| reader.holds_documents(file))
     }
 
-    /// What the settings have to work on.
+    /// The kinds of files listed, which decide whether each `[data]` setting has any effect.
     pub fn kinds(&self, data: &DataConfig) -> FileKinds {
         let reader = Reader::new(data);
         FileKinds {
@@ -117,7 +118,7 @@ impl Listing {
     }
 }
 
-/// The file at `path`, or those under it in sorted order, without hidden files and those of any run.
+/// The file at `path`, or the files under it in sorted order, except hidden files and runs' files.
 pub(crate) fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
@@ -138,7 +139,7 @@ pub(crate) fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
             Ok(entry) => files.push(entry.into_path()),
-            // Editors leave hidden links that lead nowhere, and those fail before they are filtered.
+            // Editors leave hidden, broken links, which fail before the filter sees them.
             Err(error) if error.path().is_some_and(is_hidden) => {}
             Err(error) => return Err(Error::io("read", path)(io::Error::other(error))),
         }

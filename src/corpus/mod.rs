@@ -1,8 +1,19 @@
-//! A source to text: finding, decoding and splitting a corpus, as a stream.
+//! Finds a corpus's files, decodes them and splits their text, as a stream.
 //!
 //! Nothing holds the whole corpus. It is read once for each job: to fit a tokenizer, then to count.
-//! All the way, text travels in a `Chunk` of about 128 KiB. Each record or unbroken stretch of running
-//! text in a chunk is a `Span`, whose `Content` is text or token IDs.
+//!
+//! | term | meaning |
+//! | --- | --- |
+//! | record | a line, a JSON object or a table's row, which holds one document |
+//! | document | the text or token IDs of a record. It goes whole to one split |
+//! | continuous text | a file that is not divided into documents |
+//! | block | a short part of continuous text that goes whole to one split |
+//! | `Content` | borrowed text, or borrowed token IDs |
+//! | `Span` | labels a `Content`: its split, its line, and whether it continues the one before |
+//! | `Chunk` | about 128 KiB of content with its spans, which one thread sends to the next |
+//! | card | a file that describes a dataset and is not read: a README, a licence, metadata |
+//!
+//! Text passes through these files in order:
 //!
 //! | file | takes | gives |
 //! | --- | --- | --- |

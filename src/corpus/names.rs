@@ -1,4 +1,4 @@
-//! What the names in a folder say: which files are cards, and which split each of the others is for.
+//! Tells from the names in a folder which files are cards, and which split each other file is for.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use super::split::Split;
 use crate::error::{Error, Result};
 use crate::support::display::listed;
 
-/// These name a card if they have no extension, or that of a document.
+/// A file with one of these names is a card if its extension is .md, .txt, .rst or absent.
 const CARDS: [&str; 6] =
     ["readme", "license", "licence", "license-mit", "license-apache", "copying"];
 /// What Hugging Face's `datasets`, Spark, Python and macOS leave beside data, as files or folders.
@@ -29,7 +29,7 @@ const MARKERS: [&str; 11] = [
 const NO_DATA: [&str; 14] =
     ["py", "ipynb", "sh", "c", "h", "cpp", "rs", "js", "yaml", "yml", "toml", "log", "pkl", "idx"];
 
-/// `path` is relative to its folder.
+/// Whether `path`, which is relative to the corpus's folder, is a card or a marker.
 pub(super) fn is_card(path: &Path) -> bool {
     let path = PathBuf::from(path.to_string_lossy().to_lowercase());
     let is_marker = |name: &str| {
@@ -42,7 +42,7 @@ pub(super) fn is_card(path: &Path) -> bool {
         || path.iter().any(|name| name.to_str().is_some_and(is_marker))
 }
 
-/// What a word of a name says.
+/// The split that a word in a file's or a folder's name stands for.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Of(Split),
@@ -50,8 +50,8 @@ enum Role {
     Evaluation,
 }
 
-/// Each file's split, or `None` for one to leave out, if `folder` is a dataset: if it has files named
-/// for training and for held-out text.
+/// Each file's split according to its name, with `None` for a file to leave out. Returns `Ok(None)`
+/// unless `folder` has both files named for training and files named for held-out text.
 pub(super) fn named_splits(folder: &Path, files: &[PathBuf]) -> Result<Option<Vec<Option<Split>>>> {
     let names = Vec::from_iter(files.iter().map(|file| role_of(file.strip_prefix(folder).ok()?)));
     let homes_of = |is_training: bool| {
@@ -101,15 +101,15 @@ pub(super) fn named_splits(folder: &Path, files: &[PathBuf]) -> Result<Option<Ve
     files.iter().zip(&names).map(split_of).collect::<Result<_>>().map(Some)
 }
 
-/// The role of the file at `path`, and the folder in which that is named. A subfolder's name wins over
-/// the file's.
+/// The role of the file at `path`, and its home: the folder that holds the file or subfolder whose
+/// name gives the role. A subfolder's name wins over the file's.
 fn role_of(path: &Path) -> Option<(Role, &Path)> {
     let in_name = |part: &Path| role_named_in(&part.file_name()?.to_string_lossy());
     let part = path.ancestors().skip(1).chain([path]).find(|part| in_name(part).is_some())?;
     in_name(part).zip(part.parent()).filter(|_| !NO_DATA.contains(&&*type_of(path)))
 }
 
-/// The one role that is a whole word of `name`.
+/// The role that a whole word of `name` stands for, or `None` if its words name none or several.
 fn role_named_in(name: &str) -> Option<Role> {
     let name = name.to_lowercase();
     let mut roles = name.split(|c: char| !c.is_alphabetic()).filter_map(|word| match word {

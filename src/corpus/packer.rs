@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::chunk::{Chunk, Content, Emit, Span};
 use crate::error::{Error, Result};
 
-/// Running text with no safe cut is cut all the same once this much has piled up.
+/// Continuous text with no safe cut is cut anyway at this many bytes, to bound memory.
 const LONGEST_UNCUT: usize = 4 << 20;
 
 /// Finds a place near the end of a text where cutting it changes no token.
@@ -28,7 +28,7 @@ impl<'a> Packer<'a> {
     }
 
     pub fn push(&mut self, mut span: Span, mut content: Content, send: Dispatch) -> Result<()> {
-        // The second test is for empty documents.
+        // Empty documents add no bytes, so the number of spans is limited too.
         if !span.continues
             && (self.chunk.len() >= self.chunk_bytes / 2
                 || self.chunk.spans().len() >= self.chunk_bytes)
@@ -67,7 +67,7 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    /// Gives the chunk so far, and goes on with `next`.
+    /// Returns the current chunk, and makes `next` the current one.
     pub fn replace(&mut self, mut next: Chunk) -> Chunk {
         self.next_attempt = self.chunk_bytes;
         next.position = self.chunk.position + 1;
@@ -75,7 +75,8 @@ impl<'a> Packer<'a> {
         std::mem::replace(&mut self.chunk, next)
     }
 
-    /// Runs `work` on all that `read` emits, in no fixed order. Gives each worker's state.
+    /// Packs all that `read` emits, and runs `work` on the chunks in no fixed order. Returns each
+    /// worker's state, and the result of `read`.
     pub fn in_parallel<State: Send, Outcome>(
         mut self,
         read: impl FnOnce(Emit) -> Result<Outcome>,
@@ -92,7 +93,7 @@ impl<'a> Packer<'a> {
             Ok(state)
         };
         std::thread::scope(|scope| {
-            // The workers own the receiver, so sending fails, and does not block, once all have failed.
+            // Only the workers own the receiver, so if all of them fail, `send` cannot block.
             let receivers = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), workers);
             let threads =
                 Vec::from_iter(receivers.map(|receiver| scope.spawn(|| run_worker(receiver))));

@@ -14,10 +14,11 @@ use super::split::{Length, Split, Splitter};
 use crate::config::SplitMethod;
 use crate::error::{Error, Result, Warning};
 
-/// Two files are read to their ends, to tell whether one is a copy, only if they start alike for this long.
+/// The search for copies first hashes this much of each file's text. Only files that match there
+/// are read to their ends.
 const OPENING_BYTES: usize = 2048;
 
-/// The files of a run, and the way to read and deal them.
+/// The files of a run, and the way to read and split them.
 pub(crate) struct Corpus<'a> {
     listing: Listing,
     reader: Reader,
@@ -27,7 +28,7 @@ pub(crate) struct Corpus<'a> {
 }
 
 impl<'a> Corpus<'a> {
-    /// Drops the files that are copies, and refuses what cannot be dealt soundly.
+    /// Drops the files that are copies, and refuses a corpus that cannot be split soundly.
     pub fn new(mut listing: Listing, reader: Reader, listener: Listener<'a>) -> Result<Self> {
         for files in &mut listing.files {
             files.iter_mut().try_for_each(|file| file.make_rereadable(listener))?;
@@ -92,7 +93,7 @@ impl<'a> Corpus<'a> {
         }
     }
 
-    /// Drops each file whose text an earlier one has: it would land in two splits at once.
+    /// Drops each file with the same text as an earlier one, because it could land in two splits.
     fn drop_copies(&mut self, role: usize) -> Result<()> {
         let mut files = std::mem::take(&mut self.listing.files[role]);
         let mut copies = HashMap::new();
@@ -102,7 +103,7 @@ impl<'a> Corpus<'a> {
             for &index in &suspects {
                 by_hash.entry(self.hash_of_text(&files[index], limit)?).or_default().push(index);
             }
-            // Files without any text are no copies.
+            // Empty files have no hash, and do not count as copies of each other.
             let alike = Vec::from_iter(
                 by_hash
                     .into_iter()
@@ -129,7 +130,7 @@ impl<'a> Corpus<'a> {
         Ok(())
     }
 
-    /// A hash of up to `limit` bytes of what `file` holds, unless it holds nothing.
+    /// A hash of the first `limit` bytes of the file's content, or `None` if it has no content.
     fn hash_of_text(&self, file: &CorpusFile, limit: usize) -> Result<Option<u128>> {
         let mut hasher = Xxh3::new();
         let mut bytes = 0;
@@ -149,7 +150,7 @@ impl<'a> Corpus<'a> {
         Ok((bytes > 0).then(|| hasher.digest128()))
     }
 
-    /// Streams the text of `splits` to `emit`, in order. Gives what the pass met.
+    /// Streams the text of `splits` to `emit`, in order. Returns what was read, skipped and mended.
     pub fn read(&self, purpose: &'static str, splits: &[Split], emit: Emit) -> Result<Provenance> {
         let mut data = self.reader.data.clone();
         if self.listing.has_test_files() {
@@ -172,7 +173,7 @@ impl<'a> Corpus<'a> {
         Ok(provenance)
     }
 
-    /// Reads the files of each of `roles`. A span's split is its file's role.
+    /// Reads the files listed for each of `roles`. A span's split is set to its file's role.
     fn read_files(&self, purpose: &'static str, roles: &[Split], emit: Emit) -> Result<Provenance> {
         let of_role =
             |&role: &Split| self.listing.files[role as usize].iter().map(move |file| (role, file));

@@ -37,7 +37,7 @@ impl Source {
         CorpusFile::of_text(text.as_ref()).into()
     }
 
-    /// Running token IDs in memory.
+    /// One continuous sequence of token IDs in memory.
     pub fn ids(ids: &[u32]) -> Self {
         CorpusFile::in_memory(
             4 * ids.len(),
@@ -50,7 +50,7 @@ impl Source {
         self.paths.is_empty() && self.in_memory.is_none()
     }
 
-    /// Its paths that pass `test`, and the rest of it.
+    /// Removes the paths that pass `test`. Returns those paths, and the source that remains.
     pub(crate) fn without(self, test: impl Fn(&Path) -> bool) -> (Vec<PathBuf>, Self) {
         let (taken, paths) = self.paths.into_iter().partition(|path| test(path));
         (taken, Self { paths, ..self })
@@ -62,17 +62,17 @@ impl Source {
     }
 }
 
-/// One file of a corpus, or what stands in its place.
+/// One file of a corpus. Standard input and text in memory count as files too.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CorpusFile {
-    /// Where it was.
+    /// Its path when it was read.
     #[serde(serialize_with = "lossy")]
     pub path: PathBuf,
     /// Its size on disk.
     pub bytes: u64,
     /// XXH3-128 of its bytes once decompressed. It is known once the file has been read.
     pub fingerprint: String,
-    /// What reading it met and mended.
+    /// What was skipped or replaced while it was read.
     #[serde(skip)]
     pub(crate) mended: Mended,
     #[serde(skip)]
@@ -84,7 +84,7 @@ pub struct CorpusFile {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Mended {
     pub skipped_records: u64,
-    /// Those of plain text that is read a line at a time.
+    /// Blank lines skipped in plain text that has a document on each line.
     pub blank_lines: u64,
     pub replaced_surrogates: u64,
 }
@@ -94,7 +94,7 @@ pub(crate) struct Mended {
 pub(super) enum Storage {
     #[default]
     AtPath,
-    /// As it comes, and so only once.
+    /// Streamed, so it can be read only once.
     StandardInput,
     /// A copy of standard input, in a file that has no name.
     Spooled(Arc<File>),
@@ -141,7 +141,7 @@ impl CorpusFile {
         if let Storage::StandardInput = self.storage { STANDARD_INPUT.as_ref() } else { &self.path }
     }
 
-    /// Makes sure that it can be read any number of times.
+    /// Allows several passes: copies standard input to a temporary file, and refuses other pipes.
     pub(super) fn make_rereadable(&mut self, listener: Listener) -> Result<()> {
         if self.modified.is_some() && !self.path.is_file() {
             let problem = "a corpus is read more than once, so it cannot be a pipe or a device: save it \
@@ -185,7 +185,7 @@ fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::E
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
-    /// The files that were trained on or dealt, and those of a ready-made validation and test split.
+    /// The training files, which may have been split, then any validation files and test files.
     pub files: [Vec<CorpusFile>; 3],
     /// The files that were not read: cards and metadata in its folders, and copies.
     pub left_out: Vec<String>,
@@ -195,9 +195,9 @@ pub struct Provenance {
     pub replaced_surrogates: u64,
     /// How many long documents were copies of earlier ones.
     pub copies: u64,
-    /// Whether there may be more, as between runs that were added up.
+    /// Whether `copies` is only a lower bound: copies between runs that were added up are not seen.
     pub has_uncounted_copies: bool,
-    /// If text was added to a run, the share of its tokens that the run's tokenizer does not know.
+    /// If text was added to a run, the share of that text's tokens that are unknown.
     pub unknown_in_new_text: Option<f64>,
 }
 
@@ -211,7 +211,7 @@ impl Provenance {
         skipped.into_iter().chain(replaced).collect()
     }
 
-    /// A warning for each of `files` that was also a file of the split `role`.
+    /// A warning for each of `files` that has the same bytes as a file of the split `role`.
     pub(crate) fn leaks(&self, role: Split, files: &[CorpusFile]) -> Vec<Warning> {
         let known = std::collections::HashSet::<_>::from_iter(
             self.files[role as usize].iter().map(|file| &file.fingerprint),

@@ -1,7 +1,7 @@
-//! Deals text to the training, validation and test splits.
+//! Splits text into training, validation and test text.
 //!
-//! The deal depends on the text and the `[data]` settings alone: not on the tokenizer, on `train.seed`, or on
-//! how the stream happened to be cut into pieces.
+//! The result depends on the text and the `[data]` settings alone: not on the tokenizer, on
+//! `train.seed`, or on how the stream happened to be cut into chunks.
 
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -13,10 +13,11 @@ use crate::config::{DataConfig, SplitMethod};
 use crate::error::Result;
 use crate::support::random::{Stream, generator};
 
-/// Documents or blocks in one shuffled round.
+/// Documents or blocks in one shuffled round. With ten, a share of 0.1 is one place in each round.
 const ROUND: u64 = 10;
+/// In bytes. Each cut between two splits loses a pair, so shorter blocks would lose too many.
 const SHORTEST_BLOCK: usize = 32;
-/// A shorter document, such as `ROMEO:`, is repeated by nature, and is no copy.
+/// In bytes. Shorter documents, such as `ROMEO:`, repeat naturally and are never dropped as copies.
 const SHORTEST_COPY: usize = 64;
 
 /// One of the three parts of a corpus.
@@ -60,7 +61,7 @@ impl Length {
     }
 }
 
-/// An ID counts as one.
+/// The number of characters, or of token IDs.
 fn characters(content: Content) -> u64 {
     match content {
         Content::Text(text) => text.chars().count() as u64,
@@ -84,7 +85,7 @@ impl Share {
     }
 }
 
-/// Where validation and test begin, among `count` things in a row.
+/// The indexes at which the validation and test splits begin, in a sequence of `count` items.
 fn contiguous_starts(data: &DataConfig, count: u64) -> [u64; 2] {
     [data.validation + data.test, data.test]
         .map(|after| count - Share::new(after).rounded_up(count))
@@ -97,15 +98,16 @@ fn split_at(position: u64, starts: [u64; 2]) -> Split {
 pub(super) struct Splitter {
     data: DataConfig,
     rounds: Rounds,
-    /// The hashes of the long documents so far, in a shuffled split.
+    /// The hashes of the long documents so far, by which a shuffled split finds copies.
     dealt: foldhash::HashSet<u64>,
     pub copies: u64,
-    /// For a contiguous split. It counts characters or, where there is no running text, documents.
+    /// The length of the whole corpus, for a contiguous split.
     length: Length,
+    /// How far a contiguous split has come: in characters or, with no continuous text, documents.
     position: u64,
-    /// Running text whose block may not have ended yet.
+    /// Continuous text whose block may not have ended yet.
     pending: Chunk,
-    /// The split of the block that was dealt last, until its file ends.
+    /// The split of the latest block, or `None` between files.
     open: Option<Split>,
 }
 
@@ -149,7 +151,7 @@ impl Splitter {
         Ok(())
     }
 
-    /// `None` is for a copy, which is read once.
+    /// A document's split, or `None` if it is a copy of an earlier document and must be dropped.
     fn split_of_record(&mut self, content: Content) -> Option<Split> {
         let hash = |bytes| xxh3_64_with_seed(bytes, self.data.seed);
         let trimmed = if let Content::Text(text) = content {
@@ -185,8 +187,8 @@ impl Splitter {
         contiguous_starts(&self.data, if has_continuous_text { characters } else { documents })
     }
 
-    /// The split and the length of the start of `content`, or `None` if that depends on what follows.
-    /// A corpus with running text is refused a grouped split.
+    /// The split and the length in bytes of the first block of `content`, or `None` if more text is
+    /// needed to tell. The method is never `Grouped`, which `Corpus` refuses for continuous text.
     fn first_block(&mut self, content: Content, at_end: bool) -> Option<(Split, usize)> {
         if self.data.split == SplitMethod::Shuffled {
             let wanted = self.rounds.block_length;
@@ -213,8 +215,8 @@ impl Splitter {
     }
 }
 
-/// Where a block ends: before the first white space that follows a word at or past `length`, or,
-/// if there is none nearby, at `length`.
+/// Where a block ends: at the first end of a word at or past `length`, or at `length` if no word
+/// ends nearby. Returns `None` if more text is needed to tell.
 fn block_end(text: &str, length: usize, at_end: bool) -> Option<usize> {
     let reach = length + length.max(256);
     if text.len() < reach + char::MAX.len_utf8() && !at_end {
@@ -232,8 +234,8 @@ fn block_end(text: &str, length: usize, at_end: bool) -> Option<usize> {
     Some(if text.len() - start < SHORTEST_BLOCK { text.len() } else { start })
 }
 
-/// An endless sequence of splits, in which every ten in a row hold the shares as nearly as they
-/// can.
+/// An endless sequence of splits, in shuffled rounds of [`ROUND`] places. After each round, the
+/// totals match the validation and test shares as nearly as whole numbers can.
 struct Rounds {
     shares: [Share; 2],
     /// Validation and test places given out so far.
@@ -290,9 +292,9 @@ impl Rounds {
     }
 }
 
-/// The length of a block after `bytes` of text. It is a small part of that, so that the last round,
-/// which is seldom complete, cannot skew the shares. It grows quickly at first, because the first
-/// token of a block is in no pair.
+/// The length of a block once `bytes` of text have been split. It is a small fraction of `bytes`,
+/// so that the last round, which is seldom complete, cannot skew the shares. It grows quickly at
+/// first, because each cut between two splits loses a pair.
 fn block_length(bytes: u64) -> usize {
     (bytes / 40).min(512).max(bytes / 200).clamp(SHORTEST_BLOCK as u64, 8192) as usize
 }

@@ -9,7 +9,7 @@ use super::*;
 use crate::error::Result;
 use crate::testing::{config, corpus, seeded, settings};
 
-/// Each split's unbroken stretches of text.
+/// Each split's unbroken segments of text.
 type Dealt = [Vec<String>; 3];
 type Spans<'a> = Vec<(Span, Content<'a>)>;
 
@@ -206,7 +206,7 @@ fn a_file_that_changes_between_passes_is_refused() {
 
 #[test]
 fn copies_of_long_documents_are_read_once_in_a_large_corpus() {
-    // More than the first table holds.
+    // Enough documents that the set of their hashes must grow many times.
     let distinct = Vec::from_iter((0..300_000).map(|number| format!("{number:064}")));
     let copies = distinct.iter().map(|text| format!(" {text}\n"));
     let once = deal(&documents(&distinct), &[]).0;

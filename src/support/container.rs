@@ -20,7 +20,7 @@ use crate::support::display::hex;
 use crate::support::run_files::FORMAT;
 use crate::support::write;
 
-/// One key, because safetensors orders several by hash and the bytes would differ from run to run.
+/// The only metadata key. safetensors writes several in hash order, which differs from run to run.
 const KEY: &str = "bigram";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ struct Envelope {
 
 /// One file, on its way to or from the disk.
 pub(crate) struct Container<'a> {
-    /// What messages call it.
+    /// Where it is saved, and what errors call it.
     path: PathBuf,
     pub format: u64,
     /// Readers refuse a header past 100 MB, so nothing that grows with a corpus may be in here.
@@ -95,7 +95,7 @@ impl<'a> Container<'a> {
         Ok(container)
     }
 
-    /// A file without its tensors, and so without any check. Only for hints.
+    /// Reads only a file's header, so the checksum is not verified. Use the result only as a hint.
     pub fn peek(path: &Path) -> Option<Self> {
         let envelope = envelope_of(io::BufReader::new(std::fs::File::open(path).ok()?))?;
         Some(Self { format: envelope.format, ..Self::new(path, envelope.body) })
@@ -107,7 +107,7 @@ impl<'a> Container<'a> {
         })
     }
 
-    /// Adds a tensor whose rows have `row_shape`, and as many of them as `values` fill.
+    /// Adds a tensor of shape `[rows, ..row_shape]`, with as many rows as `values` fill.
     pub fn put<T: Pod + WithDType>(
         &mut self,
         name: &str,

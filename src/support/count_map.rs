@@ -1,7 +1,7 @@
 //! A hash map from small keys to counts, for maps far larger than the processor's caches.
 //!
-//! Waiting for memory is most of the cost of counting a large corpus. So a key lies beside its
-//! count, and keys come in groups whose slots are all fetched before any is needed.
+//! Cache misses are most of the cost of counting a large corpus. So a key is stored beside its
+//! count, and keys come in groups whose slots are all prefetched before any is read.
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
@@ -10,7 +10,7 @@ use foldhash::quality::RandomState;
 
 use crate::support::prefetch::prefetch;
 
-/// How many keys' slots are fetched together.
+/// How many keys' slots are prefetched together, so that their cache misses overlap.
 pub(crate) const GROUP: usize = 64;
 
 /// Open addressing with linear probing. A count of zero marks an empty slot.
@@ -30,7 +30,8 @@ impl<const WORDS: usize> Default for CountMap<WORDS> {
 impl<const WORDS: usize> CountMap<WORDS> {
     /// A map that holds this many keys before it must grow.
     pub fn with_capacity(keys: usize) -> Self {
-        // Written, not calloc'd: a page that is read before it is written faults twice.
+        // `black_box` keeps this from becoming a calloc, whose pages would fault twice: when first
+        // read, and again when first written.
         let slots = std::iter::repeat_n(
             (black_box([0; WORDS]), 0),
             ((keys + GROUP) * 3 / 2 + 1).next_power_of_two(),
@@ -43,8 +44,8 @@ impl<const WORDS: usize> CountMap<WORDS> {
         }
     }
 
-    /// Adds to each key's count what `count` gives for its index, which must be above zero. The index
-    /// of each key that is new goes to `on_new`.
+    /// Adds `count(i)`, which must be above zero, to the count of each `keys[i]`. Calls `on_new(i)`
+    /// if that key was not in the map.
     #[inline(always)]
     pub fn add_each(
         &mut self,
@@ -82,6 +83,8 @@ impl<const WORDS: usize> CountMap<WORDS> {
         self.slots.into_iter().filter(|&(_, count)| count > 0)
     }
 
+    /// The slot at which probing for `key` starts. The hash is two folded multiplications, where
+    /// `fold(a, b)` is the high half of `a * b` XOR its low half.
     #[inline(always)]
     fn home(&self, key: [u64; WORDS]) -> usize {
         let fold = |a: u64, b: u64| {
@@ -94,7 +97,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
         hash as usize & (self.slots.len() - 1)
     }
 
-    /// Each key's home slot. They are all on their way from memory at once.
+    /// Returns each key's home slot, and prefetches them all.
     #[inline(always)]
     fn fetch(&self, group: &[[u64; WORDS]]) -> [usize; GROUP] {
         let mut homes = [0; GROUP];
@@ -114,7 +117,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
         slot
     }
 
-    /// Says whether `key` is new.
+    /// Adds `count` to `key`, probing from `home`. Returns whether `key` is new.
     #[inline(always)]
     fn add_from(&mut self, home: usize, key: [u64; WORDS], count: u64) -> bool {
         let slot = self.probe(home, key);
@@ -124,8 +127,8 @@ impl<const WORDS: usize> CountMap<WORDS> {
         before == 0
     }
 
-    /// Doubles the slots, so that at most two thirds are full. With the same seeds, keys keep their
-    /// order, so both tables are walked and not searched.
+    /// Doubles the slots, so that at most two thirds are full. The seeds stay the same, so keys
+    /// keep their order, and both tables are accessed sequentially.
     fn grow(&mut self) {
         let larger = Self { seeds: self.seeds, ..Self::with_capacity(self.slots.len()) };
         let old = std::mem::replace(self, larger).slots;

@@ -26,14 +26,15 @@ pub fn listed(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> S
     }
 }
 
-/// A number as `{:.DIGITS}` spells it, several times faster: a crawl's scores have millions.
+/// Formats as `{:.DIGITS}` does, but several times faster: `score` may print millions of numbers.
 pub struct Fixed<const DIGITS: usize>(pub f64);
 
 impl<const DIGITS: usize> std::fmt::Display for Fixed<DIGITS> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let scaled = self.0 * f64::from(10_u32.pow(DIGITS as u32));
         let mut units = (scaled + 0.5) as u64;
-        // Near a tie, the product's own rounding could decide it.
+        // Near a tie, the rounding error of `scaled` could change the last digit, so fall back on
+        // the standard library. Below 1e11, that error is far less than the margin of 0.001.
         if !(scaled > 0.0 && scaled < 1e11 && (scaled - units as f64).abs() < 0.499) {
             return write!(formatter, "{:.DIGITS$}", self.0);
         }
@@ -92,8 +93,8 @@ pub fn visible(token: &[u8]) -> String {
     shown
 }
 
-/// `text` as one cell of tab-separated output, unlike that of any other text. What is invisible
-/// becomes an escape, and so does the backslash. What a spreadsheet or a CSV reader would take for a
+/// `text` as one cell of tab-separated output. Different texts give different cells. Invisible
+/// characters and backslashes are escaped. Text that a spreadsheet or a CSV reader would take for a
 /// formula, a number or a quoted cell gets an apostrophe before it.
 pub fn cell(text: &str) -> Cow<'_, str> {
     let is_escaped = |c: char| c == '\\' || c != ' ' && is_invisible(c);

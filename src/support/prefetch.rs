@@ -1,6 +1,6 @@
 //! Asks for memory before it is read, so that the wait overlaps other work.
 
-/// Starts to load `value` into the second-level cache, which can wait for more lines than the first.
+/// Starts to load `value` into the L2 cache, which can have more misses in flight than L1 can.
 #[inline(always)]
 pub(crate) fn prefetch<T: Copy>(value: &T) {
     #[cfg(target_arch = "x86_64")]
@@ -17,7 +17,7 @@ pub(crate) fn prefetch<T: Copy>(value: &T) {
             load(sse2, std::ptr::from_ref(value).cast());
         }
     }
-    // Stable Rust has no such instruction elsewhere. A read that nothing waits for comes close.
+    // Stable Rust has no prefetch on other targets. A read whose result is unused comes close.
     #[cfg(not(target_arch = "x86_64"))]
     std::hint::black_box(*value);
 }

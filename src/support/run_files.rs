@@ -15,7 +15,8 @@ pub const BEST: &str = "best.safetensors";
 pub const LAST: &str = "last.safetensors";
 pub const REPORT: &str = "report.html";
 
-/// The counts come last: they are written first and removed last, because they vouch for the rest.
+/// A run's files, in the order of removal. The counts are written first and removed last, because
+/// they show that the files beside them are a run's and not the user's.
 pub const FILES: [&str; 6] = [LAST, BEST, METRICS, CONFIG, TOKENIZER, COUNTS];
 
 /// Whether a run wrote the file at `path`.

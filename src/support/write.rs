@@ -1,4 +1,4 @@
-//! The one way that this crate writes a file: beside its place, to the disk, and then into place.
+//! Atomic writes: fill a temporary file in the same folder, sync it to the disk, and rename it.
 //!
 //! A reader, or a run that was killed, sees the old file or the new one, and never a part of
 //! either.
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// What the names of unfinished files start with.
 pub(crate) const TEMPORARY: &str = ".bigram-tmp";
 
-/// As many as Linux follows.
+/// The longest chain of symbolic links to follow, which is Linux's limit too.
 const MOST_LINKS: usize = 40;
 
 /// Whether a file that is already there may be replaced.
@@ -24,7 +24,8 @@ pub enum Overwrite {
     Always,
 }
 
-/// Writes one of our own files. A link at `path` is replaced, so that no other run's file is.
+/// Writes one of a run's files. A link at `path` is replaced and not followed, because it may lead
+/// to another run's file.
 pub(crate) fn replace(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -85,8 +86,8 @@ fn write_beside(
     Ok(())
 }
 
-/// Success, if the file system does not do such things: SMB and some NFS refuse to sync a folder, to
-/// lock a file or to set its mode.
+/// Ignores an error that means the file system lacks the operation. SMB and some NFS servers refuse
+/// to sync a folder, to lock a file or to set its mode.
 pub(crate) fn unless_unsupported(result: io::Result<()>) -> io::Result<()> {
     /// "No locks available", which has no kind of its own.
     const ENOLCK: i32 = if cfg!(target_os = "linux") { 37 } else { 77 };

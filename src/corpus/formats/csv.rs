@@ -1,6 +1,6 @@
 //! A table with a header row, and a document in each row after it.
 //!
-//! CSV libraries forgive stray quotes: they drop them, or run rows together. This does not.
+//! CSV libraries forgive stray quotes by dropping them or merging rows. This parser refuses them.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -13,7 +13,8 @@ use crate::corpus::bytes::extensions;
 use crate::error::{Error, Result};
 use crate::support::display::counted;
 
-/// Stands for the separator of a table that has one column, whose text may hold any of the others.
+/// The separator for a table of one column, whose text may hold tabs, semicolons and commas. It is
+/// ASCII's unit separator, which ordinary text lacks.
 const NO_SEPARATOR: u8 = 0x1F;
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', NO_SEPARATOR];
 
@@ -78,7 +79,7 @@ enum Parsed<'t> {
     Malformed,
 }
 
-/// The first row of `text`. `is_all` says that nothing more will come.
+/// Parses the first row of `text`. `is_all` says that `text` reaches the end of the file.
 fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parsed<'_> {
     let mut cells = Vec::new();
     let mut rest = text;
@@ -116,7 +117,7 @@ fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parse
     }
 }
 
-/// Where a cell ends, in the `text` after its opening quote: at the first quote that is not doubled.
+/// The offset of the first quote that is not doubled. `text` starts after a cell's opening quote.
 fn closing_quote(text: &str) -> Option<usize> {
     let mut quotes = memchr::memchr_iter(b'"', text.as_bytes());
     loop {
@@ -189,7 +190,7 @@ impl CsvHeader {
     }
 }
 
-/// Those with just that name or, if there are none, with that name in any letter case.
+/// The columns named exactly `field` or, if there are none, named `field` in any letter case.
 fn columns_named(field: &str, header: &[Cow<str>]) -> Vec<usize> {
     let is_exact = header.iter().any(|name| name.trim() == field);
     let fits = |name: &str| {
@@ -198,16 +199,16 @@ fn columns_named(field: &str, header: &[Cow<str>]) -> Vec<usize> {
     (0..header.len()).filter(|&at| fits(header[at].trim())).collect()
 }
 
-/// The one that gives the first row a column `data.field`, or else the most columns.
+/// The separator that gives the first row a column `data.field`, or else the most columns.
 fn likeliest_separator(text: &str, is_all: bool, sink: &Sink) -> u8 {
     let fit = |&separator: &u8| match first_row(text, separator, true, is_all) {
         Parsed::Row(cells, _) => {
             (!columns_named(&sink.reader.data.field, &cells).is_empty(), cells.len())
         }
-        // Until every reading of the row has ended, none can be chosen.
+        // An unfinished row wins, so that the caller reads more before a separator is chosen.
         Parsed::Unfinished => (true, usize::MAX),
         Parsed::Malformed => (false, 0),
     };
-    // Of equals, the last is taken.
+    // On a tie `max_by_key` takes the last, so the order of `SEPARATORS` matters.
     SEPARATORS.into_iter().max_by_key(fit).unwrap_or(b',')
 }

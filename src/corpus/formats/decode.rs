@@ -27,7 +27,7 @@ impl<'a> Decoder<'a> {
         Self { source, decoder: sink.encoding.new_decoder(), buffer, bytes: 0, line_feeds: 0 }
     }
 
-    /// Appends the text of one read to `text`. Gives `false` at the end of the file.
+    /// Reads once, and appends the decoded text to `text`. Returns `false` at the end of the file.
     pub fn append_to(&mut self, text: &mut String, sink: &Sink) -> Result<bool> {
         let length = self.source.read(&mut self.buffer);
         let length = length.map_err(|cause| unreadable(sink.path, cause))?;

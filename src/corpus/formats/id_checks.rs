@@ -1,4 +1,5 @@
-//! Token IDs that are within the vocabulary, and yet cannot be what they are taken for.
+//! Catches token IDs that are in range but wrong: read at the wrong width, heavily padded, or made
+//! by another tokenizer.
 
 use std::sync::Arc;
 
@@ -22,13 +23,13 @@ pub(crate) struct IdRules {
     pub padding: Arc<[u32]>,
 }
 
-/// What one file's IDs have been like.
+/// Statistics of one file's IDs so far.
 #[derive(Default)]
 pub(super) struct IdTally {
     count: u64,
-    /// The highest at the even places, and at the odd ones.
+    /// The highest ID at an even index, and the highest at an odd index.
     highest: [u32; 2],
-    /// Special tokens that stand beside their like. One between documents is no padding.
+    /// How many padding IDs are in runs of two or more. A single one may only separate documents.
     padding: u64,
 }
 
@@ -45,13 +46,14 @@ impl IdTally {
         self.padding += runs.map(|run| run.len() as u64).sum::<u64>();
     }
 
-    /// Why these IDs would give a wrong figure, if they would.
+    /// What is wrong with these IDs, and the remedy, if they would give a misleading loss.
     pub fn problem(&self, rules: &IdRules) -> Option<String> {
         let [even, odd] = self.highest;
         Some(if self.count < FEWEST_TO_JUDGE {
             return None;
         } else if even > 1 && odd <= even / 4096 {
-            // The upper half of a number past 65,535 is small, but not zero.
+            // Wide IDs read as narrow ones put their upper halves at the odd indexes. Those are 0
+            // below 65,536, and at most 65,535 / 4096 = 15 in a vocabulary of a million.
             "every second ID is 0 or nearly, so these are wider numbers: set data.format = \"u32\" or, for NumPy's default integers, \"u64\"".into()
         } else if 4 * self.padding > self.count {
             format!(

@@ -1,4 +1,4 @@
-//! Running token IDs: nanoGPT's and llm.c's .bin files, and NumPy's .npy.
+//! Continuous token IDs: nanoGPT's and llm.c's .bin files, and NumPy's .npy.
 
 use std::io::Read;
 
@@ -12,7 +12,7 @@ use crate::support::display::grouped;
 
 /// An llm.c shard starts with 256 i32s: its magic number, its version, and its count.
 const SHARD_HEADER_BYTES: usize = 1024;
-/// NumPy's header for one dimension takes 128.
+/// This is ample: NumPy's header for a one-dimensional array takes 128 bytes.
 const MOST_NPY_HEADER_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +44,7 @@ pub(super) fn read_bin(mut stream: impl Read, width: usize, sink: &mut Sink) -> 
 pub(super) fn read_npy(mut stream: impl Read, sink: &mut Sink) -> Result<()> {
     sink.id_rules()?;
     let start = read_up_to(&mut stream, MOST_NPY_HEADER_BYTES, sink)?;
-    // The header's parser takes exponential time over nested brackets, which no fit header has.
+    // npyz takes exponential time to parse nested brackets, which a flat array's header never has.
     let text = start.iter().skip(10).take_while(|&&byte| byte != b'\n');
     let is_flat =
         text.filter(|byte| b"([{".contains(byte)).count() <= 2 || !start.starts_with(b"\x93NUMPY");

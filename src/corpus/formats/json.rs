@@ -24,7 +24,7 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
 
 /// Reads one element at a time. serde_json would hold an element of any size, and stop at a NaN.
 fn read_array(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
-    // This takes the opening bracket, and then what follows each element.
+    // `take(1)` takes the opening bracket, and later the comma or bracket after each element.
     while text.take(1) != "]" {
         text.skip_white_space(sink)?;
         let line = text.line();
@@ -56,7 +56,7 @@ fn element_length(text: &mut TextReader, sink: &mut Sink) -> Result<Option<usize
             }
             match bytes[at] {
                 b'"' => is_in_string = !is_in_string,
-                // The escaped byte is passed over, even if it has not come yet.
+                // Skip the escaped byte, even if it has not been read yet.
                 b'\\' if is_in_string => at += 1,
                 _ if is_in_string => {}
                 b',' | b']' if open_brackets == 0 => return Ok(Some(at)),
@@ -73,7 +73,7 @@ fn element_length(text: &mut TextReader, sink: &mut Sink) -> Result<Option<usize
     }
 }
 
-/// Whether the first line of `text`, which may be cut short, is a JSON object or opens a list of them.
+/// Whether `text`, which may be cut short, starts with a one-line JSON object or a list of objects.
 pub(super) fn starts_as_json(text: &str) -> bool {
     let opening = String::from_iter(text.chars().filter(|c| !c.is_whitespace()).take(3));
     let line = text.trim_start().split(['\n', '\r']).next().unwrap_or_default();
@@ -124,7 +124,7 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
     sink.record(&field, line, || to_give_back(json))
 }
 
-/// A record as it was, but on one line and with no half of a surrogate pair, which would stop `jq`.
+/// A record for output: on one line, and without lone surrogates, which would stop `jq`.
 fn to_give_back(json: &str) -> String {
     let one_line = String::from_iter(json.lines().map(str::trim));
     if json.contains("\\ud") || json.contains("\\uD") {
@@ -134,9 +134,11 @@ fn to_give_back(json: &str) -> String {
     }
 }
 
-/// Python writes halves of surrogate pairs, NaN and Infinity, which few parsers take. Gives `json`
-/// with U+FFFD for the halves and, if `numbers_too`, null for the others; and the count of halves.
+/// Python writes lone surrogates, NaN and Infinity, which few parsers accept. Replaces each lone
+/// surrogate with U+FFFD and, if `numbers_too`, NaN and Infinity with null. Returns the new JSON
+/// and the number of surrogates replaced.
 fn mended(json: &str, numbers_too: bool) -> (String, usize) {
+    // `Some(true)` if `text` starts with an escaped high surrogate, and `Some(false)` for a low one.
     let surrogate = |text: &str| {
         let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
         (0xD800..0xE000).contains(&unit).then_some(unit < 0xDC00)

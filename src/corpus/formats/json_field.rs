@@ -8,18 +8,18 @@ use serde_json::Value;
 
 use super::sink::Field;
 
-/// A chat message's content is a string or a list of parts, which have their strings under this key.
-/// One record often has both, so a path to either reads both.
+/// A chat message's content is a string, or a list of parts that keep their strings under this key.
+/// One record often has both forms, so `content` and `content.text` each read both.
 const PART_TEXT: &str = "text";
 
 pub(super) enum Flaw {
     Syntax(serde_json::Error),
-    /// The paths that there are instead.
+    /// The field is missing. These are the paths that the record does have.
     Missing(Vec<String>),
     NotText(&'static str),
 }
 
-/// What `path` leads to in `json`. A null record, an empty one and a null field give an empty field.
+/// The field at `path` in `json`. It is empty if the field is null, or the record is null or empty.
 pub(super) fn field_of<'a>(json: &'a str, path: &str) -> Result<Field<'a>, Flaw> {
     let mut parser = serde_json::Deserializer::from_str(json);
     let mut found = Found::default();
@@ -58,9 +58,9 @@ fn list_paths(value: &Value, path: &str, paths: &mut Vec<String>) {
 #[derive(Default)]
 struct Found<'a> {
     field: Field<'a>,
-    /// Whether the path led anywhere, be it only to a null or an empty list.
+    /// Whether the path led to a value, even a null or an empty list.
     has_arrived: bool,
-    /// What it led to that is neither text nor a token ID.
+    /// The kind of value found there, if that is neither text nor a token ID.
     other_kind: Option<&'static str>,
 }
 

@@ -1,4 +1,4 @@
-//! One file to records or running text. Each format has a file here, and a line in `reader.rs`.
+//! Parses one file into records or continuous text. `reader.rs` chooses the format's module.
 
 mod csv;
 mod decode;

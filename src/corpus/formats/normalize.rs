@@ -1,11 +1,11 @@
-//! One form for one text: LF line ends and Unicode's composed form, NFC.
+//! Normalizes text to LF line ends and Unicode's composed form, NFC.
 
 use std::borrow::Cow;
 
 use unicode_normalization::char::canonical_combining_class;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-/// How much of a file is normalized as it is decoded.
+/// Which normalizations are applied to a file as it is decoded.
 #[derive(Clone, Copy)]
 pub(super) enum Normalization {
     Verbatim,
@@ -22,11 +22,11 @@ impl Normalization {
         }
     }
 
-    /// The last place in `text` before which nothing can be changed by what comes after it.
+    /// The last offset in `text` up to which it can be normalized without seeing what follows.
     pub fn last_safe_cut(self, text: &str) -> Option<usize> {
         match self {
             Self::Verbatim => Some(text.len()),
-            // A line feed may follow.
+            // A final CR may be the first half of a CRLF.
             Self::LineEnds => Some(text.strip_suffix('\r').unwrap_or(text).len()),
             Self::LineEndsAndNfc => text.char_indices().rev().find_map(|(at, c)| match c {
                 '\n' => Some(at + 1),
@@ -52,7 +52,7 @@ pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The quick check of UAX #15, which passes over stretches of ASCII without decoding them.
+/// The NFC quick check of UAX #15, made faster by skipping ASCII. `false` means "perhaps not".
 fn is_composed(mut text: &str) -> bool {
     loop {
         text = &text[encoding_rs::Encoding::ascii_valid_up_to(text.as_bytes())..];

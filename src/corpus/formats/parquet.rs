@@ -116,7 +116,7 @@ fn dotted_path(column: &ColumnDescriptor) -> String {
     kept.join(".")
 }
 
-/// The parquet crate meets some damage with a panic.
+/// Runs `read`, and turns a panic into an error: the parquet crate panics on some damaged files.
 fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(ParquetError::General("it cannot be decoded".into())));

@@ -20,9 +20,9 @@ pub(crate) struct Reader {
     pub longest_word: Option<usize>,
     /// Whether `<s>` and `</s>` around a document are its boundaries, and not text.
     pub knows_sentence_marks: bool,
-    /// If the files may hold token IDs, what those must be like.
+    /// The rules for token IDs, or `None` if files of token IDs are refused.
     pub ids: Option<IdRules>,
-    /// Whether to give each record's other fields too.
+    /// Whether to keep each whole record as JSON, in [`Chunk::records`].
     pub keeps_records: bool,
 }
 
@@ -39,7 +39,7 @@ impl Reader {
         }
     }
 
-    /// Documents in memory are in no format, which is given as `Auto`.
+    /// The format to read `file` in. Documents in memory have none, and get `Auto`.
     pub fn format_of(&self, file: &CorpusFile) -> Format {
         match (&file.storage, extensions(&file.path).0.as_str()) {
             (Storage::Documents(_), _) => Format::Auto,
@@ -67,7 +67,7 @@ impl Reader {
         matches!(self.format_of(file), Format::U16 | Format::U32 | Format::U64 | Format::Npy)
     }
 
-    /// Whether `path` ends as one of `files` does, compression aside.
+    /// Whether `path` has the same extension as one of `files`, ignoring compression.
     pub fn has_extension_of<'f>(
         path: &std::path::Path,
         mut files: impl Iterator<Item = &'f CorpusFile>,
@@ -75,8 +75,8 @@ impl Reader {
         files.any(|file| extensions(&file.path).0 == extensions(path).0)
     }
 
-    /// Gives `send` a chunk before each wait for more of `file`. Returns the file, with what was
-    /// found in it.
+    /// Parses `file`, and calls `send` with a chunk before each wait for more input. Returns the
+    /// file, with its fingerprint and its counts of what was mended.
     pub fn read(
         &self,
         file: &CorpusFile,
@@ -85,7 +85,7 @@ impl Reader {
         let format = self.format_of(file);
         let is_in_memory =
             matches!(file.storage, Storage::Text(_) | Storage::Ids(_) | Storage::Documents(_));
-        // Whether the format is only what the name suggests, so that the content is looked at too.
+        // A format that is guessed from the file's name is checked against the content too.
         let is_guessed = self.data.format == Format::Auto && !is_in_memory;
         let mut bytes = Bytes::open(file)?;
         if (is_guessed || format != Format::Text && !is_in_memory)
@@ -120,7 +120,7 @@ impl Reader {
             }
             (Format::Text | Format::Auto, _) => text::read(&mut bytes, &mut sink),
         };
-        // What came before an error is still given.
+        // Send what was parsed before any error.
         sink.flush().and(parsed)?;
         sink.check_ids()?;
         let mut file = file.clone();

@@ -1,5 +1,5 @@
-//! Files that are something else than they are read as. Some could pass for text, and for none is
-//! the remedy another encoding.
+//! Recognizes by its magic bytes a file that is not in the format it is read as. Otherwise it could
+//! pass for text, or get an error that wrongly suggests another encoding.
 
 use crate::config::Format;
 
@@ -8,7 +8,7 @@ const ARROW: &str = "an Arrow file: save it as Parquet, as with datasets.load_fr
 const PICKLE: &str = "a Python pickle: save its text as JSONL, or its IDs with numpy.save";
 const PACKED: &str = "compressed: end its name in .gz, .zst, .xz or .bz2 to say how, or unpack it";
 
-/// Where a file has these bytes, it is this.
+/// An offset, the magic bytes at that offset, and the kind of file with its remedy.
 const SIGNATURES: [(usize, &[u8], &str); 16] = [
     (0, LFS_POINTER, "a Git LFS pointer, and not the file: fetch that with `git lfs pull`"),
     (257, b"ustar\0", "a tar archive: unpack it with `tar xf`, and give the folder"),
@@ -37,7 +37,7 @@ pub(super) fn other_kind(start: &[u8], format: Format) -> Option<&'static str> {
     let is_own = |magic: &[u8]| match format {
         Format::Parquet => magic.starts_with(b"PAR1"),
         Format::Npy => magic.ends_with(b"NUMPY"),
-        // Any few bytes can be token IDs.
+        // A signature of four bytes or fewer can occur in token IDs by chance.
         Format::U16 | Format::U32 | Format::U64 => magic.len() < 5,
         _ => false,
     };

@@ -47,17 +47,18 @@ pub(super) struct Sink<'a> {
     pub path: &'a Path,
     pub reader: &'a Reader,
     pub encoding: &'static encoding_rs::Encoding,
-    /// Whether the format is only what the file's name suggests.
+    /// Whether the format was guessed from the file's name, and so is checked against the content.
     pub is_guessed: bool,
-    /// A short text in memory needs no large buffer.
+    /// The length of a text in memory, so that a short one gets a small buffer. Else `usize::MAX`.
     pub expected_bytes: usize,
     pub read_so_far: Arc<AtomicU64>,
     pub mended: Mended,
     send: &'a mut dyn FnMut(Chunk) -> Result<()>,
     chunk: Chunk,
     id_tally: IdTally,
-    /// Whether running text has begun, and the length of the word that it ends in so far.
+    /// Whether any continuous text has come.
     has_begun: bool,
+    /// The length so far of the word in which the continuous text ends.
     open_word: usize,
 }
 
@@ -87,7 +88,7 @@ impl<'a> Sink<'a> {
         Error::input(self.path, problem)
     }
 
-    /// Passes on all that it has. A program at the other end of a pipe may wait for the answer.
+    /// Sends the current chunk, even if it is short or empty.
     pub fn flush(&mut self) -> Result<()> {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.position = self.read_so_far.load(Relaxed);
@@ -95,10 +96,11 @@ impl<'a> Sink<'a> {
         (self.send)(chunk)
     }
 
-    /// Takes the next stretch of running text, which is shorter than the longest word.
+    /// Takes the next segment of continuous text. A segment is shorter than `longest_word`, so only
+    /// a word that began in an earlier segment can be too long.
     pub fn continuous(&mut self, content: Content) -> Result<()> {
         if self.reader.longest_word.is_some() {
-            // It is checked here, before a split could cut it into shorter words.
+            // Check word lengths here, before splitting can cut a long word into shorter ones.
             let text = content.text();
             let joined = self.open_word + text.find(char::is_whitespace).unwrap_or(text.len());
             self.open_word =
@@ -124,7 +126,7 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Takes the record on `line`. `whole` gives all of it, as JSON.
+    /// Takes the record on `line`. `whole` returns all its fields as JSON, for `keeps_records`.
     pub fn record(
         &mut self,
         field: &Field,
@@ -165,7 +167,7 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// The same, for content that is normalized and checked already.
+    /// Like [`Self::record`], for content that is already normalized and checked.
     pub fn document(
         &mut self,
         mut content: Content,
@@ -186,7 +188,7 @@ impl<'a> Sink<'a> {
         if self.chunk.len() > 2 * CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
-    /// Refuses a record of this `length`, or the start of one, if that is past the limit.
+    /// Refuses a record, finished or not, whose `length` is past [`LONGEST_RECORD`].
     #[inline]
     pub fn check_record_length(&self, length: usize, line: u64) -> Result<()> {
         if length <= LONGEST_RECORD {
@@ -207,7 +209,7 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Checks `ids` against V. `place` names the one at an index.
+    /// Checks that `ids` are in the vocabulary. `place` describes an index, for the error.
     pub fn checked_ids(
         &mut self,
         ids: &[i64],
@@ -229,7 +231,7 @@ impl<'a> Sink<'a> {
         Ok(ids)
     }
 
-    /// Judges all the IDs of a file together.
+    /// Refuses a file whose IDs, taken together, look misread or heavily padded.
     pub fn check_ids(&self) -> Result<()> {
         self.reader
             .ids
@@ -245,7 +247,7 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// `<s>` and `</s>` around a document of words are its boundaries, which every document gets.
+/// Strips `<s>` and `</s>` from around a document, because it gets boundary tokens anyway.
 fn without_sentence_marks(text: &str) -> &str {
     let is_apart =
         |rest: &&str, edge: Option<char>| rest.is_empty() || edge.is_some_and(char::is_whitespace);

@@ -37,7 +37,7 @@ impl<R: Read> Read for Trickle<R> {
     }
 }
 
-/// A part's line, its text or its IDs, and its whole record.
+/// A span's line, its text or its IDs, and its whole record.
 type ReadRecord = (u64, String, String);
 
 fn read_from(
@@ -220,7 +220,7 @@ fn a_mutated_file_gives_records_or_an_error_that_names_it() {
             match read_from(format, &*bytes, "text") {
                 Ok((parts, _)) => {
                     read.update(|count| count + 1);
-                    // What serde_json takes for the array, we must.
+                    // If serde_json can parse the array, we must read the same texts from it.
                     if let (0, Ok(records)) = (index, serde_json::from_slice::<Vec<Value>>(&bytes)) {
                         prop_assert!(parts.iter().map(|part| &part.1).eq(records.iter().filter_map(|record| record["text"].as_str())));
                     }

@@ -12,7 +12,7 @@ use crate::config::Document;
 use crate::corpus::chunk::{CHUNK_BYTES, Content};
 use crate::error::{Error, Result};
 
-/// Markers such as these are easy to predict, so to learn them as text would flatter the model.
+/// This marker and the next are easy to predict, so learning them as text would flatter the model.
 const END_OF_TEXT_LINE: &str = "\n<|endoftext|>\n";
 const BETWEEN_SENTENCES: &str = "</s>\n<s> ";
 
@@ -81,7 +81,7 @@ fn read_continuous(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
             sink.end_continuous();
             return Ok(());
         }
-        // The end stays unread, because a marker or that last line end may begin in it.
+        // Leave the last few bytes unread: they may be the start of a marker, or the last line end.
         let length =
             unread.floor_char_boundary(unread.len().saturating_sub(END_OF_TEXT_LINE.len()));
         sink.continuous(Content::Text(text.take_block(length)))?;

@@ -1,4 +1,4 @@
-//! A file's decoded text, from which a format pulls its next line or block.
+//! A file's decoded text, from which a format pulls a line or a segment at a time.
 //!
 //! Text that a format has not taken stays here, so a format never keeps a remainder of its own.
 
@@ -11,14 +11,14 @@ use super::sink::Sink;
 use crate::corpus::chunk::LONGEST_RECORD;
 use crate::error::Result;
 
-/// In bytes, with its combining marks.
+/// In bytes, with its combining marks. NFC needs a character whole, so this bounds memory.
 const LONGEST_CHARACTER: usize = 1 << 20;
 
 pub(super) struct TextReader<'a> {
     decoder: Decoder<'a>,
     normalization: Normalization,
-    /// Text that was taken, up to `start`. Then text that can be taken, up to `end`. Then a tail
-    /// that cannot be normalized until more has come.
+    /// `..start` was taken, `start..end` is normalized and unread, and `end..` cannot be normalized
+    /// until more text has come.
     buffer: String,
     start: usize,
     end: usize,
@@ -40,7 +40,7 @@ impl<'a> TextReader<'a> {
         }
     }
 
-    /// The text that has come and has not been taken.
+    /// The text that is decoded and normalized, and has not been taken.
     pub fn unread(&self) -> &str {
         &self.buffer[self.start..self.end]
     }
@@ -61,7 +61,7 @@ impl<'a> TextReader<'a> {
         self.take_block(length)
     }
 
-    /// The same without the count, for a format that has no use for line numbers.
+    /// Like [`Self::take`] without counting lines, for a format that needs no line numbers.
     pub fn take_block(&mut self, length: usize) -> &str {
         self.start += length;
         &self.buffer[self.start - length..self.start]
@@ -87,7 +87,7 @@ impl<'a> TextReader<'a> {
         Ok(Some(line))
     }
 
-    /// Takes spaces, tabs and line ends, and gives the byte after them unless the file ends first.
+    /// Skips ASCII white space, and peeks at the next byte. Returns `None` at the end of the file.
     pub fn skip_white_space(&mut self, sink: &mut Sink) -> Result<Option<u8>> {
         loop {
             self.take(self.unread().len() - self.unread().trim_ascii_start().len());
@@ -106,15 +106,16 @@ impl<'a> TextReader<'a> {
         Ok(())
     }
 
-    /// Reads on for a format that parses an unfinished record from its start each time. A long
-    /// record grows by a quarter first, so that this takes linear time.
+    /// Reads more, for a format that parses an unfinished record again from its start. A record of
+    /// 1 KiB or more must grow by about a quarter, so that all the attempts take linear time.
     pub fn extend_record(&mut self, sink: &mut Sink) -> Result<()> {
         let length = self.unread().len();
         self.read_more(sink)?;
         self.read_until(LONGEST_RECORD.min(length + length / 1024 * 256), sink)
     }
 
-    /// Reads from the file once. The unread text is the start of one record, so it is limited.
+    /// Reads from the file once. Any unread text counts as one unfinished record, and is refused if
+    /// it is past [`LONGEST_RECORD`].
     pub fn read_more(&mut self, sink: &mut Sink) -> Result<()> {
         sink.check_record_length(self.unread().len(), self.line)?;
         // A program at the other end of a pipe may send no more until it has its answers.
