@@ -78,7 +78,7 @@ impl<'a> Corpus<'a> {
             );
             return Err(Error::input(&text.path, problem));
         }
-        let Some(running) = files.iter().find(|file| !self.reader.holds_documents(file)) else {
+        let Some(continuous) = files.iter().find(|file| !self.reader.holds_documents(file)) else {
             return Ok(());
         };
         if data.split == SplitMethod::Grouped {
@@ -87,7 +87,7 @@ impl<'a> Corpus<'a> {
             return Err(Error::setting("data.split", problem));
         }
         if self.has_documents() {
-            self.warn(Warning::PlainAmongRecords(running.path.clone()))
+            self.warn(Warning::PlainAmongRecords(continuous.path.clone()))
         } else {
             Ok(())
         }

@@ -99,7 +99,7 @@ pub(super) struct Splitter {
     data: DataConfig,
     rounds: Rounds,
     /// The hashes of the long documents so far, by which a shuffled split finds copies.
-    dealt: foldhash::HashSet<u64>,
+    seen: foldhash::HashSet<u64>,
     pub copies: u64,
     /// The length of the whole corpus, for a contiguous split.
     length: Length,
@@ -116,7 +116,7 @@ impl Splitter {
         Self {
             data: data.clone(),
             rounds: Rounds::new(data),
-            dealt: Default::default(),
+            seen: Default::default(),
             copies: 0,
             length,
             position: 0,
@@ -171,7 +171,7 @@ impl Splitter {
                 Some(split)
             }
             SplitMethod::Shuffled
-                if trimmed.len() < SHORTEST_COPY || self.dealt.insert(hash(trimmed)) =>
+                if trimmed.len() < SHORTEST_COPY || self.seen.insert(hash(trimmed)) =>
             {
                 Some(self.rounds.next(content.len()))
             }

@@ -10,11 +10,11 @@ use crate::error::Result;
 use crate::testing::{config, corpus, seeded, settings};
 
 /// Each split's unbroken segments of text.
-type Dealt = [Vec<String>; 3];
+type Segments = [Vec<String>; 3];
 type Spans<'a> = Vec<(Span, Content<'a>)>;
 
-fn collect(dealt: &mut Dealt, span: Span, content: Content) -> Result<()> {
-    let texts = &mut dealt[span.split as usize];
+fn collect(splits: &mut Segments, span: Span, content: Content) -> Result<()> {
+    let texts = &mut splits[span.split as usize];
     if !span.continues {
         texts.push(String::new());
     }
@@ -22,20 +22,20 @@ fn collect(dealt: &mut Dealt, span: Span, content: Content) -> Result<()> {
     Ok(())
 }
 
-fn deal(spans: &Spans, overrides: &[&str]) -> (Dealt, String) {
+fn split_spans(spans: &Spans, overrides: &[&str]) -> (Segments, String) {
     let mut length = Length::default();
     spans.iter().for_each(|&(span, content)| length.add(span, content));
     let mut splitter = Splitter::new(&config(overrides).data, length);
-    let mut dealt = Dealt::default();
+    let mut splits = Segments::default();
     let mut in_order = String::new();
     for &(span, content) in spans {
         let mut emit = |span, content: Content| {
             in_order += content.text();
-            collect(&mut dealt, span, content)
+            collect(&mut splits, span, content)
         };
         splitter.split(span, content, &mut emit).unwrap();
     }
-    (dealt, in_order)
+    (splits, in_order)
 }
 
 fn documents(texts: &[String]) -> Spans<'_> {
@@ -50,7 +50,7 @@ fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
     })
 }
 
-fn running<'a>(text: &'a str, size: usize) -> Spans<'a> {
+fn continuous<'a>(text: &'a str, size: usize) -> Spans<'a> {
     let span = |(at, piece): (usize, &'a str)| {
         (
             Span {
@@ -65,35 +65,35 @@ fn running<'a>(text: &'a str, size: usize) -> Spans<'a> {
     pieces(text, size).chain([""]).enumerate().map(span).collect()
 }
 
-fn read(path: &Path, overrides: &[&str]) -> Result<Dealt> {
-    let mut dealt = Dealt::default();
+fn read(path: &Path, overrides: &[&str]) -> Result<Segments> {
+    let mut splits = Segments::default();
     corpus(&settings(path, overrides).resolve()?)?.read(
         "",
         &Split::ALL,
-        &mut |span, content| collect(&mut dealt, span, content),
+        &mut |span, content| collect(&mut splits, span, content),
     )?;
-    Ok(dealt)
+    Ok(splits)
 }
 
 proptest! {
     #![proptest_config(seeded(96))]
 
     #[test]
-    fn running_text_is_dealt_whole_and_alike_however_it_arrives(
+    fn continuous_text_is_split_whole_and_alike_however_it_arrives(
         text in "([a-zé語]{1,12}[ \n]{1,2}){0,400}[a-z語]{0,700}",
         size in 1..300_usize,
         method in prop::sample::select(&["data.split=shuffled", "data.split=contiguous"][..]),
     ) {
-        let (dealt, in_order) = deal(&running(&text, size), &[method]);
+        let (splits, in_order) = split_spans(&continuous(&text, size), &[method]);
         prop_assert_eq!(&in_order, &text);
-        prop_assert_eq!(dealt, deal(&running(&text, text.len()), &[method]).0);
+        prop_assert_eq!(splits, split_spans(&continuous(&text, text.len()), &[method]).0);
     }
 
     #[test]
     fn blocks_never_cut_a_word(text in "([a-zé]{1,30}[ \n]){50,300}") {
-        let (dealt, _) = deal(&running(&text, 999), &[]);
+        let (splits, _) = split_spans(&continuous(&text, 999), &[]);
         let words: usize =
-            dealt.iter().flatten().map(|stretch| stretch.split_whitespace().count()).sum();
+            splits.iter().flatten().map(|segment| segment.split_whitespace().count()).sum();
         prop_assert_eq!(words, text.split_whitespace().count());
     }
 
@@ -108,18 +108,18 @@ proptest! {
             format!("data.validation={}", validation as f64 / 100.0),
             format!("data.test={}", test as f64 / 100.0),
         ];
-        let (dealt, _) = deal(&documents(&texts), &[&shares[0], &shares[1]]);
+        let (splits, _) = split_spans(&documents(&texts), &[&shares[0], &shares[1]]);
         prop_assert_eq!(
-            [dealt[1].len(), dealt[2].len()],
+            [splits[1].len(), splits[2].len()],
             [validation, test].map(|percent| (percent * rounds).div_ceil(10))
         );
     }
 
     #[test]
     fn grouped_copies_stay_together(texts in prop::collection::vec("[ab]{1,6}", 1..300)) {
-        let (dealt, _) = deal(&documents(&texts), &["data.split=grouped"]);
+        let (splits, _) = split_spans(&documents(&texts), &["data.split=grouped"]);
         for text in &texts {
-            prop_assert_eq!(dealt.iter().filter(|split| split.contains(text)).count(), 1);
+            prop_assert_eq!(splits.iter().filter(|split| split.contains(text)).count(), 1);
         }
     }
 }
@@ -128,16 +128,21 @@ proptest! {
 fn a_few_documents_reach_every_split() {
     let texts: Vec<_> = (0..10).map(|number| number.to_string()).collect();
     for method in ["data.split=shuffled", "data.split=contiguous"] {
-        assert_eq!(deal(&documents(&texts), &[method]).0.map(|split| split.len()), [8, 1, 1]);
+        assert_eq!(
+            split_spans(&documents(&texts), &[method]).0.map(|split| split.len()),
+            [8, 1, 1]
+        );
     }
-    assert_eq!(deal(&documents(&texts[..3]), &[]).0.map(|split| split.len()), [1, 1, 1]);
+    assert_eq!(split_spans(&documents(&texts[..3]), &[]).0.map(|split| split.len()), [1, 1, 1]);
 }
 
 #[test]
 fn contiguous_text_is_cut_at_a_count_of_characters() {
-    let (dealt, _) =
-        deal(&running("αβγδεζηθικλ", 4), &["data.split=contiguous", "data.validation=0.2"]);
-    assert_eq!(dealt, [["αβγδεζη"], ["θι"], ["κλ"]]);
+    let (splits, _) = split_spans(
+        &continuous("αβγδεζηθικλ", 4),
+        &["data.split=contiguous", "data.validation=0.2"],
+    );
+    assert_eq!(splits, [["αβγδεζη"], ["θι"], ["κλ"]]);
 }
 
 #[test]
@@ -146,8 +151,8 @@ fn sorted_text_is_split_fairly_at_every_size() {
     {
         let half = unit.repeat(bytes / unit.len() / 2);
         let text = format!("{half}{}", half.to_uppercase().replace('語', "文"));
-        let (dealt, _) = deal(&running(&text, 4096), &[]);
-        for held_out in dealt[1..].iter().map(|split| split.concat()) {
+        let (splits, _) = split_spans(&continuous(&text, 4096), &[]);
+        for held_out in splits[1..].iter().map(|split| split.concat()) {
             let share = held_out.len() as f64 / text.len() as f64;
             let early = held_out.matches(unit.trim()).count() as f64 * unit.len() as f64
                 / held_out.len() as f64;
@@ -176,8 +181,8 @@ fn a_folder_is_read_in_order_without_hidden_files_copies_or_runs() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let dealt = read(folder.path(), &["data.validation_files=preset:places.txt"]).unwrap();
-    assert_eq!(dealt[0], ["one", "two"]);
+    let splits = read(folder.path(), &["data.validation_files=preset:places.txt"]).unwrap();
+    assert_eq!(splits[0], ["one", "two"]);
 }
 
 #[test]
@@ -209,25 +214,27 @@ fn copies_of_long_documents_are_read_once_in_a_large_corpus() {
     // Enough documents that the set of their hashes must grow many times.
     let distinct = Vec::from_iter((0..300_000).map(|number| format!("{number:064}")));
     let copies = distinct.iter().map(|text| format!(" {text}\n"));
-    let once = deal(&documents(&distinct), &[]).0;
+    let once = split_spans(&documents(&distinct), &[]).0;
     assert!(
-        deal(&documents(&Vec::from_iter(distinct.iter().cloned().chain(copies))), &[]).0 == once
+        split_spans(&documents(&Vec::from_iter(distinct.iter().cloned().chain(copies))), &[]).0
+            == once
     );
     assert_eq!(HashSet::<_>::from_iter(once.iter().flatten()).len(), distinct.len());
     assert!(once[1..].iter().all(|split| (29_500..30_500).contains(&split.len())));
 }
 
 #[test]
-fn short_repeats_are_dealt_by_position_and_the_seed_changes_the_deal() {
-    let sizes =
-        |text: &str| deal(&documents(&vec![text.into(); 10]), &[]).0.map(|split| split.len());
+fn short_repeats_are_split_by_position_and_the_seed_changes_the_split() {
+    let sizes = |text: &str| {
+        split_spans(&documents(&vec![text.into(); 10]), &[]).0.map(|split| split.len())
+    };
     assert_eq!(sizes(&"a".repeat(63)), [8, 1, 1]);
     assert_eq!(sizes(&"a".repeat(64)), [1, 0, 0]);
     let texts = Vec::from_iter((0..100).map(|number| number.to_string()));
     for method in ["data.split=shuffled", "data.split=grouped"] {
         assert_ne!(
-            deal(&documents(&texts), &[method]),
-            deal(&documents(&texts), &[method, "data.seed=1"])
+            split_spans(&documents(&texts), &[method]),
+            split_spans(&documents(&texts), &[method, "data.seed=1"])
         );
     }
 }
