@@ -16,7 +16,10 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum Error {
     /// A setting is unknown, has the wrong type, is out of range or contradicts another.
-    #[error("{}{key} {problem}", place.as_ref().map_or(String::new(), |place| format!("{place}: ")))]
+    #[error(
+        "{}{key} {problem}",
+        place.as_ref().map_or(String::new(), |place| format!("{place}: "))
+    )]
     Setting {
         /// Its dotted name.
         key: String,
@@ -104,7 +107,10 @@ pub enum Error {
     RunExists(PathBuf),
 
     /// Another process is training in this folder.
-    #[error("{} is locked: another process is training there. Wait for it, or stop it", .0.display())]
+    #[error(
+        "{} is locked: another process is training there. Wait for it, or stop it",
+        .0.display()
+    )]
     Locked(PathBuf),
 
     /// A folder is not a run.
@@ -116,7 +122,10 @@ pub enum Error {
     Unsaved(PathBuf),
 
     /// No run under `checkpoints/` has this name, or there is no name to look for.
-    #[error("there is no run {}to resume", .0.as_ref().map_or(String::new(), |name| format!("of {name} under checkpoints/ ")))]
+    #[error(
+        "there is no run {}to resume",
+        .0.as_ref().map_or(String::new(), |name| format!("of {name} under checkpoints/ "))
+    )]
     NothingToResume(Option<String>),
 
     /// The settings or the corpus are not those that a run began with.
@@ -216,7 +225,15 @@ pub enum Warning {
     #[error("{key} has no effect on this run: it is for {reason}")]
     NoEffect { key: String, reason: &'static str },
 
-    #[error("{} {}", copy.display(), if copy == original { "was given twice, and is read once".into() } else { format!("is an identical copy of {}, which is read once", original.display()) })]
+    #[error(
+        "{} {}",
+        copy.display(),
+        if copy == original {
+            "was given twice, and is read once".into()
+        } else {
+            format!("is an identical copy of {}, which is read once", original.display())
+        }
+    )]
     CopiedFile { copy: PathBuf, original: PathBuf },
 
     #[error("{} is also a {role} file, so its loss flatters the model", file.display())]
@@ -232,8 +249,8 @@ pub enum Warning {
     ReplacedSurrogates(u64),
 
     #[error(
-        "{:.1}% of the tokens of {text} are unknown. {effect}. A run with tokenizer.kind = \"bpe\" or \
-         \"byte\" has no unknown tokens",
+        "{:.1}% of the tokens of {text} are unknown. {effect}. A run with tokenizer.kind = \"bpe\" \
+         or \"byte\" has no unknown tokens",
         100.0 * share
     )]
     ManyUnknown { share: f64, text: String, effect: &'static str },
@@ -242,16 +259,24 @@ pub enum Warning {
     UnknownPrompt,
 
     #[error(
-        "a step visits every weight, so training will take roughly {}. The defaults take a fraction of \
-         that: leave model.kind, train.batch_size, train.optimizer and train.kernels unset, or lower \
-         tokenizer.vocab_size",
+        "a step visits every weight, so training will take roughly {}. The defaults take a \
+         fraction of that: leave model.kind, train.batch_size, train.optimizer and train.kernels \
+         unset, or lower tokenizer.vocab_size",
         counted(*minutes, "minute")
     )]
     SlowTraining { minutes: u64 },
 
-    #[error("this run stopped before the last of its {}, so its figures are not final", counted(*steps, "step"))]
+    #[error(
+        "this run stopped before the last of its {}, so its figures are not final",
+        counted(*steps, "step")
+    )]
     Unfinished { steps: u64 },
-    #[error("{:.0}% of the long lines of {text} are in the training text too, so its loss flatters the model", 100.0 * share)]
+
+    #[error(
+        "{:.0}% of the long lines of {text} are in the training text too, so its loss flatters the \
+         model",
+        100.0 * share
+    )]
     Overlap { share: f64, text: String },
 
     #[error("left out {}", listed(.0))]
@@ -261,10 +286,14 @@ pub enum Warning {
     NameAsText(String),
 
     #[error(
-        "no step beat the untrained model on the validation split: try a lower train.learning_rate, or more text"
+        "no step beat the untrained model on the validation split: try a lower \
+         train.learning_rate, or more text"
     )]
     NothingLearned,
 
-    #[error("{} was missing, damaged or behind, and is restored from last.safetensors", .0.display())]
+    #[error(
+        "{} was missing, damaged or behind, and is restored from last.safetensors",
+        .0.display()
+    )]
     Restored(PathBuf),
 }

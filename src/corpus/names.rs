@@ -93,8 +93,9 @@ pub(super) fn named_splits(folder: &Path, files: &[PathBuf]) -> Result<Option<Ve
         (Some((Role::Evaluation, _)), Some(split)) => Ok(Some(split)),
         (None, _) if !types.contains(&type_of(file)) => Ok(None),
         _ => Err(unclear(format!(
-            "its files are named for splits, but it is not clear which split {} is for: move or rename that file, name each \
-             split's files in data.files, data.validation_files and data.test_files",
+            "its files are named for splits, but it is not clear which split {} is for: move or \
+             rename that file, name each split's files in data.files, data.validation_files and \
+             data.test_files",
             file.strip_prefix(folder).unwrap_or(file).display()
         ))),
     };

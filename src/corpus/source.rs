@@ -144,8 +144,8 @@ impl CorpusFile {
     /// Allows several passes: copies standard input to a temporary file, and refuses other pipes.
     pub(super) fn make_rereadable(&mut self, listener: Listener) -> Result<()> {
         if self.modified.is_some() && !self.path.is_file() {
-            let problem = "a corpus is read more than once, so it cannot be a pipe or a device: save it \
-                           to a file, or pipe it in and give - as its name";
+            let problem = "a corpus is read more than once, so it cannot be a pipe or a device: \
+                           save it to a file, or pipe it in and give - as its name";
             return Err(Error::input(&self.path, problem));
         }
         if let Storage::StandardInput = self.storage {

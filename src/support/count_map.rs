@@ -163,7 +163,8 @@ mod tests {
             keys.iter().for_each(|&key| *plain.entry(key).or_default() += 1);
 
             let asked = Vec::from_iter((0..GROUP as u64).map(|word| [word, 7]));
-            let expected = Vec::from_iter(asked.iter().map(|key| plain.get(key).copied().unwrap_or(0)));
+            let plain_count = |key: &[u64; 2]| plain.get(key).copied().unwrap_or(0);
+            let expected = Vec::from_iter(asked.iter().map(plain_count));
             prop_assert_eq!(fast.get_each(&asked).to_vec(), expected);
             prop_assert_eq!(new, plain.len());
             prop_assert_eq!(

@@ -65,8 +65,8 @@ fn is_blank(cells: &[Cow<str>]) -> bool {
 fn unclosed_quote(line: u64, sink: &Sink) -> Error {
     sink.error(format!(
         "line {line} has a cell that opens with a quote and is not closed by one. If the file is \
-         whole, put such a cell in quotes and double those inside it, as spreadsheets do. If it has \
-         tabs and no quoting, set data.format = \"tsv\""
+         whole, put such a cell in quotes and double those inside it, as spreadsheets do. If it \
+         has tabs and no quoting, set data.format = \"tsv\""
     ))
 }
 
@@ -142,11 +142,15 @@ impl CsvHeader {
         match columns_named(field, cells)[..] {
             [column] => Ok(Self { names, column }),
             [] => Err(sink.error(format!(
-                "the header, line {line}, has no column {field:?}: {}, remove any lines above the real \
-                 header, or set data.format = \"text\"",
+                "the header, line {line}, has no column {field:?}: {}, remove any lines above the \
+                 real header, or set data.format = \"text\"",
                 choose_among(&names)
             ))),
-            _ => Err(sink.error(format!("the header has several columns {field:?}: rename all but one"))),
+            _ => {
+                let problem =
+                    format!("the header has several columns {field:?}: rename all but one");
+                Err(sink.error(problem))
+            }
         }
     }
 
@@ -165,8 +169,9 @@ impl CsvHeader {
         let has_tabs = separator == b'\t' || names.len() == 1 && extensions(sink.path).0 == "tsv";
         if sink.is_guessed && has_tabs && cells.iter().any(swallows_rows) {
             return Err(sink.error(format!(
-                "line {line} has a quote that seems to swallow the rows after it: set data.format = \"tsv\" if quotes are \
-                 only text, or data.format = \"csv\" if this is one cell of several lines"
+                "line {line} has a quote that seems to swallow the rows after it: set data.format \
+                 = \"tsv\" if quotes are only text, or data.format = \"csv\" if this is one cell \
+                 of several lines"
             )));
         }
         // An empty line is no record, and a table that was joined from several repeats its header.

@@ -49,25 +49,29 @@ impl IdTally {
     /// What is wrong with these IDs, and the remedy, if they would give a misleading loss.
     pub fn problem(&self, rules: &IdRules) -> Option<String> {
         let [even, odd] = self.highest;
-        Some(if self.count < FEWEST_TO_JUDGE {
-            return None;
+        let highest = even.max(odd);
+        if self.count < FEWEST_TO_JUDGE {
+            None
         } else if even > 1 && odd <= even / 4096 {
             // Wide IDs read as narrow ones put their upper halves at the odd indexes. Those are 0
             // below 65,536, and at most 65,535 / 4096 = 15 in a vocabulary of a million.
-            "every second ID is 0 or nearly, so these are wider numbers: set data.format = \"u32\" or, for NumPy's default integers, \"u64\"".into()
+            let problem = "every second ID is 0 or nearly, so these are wider numbers: set \
+                           data.format = \"u32\" or, for NumPy's default integers, \"u64\"";
+            Some(problem.into())
         } else if 4 * self.padding > self.count {
-            format!(
-                "{}% of its IDs are padding, which would flatter the model: remove it, or save rows with their attention_mask",
-                100 * self.padding / self.count
-            )
-        } else if (even.max(odd) as usize) < rules.least_highest {
-            format!(
-                "its highest ID is {}, of V = {}, so these are another tokenizer's: check tokenizer.source, or set tokenizer.kind = \"ids\" to read IDs without one",
-                even.max(odd),
+            let percent = 100 * self.padding / self.count;
+            Some(format!(
+                "{percent}% of its IDs are padding, which would flatter the model: remove it, or \
+                 save rows with their attention_mask"
+            ))
+        } else if (highest as usize) < rules.least_highest {
+            Some(format!(
+                "its highest ID is {highest}, of V = {}, so these are another tokenizer's: check \
+                 tokenizer.source, or set tokenizer.kind = \"ids\" to read IDs without one",
                 grouped(rules.limit as u64)
-            )
+            ))
         } else {
-            return None;
-        })
+            None
+        }
     }
 }

@@ -51,7 +51,11 @@ pub(super) fn read_npy(mut stream: impl Read, sink: &mut Sink) -> Result<()> {
     let mut rest = start.as_slice();
     let header = is_flat.then(|| NpyHeader::from_reader(&mut rest)).transpose();
     let header = header.map_err(|reason| {
-        sink.error(format!("this NumPy file is cut off or damaged ({:.200}). If it is bare IDs with no header, set data.format to \"u16\", \"u32\" or \"u64\"", reason.to_string()))
+        sink.error(format!(
+            "this NumPy file is cut off or damaged ({:.200}). If it is bare IDs with no header, \
+             set data.format to \"u16\", \"u32\" or \"u64\"",
+            reason.to_string()
+        ))
     })?;
     let layout = header.and_then(|header| match (header.dtype(), header.shape()) {
         (DType::Plain(number), &[count])
@@ -66,7 +70,8 @@ pub(super) fn read_npy(mut stream: impl Read, sink: &mut Sink) -> Result<()> {
         }
         _ => None,
     });
-    let problem = "this is not a one-dimensional array of integers: save one, with ids.reshape(-1).astype(\"uint32\")";
+    let problem = "this is not a one-dimensional array of integers: save one, with \
+                   ids.reshape(-1).astype(\"uint32\")";
     read_ids(rest.chain(stream), layout.ok_or_else(|| sink.error(problem))?, sink)
 }
 

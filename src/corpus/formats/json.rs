@@ -97,16 +97,17 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
             flaw => Err(flaw),
         })
     };
-    let field = field_at(name);
-    let mut field = field.map_err(|flaw| {
+    let mut field = field_at(name).map_err(|flaw| {
         sink.error(match flaw {
-            Flaw::Missing(names) => format!("line {line} has no field {name:?}: {}", choose_among(names)),
+            Flaw::Missing(names) => {
+                format!("line {line} has no field {name:?}: {}", choose_among(names))
+            }
             Flaw::NotText(kind) => format!(
                 "line {line} has {kind} as its {name:?}: set data.field to a field that holds text"
             ),
             Flaw::Syntax(error) => format!(
-                "line {line} is not a JSON object ({:.200}): mend or remove it, or check data.format. \
-                 A file has one whole object on each line, or one array of objects",
+                "line {line} is not a JSON object ({:.200}): mend or remove it, or check \
+                 data.format. A file has one whole object on each line, or one array of objects",
                 error.to_string().replace(" line 1", "")
             ),
         })
@@ -138,7 +139,7 @@ fn to_give_back(json: &str) -> String {
 /// surrogate with U+FFFD and, if `numbers_too`, NaN and Infinity with null. Returns the new JSON
 /// and the number of surrogates replaced.
 fn mended(json: &str, numbers_too: bool) -> (String, usize) {
-    // `Some(true)` if `text` starts with an escaped high surrogate, and `Some(false)` for a low one.
+    // `Some(true)` if `text` starts with an escaped high surrogate, `Some(false)` for a low one.
     let surrogate = |text: &str| {
         let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
         (0xD800..0xE000).contains(&unit).then_some(unit < 0xDC00)

@@ -54,7 +54,10 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
         })?;
         let mut field = Field::default();
         if gather_in_row(&row, name, &mut field).is_none() {
-            return Err(sink.error(format!("row {line} of {name:?} holds neither text nor a list of token IDs: set data.field to a column that does")));
+            return Err(sink.error(format!(
+                "row {line} of {name:?} holds neither text nor a list of token IDs: set data.field \
+                 to a column that does"
+            )));
         }
         if has_mask && !field.ids.is_empty() {
             let mut mask = Field::default();

@@ -4,7 +4,8 @@
 use crate::config::Format;
 
 pub(in crate::corpus) const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
-const ARROW: &str = "an Arrow file: save it as Parquet, as with datasets.load_from_disk(FOLDER).to_parquet(FILE) in Python";
+const ARROW: &str = "an Arrow file: save it as Parquet, as with \
+                     datasets.load_from_disk(FOLDER).to_parquet(FILE) in Python";
 const PICKLE: &str = "a Python pickle: save its text as JSONL, or its IDs with numpy.save";
 const PACKED: &str = "compressed: end its name in .gz, .zst, .xz or .bz2 to say how, or unpack it";
 

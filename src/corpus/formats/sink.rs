@@ -201,7 +201,8 @@ impl<'a> Sink<'a> {
     }
 
     fn check_word(&self, length: usize) -> Result<()> {
-        let problem = "one word is past the limit of 1 MiB: for text without spaces, set tokenizer.kind to \"char\" or \"bpe\"";
+        let problem = "one word is past the limit of 1 MiB: for text without spaces, set \
+                       tokenizer.kind to \"char\" or \"bpe\"";
         if self.reader.longest_word.is_some_and(|longest| length > longest) {
             Err(self.error(problem))
         } else {
@@ -241,8 +242,9 @@ impl<'a> Sink<'a> {
     }
 
     pub fn id_rules(&self) -> Result<&'a IdRules> {
-        let problem = "this holds token IDs: train with tokenizer.kind = \"pretrained\" and their tokenizer in \
-                       tokenizer.source, or with tokenizer.kind = \"ids\" if they have none";
+        let problem = "this holds token IDs: train with tokenizer.kind = \"pretrained\" and their \
+                       tokenizer in tokenizer.source, or with tokenizer.kind = \"ids\" if they \
+                       have none";
         self.reader.ids.as_ref().ok_or_else(|| self.error(problem))
     }
 }

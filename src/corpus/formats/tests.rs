@@ -124,7 +124,8 @@ proptest! {
         expected in prop::collection::vec(AWKWARD, 1..8),
         size in 1..40_usize,
     ) {
-        let records = Vec::from_iter(expected.iter().map(|text| json!({ "meta": [{ "a": text }], "text": text })));
+        let record_of = |text: &String| json!({ "meta": [{ "a": text }], "text": text });
+        let records = Vec::from_iter(expected.iter().map(record_of));
         let files = [
             (JSON, String::from_iter(records.iter().map(|record| format!("{record}\r\n")))),
             (JSON, serde_json::to_string(&records).unwrap()),
@@ -136,7 +137,8 @@ proptest! {
         for (format, file) in files {
             let (parts, _) = read_from(format, Trickle(file.as_bytes(), size), "text").unwrap();
             prop_assert_eq!(&parts, &read_from(format, file.as_bytes(), "text").unwrap().0);
-            prop_assert!(parts.iter().map(|(_, text, _)| text).eq(&expected), "{:?} from {:?}", parts, file);
+            let texts = parts.iter().map(|(_, text, _)| text);
+            prop_assert!(texts.eq(&expected), "{:?} from {:?}", parts, file);
             for (_, text, whole) in parts {
                 prop_assert_eq!(&serde_json::from_str::<Value>(&whole).unwrap()["text"], &text);
             }
@@ -179,7 +181,8 @@ proptest! {
         let document = [Document::File, Document::Line][layout % 2];
         let separator = (layout == 2).then(|| "--".into());
         let data = DataConfig { document, separator, ..DataConfig::default() };
-        let reader = Reader { has_boundary, knows_sentence_marks: has_boundary, ..Reader::new(&data) };
+        let reader =
+            Reader { has_boundary, knows_sentence_marks: has_boundary, ..Reader::new(&data) };
         let read = |source: &mut dyn Read| {
             let mut whole = Chunk::default();
             let mut send = |chunk: Chunk| {
@@ -188,7 +191,8 @@ proptest! {
             };
             let mut sink = Sink::new(Path::new(""), &reader, &mut send);
             text::read(source, &mut sink).and_then(|()| sink.flush()).ok()?;
-            Some(Vec::from_iter(whole.spans().map(|(span, content)| (span.line, content.text().to_owned()))))
+            let lines = whole.spans().map(|(span, content)| (span.line, content.text().to_owned()));
+            Some(Vec::from_iter(lines))
         };
         let at_once = read(&mut text.as_bytes());
         prop_assert_eq!(&read(&mut Trickle(text.as_bytes(), size)), &at_once);
@@ -221,8 +225,10 @@ fn a_mutated_file_gives_records_or_an_error_that_names_it() {
                 Ok((parts, _)) => {
                     read.update(|count| count + 1);
                     // If serde_json can parse the array, we must read the same texts from it.
-                    if let (0, Ok(records)) = (index, serde_json::from_slice::<Vec<Value>>(&bytes)) {
-                        prop_assert!(parts.iter().map(|part| &part.1).eq(records.iter().filter_map(|record| record["text"].as_str())));
+                    let parsed = serde_json::from_slice::<Vec<Value>>(&bytes);
+                    if let (0, Ok(records)) = (index, parsed) {
+                        let expected = records.iter().filter_map(|record| record["text"].as_str());
+                        prop_assert!(parts.iter().map(|part| &part.1).eq(expected));
                     }
                     prop_assert!(parts.len() <= whole.len() + 1);
                 }
