@@ -17,15 +17,15 @@ use crate::error::Result;
 use crate::testing::{damage, damaged, seeded};
 
 type ReadFormat = fn(&mut dyn Read, &mut Sink) -> Result<()>;
-const JSON: ReadFormat = |stream, sink| json::read(stream, sink);
-const CSV: ReadFormat = |stream, sink| csv::read(stream, sink);
+const JSON: ReadFormat = json::read;
+const CSV: ReadFormat = csv::read;
 const STATED_CSV: ReadFormat = |stream, sink| {
     sink.is_guessed = false;
     csv::read(stream, sink)
 };
 const BIN: ReadFormat = |stream, sink| ids::read_bin(stream, 2, sink);
 const NPY: ReadFormat = |stream, sink| ids::read_npy(stream, sink);
-const TEXT: ReadFormat = |stream, sink| text::read(stream, sink);
+const TEXT: ReadFormat = text::read;
 
 /// Gives a few bytes at a time.
 struct Trickle<R>(R, usize);
