@@ -177,7 +177,8 @@ impl Setup {
             let effect = if in_training * vocabulary.size as f64 > 1.0 {
                 "They all count as one easy token, which flatters the loss"
             } else {
-                "Training had few or none, so they cost dearly, and the loss says little of the rest"
+                "Training had few or none, so they cost dearly, and the loss says little of the \
+                 rest"
             };
             Warning::ManyUnknown { share, text: text.into(), effect }
         })
@@ -213,7 +214,7 @@ fn expect_pairs(
         documents => counted(documents, "document"),
     };
     Err(Error::TooShort(format!(
-        "the {name} split has no pairs of tokens: {files} has only {amount} of text. Use more text, \
-         smaller tokens, other shares, or a separate file in data.validation_files"
+        "the {name} split has no pairs of tokens: {files} has only {amount} of text. Use more \
+         text, smaller tokens, other shares, or a separate file in data.validation_files"
     )))
 }

@@ -44,7 +44,8 @@ impl ConfigFile {
         let Some((name, text)) = PRESETS.iter().find(|(name, _)| named == Path::new(name)) else {
             let presets = PRESETS.map(|(name, _)| name).join(", ");
             let problem = format!(
-                "there is no such config, here or under configs/. The built-in presets are {presets}"
+                "there is no such config, here or under configs/. The built-in presets are \
+                 {presets}"
             );
             return Err(Error::input(path, problem));
         };

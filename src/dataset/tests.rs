@@ -113,11 +113,11 @@ proptest! {
             };
             std::fs::write(folder.path().join(format!("{index}.{extension}")), content).unwrap();
         }
-                let corpus = held_out(folder.path(), true);
+        let corpus = held_out(folder.path(), true);
 
         for tokenizer in BUILT_IN.iter().chain(&*PRETRAINED) {
             let boundary = Vec::from_iter(tokenizer.vocabulary().boundary);
-let whole: Vec<_> = texts
+            let whole: Vec<_> = texts
                 .iter()
                 .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
                 .collect();
@@ -166,7 +166,8 @@ proptest! {
     ) {
         let pairs = PairCounts::from_sequences(43, &[ids]).unwrap();
         let (inputs, targets): (Vec<_>, Vec<_>) = sought.iter().copied().unzip();
-        let expected = Vec::from_iter(sought.iter().map(|&(input, target)| pairs.find(input, target)));
+        let one_by_one = sought.iter().map(|&(input, target)| pairs.find(input, target));
+        let expected = Vec::from_iter(one_by_one);
         prop_assert_eq!(&pairs.find_each(&inputs, &targets)[..sought.len()], expected);
     }
 }

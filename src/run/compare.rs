@@ -55,8 +55,8 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
             return Ok(evaluation);
         }
         Err(Error::Incomparable(format!(
-            "{} and {} do not hold out the same {split} text ({} and {}), so their losses cannot be \
-             compared: train them with the same [data] settings, or compare them on other files",
+            "{} and {} do not hold out the same {split} text ({} and {}), so their losses cannot \
+             be compared: train them with the same [data] settings, or compare them on other files",
             paths[0].display(),
             run.path().display(),
             counted(first.bytes, "byte"),

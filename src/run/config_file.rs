@@ -51,7 +51,8 @@ pub(super) fn write(path: &Path, config: &Config, chosen: &BTreeSet<String>) -> 
         }
         _ = writeln!(text, "{name} = {value}");
     }
-    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not the original.";
+    let advice = "# To train a run like this one, pass this file to --config. Edit a copy, not \
+                  the original.";
     write::replace(path, |file| write!(file, "{}\n{advice}\n{text}", heading(FORMAT, &lines)))
 }
 
@@ -70,16 +71,15 @@ pub(super) fn read(path: &Path, recorded: Option<&Config>) -> Result<Values> {
             ));
         }
     }
-    let problem = "does not match its checksum, so it was edited or damaged (to make a run longer, resume it with a higher train.steps)";
+    let problem = "does not match its checksum, so it was edited or damaged (to make a run \
+                   longer, resume it with a higher train.steps)";
     is_intact.then_some(lines).ok_or_else(|| Error::damaged(path, problem))
 }
 
 /// The checksum is of the values, so an editor that changes line ends or spacing does no harm.
 fn heading(format: u64, values: &Values) -> String {
-    format!(
-        "{HEADING}{format}, checksum {}",
-        hex(xxh3_128(serde_json::json!(values).to_string().as_bytes()))
-    )
+    let checksum = hex(xxh3_128(serde_json::json!(values).to_string().as_bytes()));
+    format!("{HEADING}{format}, checksum {checksum}")
 }
 
 /// The format version in the heading of `file`, if a run wrote it.

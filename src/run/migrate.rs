@@ -37,7 +37,12 @@ pub(super) fn record(file: &mut Container) -> Result<()> {
         None => Config::from_values(&with_objective(settings.clone(), file.format))
             .and_then(|config| config.settings().run_name()),
     };
-    let mut provenance = json!({ "left_out": [], "replaced_surrogates": 0, "copies": 0, "has_uncounted_copies": false });
+    let mut provenance = json!({
+        "left_out": [],
+        "replaced_surrogates": 0,
+        "copies": 0,
+        "has_uncounted_copies": false
+    });
     for (key, value) in file.body.as_object().into_iter().flatten() {
         provenance[key] = value.clone();
     }

@@ -46,8 +46,8 @@ impl CountsSum {
         {
             let first = &self.first_name;
             return Err(refused(format!(
-                "its tokenizer is not that of {first}. Give its text in its place, or count that again with \
-                 tokenizer.kind = \"pretrained\" and tokenizer.source = {first:?}"
+                "its tokenizer is not that of {first}. Give its text in its place, or count that \
+                 again with tokenizer.kind = \"pretrained\" and tokenizer.source = {first:?}"
             )));
         }
         // Shards can share their ready-made held-out files, which then count once.

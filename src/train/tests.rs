@@ -225,17 +225,17 @@ fn a_mutated_run_file_gives_an_error_that_names_it_or_the_right_result() {
     let expected = outcome(&out).unwrap();
     let loaded = Cell::new(0);
     proptest!(seeded(400), |(file in 0..pristine.len(), damage in damage())| {
-            pristine.iter().for_each(|(name, bytes)| fs::write(out.join(name), bytes).unwrap());
-            let (name, bytes) = pristine.iter().nth(file).unwrap();
-            fs::write(out.join(name), damaged(bytes, &damage)).unwrap();
-            match outcome(&out) {
-                Ok(found) => {
-    loaded.update(|count| count + 1);
-    prop_assert_eq!(&found, &expected);
-    }
-                Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
+        pristine.iter().for_each(|(name, bytes)| fs::write(out.join(name), bytes).unwrap());
+        let (name, bytes) = pristine.iter().nth(file).unwrap();
+        fs::write(out.join(name), damaged(bytes, &damage)).unwrap();
+        match outcome(&out) {
+            Ok(found) => {
+                loaded.update(|count| count + 1);
+                prop_assert_eq!(&found, &expected);
             }
-        });
+            Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
+        }
+    });
     // The metrics are restored, and a comment in the config may say anything.
     assert!((50..200).contains(&loaded.get()), "{loaded:?} loaded");
 }
@@ -250,7 +250,8 @@ fn a_mutated_config_gives_an_error_or_settings_that_can_be_saved_and_trained() {
     proptest!(seeded(1500), |(damage in damage())| {
         fs::write(&path, damaged(text.as_bytes(), &damage)).unwrap();
         let out = tempfile::tempdir().unwrap();
-        match Settings::load(&path).and_then(|settings| run(&settings, out.path(), false, Some(1))) {
+        let loaded = Settings::load(&path);
+        match loaded.and_then(|settings| run(&settings, out.path(), false, Some(1))) {
             Ok(outcome) => {
                 trained.update(|count| count + 1);
                 let saved = Run::open(out.path()).unwrap();
@@ -280,9 +281,8 @@ fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() 
     let paused = folder.path().join("paused");
     run(&settings, &paused, false, Some(step - 1)).unwrap();
     assert!(files(&out) == files(&paused));
-    assert!(
-        matches!(run(&settings, &out, true, None), Err(Error::Diverged { step: again, .. }) if again == step)
-    );
+    let resumed = run(&settings, &out, true, None);
+    assert!(matches!(resumed, Err(Error::Diverged { step: again, .. }) if again == step));
     assert!(files(&out) == files(&paused));
 }
 
