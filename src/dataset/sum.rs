@@ -8,7 +8,7 @@ use super::tally::Tally;
 use crate::error::{Error, Result};
 use crate::support::display::hex;
 
-/// Twice as many as one text can have. Above this, groups are thinned, which bounds their memory.
+/// Twice the most groups of one text. Above this they are thinned, which bounds their memory.
 const MOST_GROUPS: usize = 80;
 
 /// One split of several corpora that have one tokenizer.

@@ -76,8 +76,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    /// Counts a token that nothing precedes. A boundary is skipped, because it is never predicted
-    /// there.
+    /// Counts a token that nothing precedes. A starting boundary is given, so it costs nothing.
     fn add_first_token(&mut self, id: u32) {
         if Some(id) != self.tokenizer.vocabulary().boundary {
             *self.totals.extras.entry((FIRST_TOKEN, id)).or_default() += 1;

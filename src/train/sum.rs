@@ -18,7 +18,7 @@ pub(super) struct CountsSum {
     pub tokenizer: Arc<Tokenizer>,
     splits: [TextSum; 3],
     provenance: Provenance,
-    /// The name of the corpus that each fingerprint came from.
+    /// For each fingerprint, the name of the corpus that it came from.
     owners: HashMap<String, String>,
     first_name: String,
 }
