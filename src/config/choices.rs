@@ -58,7 +58,7 @@ choice! {
 choice! {
     /// How text is divided among the splits.
     SplitMethod {
-        /// By position: short segments go to the splits in a shuffled order.
+        /// By position: documents or short blocks go to the splits in a shuffled order.
         Shuffled,
         /// Training first, then validation, then test.
         Contiguous,
