@@ -38,10 +38,12 @@
 //! A bigram's loss depends on a text only through its pair counts. So the text is counted once,
 //! and all else works on counts. Two functions say all of it, from top to bottom:
 //!
-//! ```text
-//! train/prepare.rs       list the files -> split -> fit the tokenizer -> count the pairs
-//! training_loop/step.rs  batch -> forward -> loss -> backward -> update -> validate -> keep the best
-//! ```
+//! | function | in | reads |
+//! | --- | --- | --- |
+//! | [`prepare`] | `train/prepare.rs` | list the files, split, fit the tokenizer, count the pairs |
+//! | [`step`] | `training_loop/step.rs` | batch, forward, loss, backward, update, validate |
+//!
+//! [`step`]: train::TrainingLoop::step
 //!
 //! Then read `model/loss.rs` and `model/table.rs`. `examples/textbook.rs` is the same design in
 //! plain candle, without counts.
