@@ -2,7 +2,8 @@
 //!
 //! `cargo run --release --example textbook -- book.txt`. Without a file it reads built-in prose.
 //!
-//! A copy needs a text for `PROSE`, and these: `cargo add candle-core@0.11 candle-nn@0.11 serde_json tokenizers@1`.
+//! A copy needs a text for `PROSE`, and these:
+//! `cargo add candle-core@0.11 candle-nn@0.11 serde_json tokenizers@1`.
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -54,7 +54,8 @@ pub fn run(folder: &Path, large_corpora: &[impl AsRef<Path>], kenlm: &Path) -> R
             anyhow::Ok(process.run()?.dataset()[Split::Train].pairs.distinct() as f64)
         };
         println!(
-            "  over its first tenth: {:.1} times the pairs, {:.1} times V, {:.1} times the time, {:.1} times the memory",
+            "  over its first tenth: {:.1} times the pairs, {:.1} times V, {:.1} times the \
+             time, {:.1} times the memory",
             pairs(&ours)? / pairs(&small)?,
             ours.number("/vocab_size") / small.number("/vocab_size"),
             ours.seconds / small.seconds,

@@ -26,7 +26,8 @@ struct Arguments {
 enum Benchmark {
     /// Equal work beside KenLM: a folder with Penn Treebank, and any large UTF-8 texts
     Kenlm { kenlm: PathBuf, folder: PathBuf, corpora: Vec<PathBuf> },
-    /// The defaults' perplexity over Kneser-Ney's: on each corpus's test split, and on a text from elsewhere
+    /// The defaults' perplexity over Kneser-Ney's: on each corpus's test split, and on a text
+    /// from elsewhere
     Quality { elsewhere: PathBuf, corpora: Vec<PathBuf> },
     /// The table model beside PyTorch, on Tiny Shakespeare
     Table { corpus: PathBuf, python: PathBuf },

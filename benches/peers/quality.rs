@@ -45,7 +45,8 @@ pub fn run(corpora: &[PathBuf], elsewhere: &Path) -> Result<()> {
     println!("Perplexity over Kneser-Ney's, for char, byte, word, bpe and GPT-2.");
     println!("\nOn the test split:{}\n\nOn {}:{}", tables[0], elsewhere.display(), tables[1]);
     println!(
-        "\ngeometric means: test {test:.4}, elsewhere {abroad:.4}, validation {validation:.4}\nverdicts: {verdicts:?}"
+        "\ngeometric means: test {test:.4}, elsewhere {abroad:.4}, validation \
+         {validation:.4}\nverdicts: {verdicts:?}"
     );
     Ok(())
 }

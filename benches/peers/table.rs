@@ -39,7 +39,7 @@ pub fn run(corpus: &Path, python: &Path) -> Result<()> {
         let size = format!("tokenizer.vocab_size={vocab_size}");
         let start = train(&["model.kind=table", "tokenizer.kind=word", &size, "--stop-after=0"])?;
         let run = start.run()?;
-        // The command has an allocator of its own, so its steps are timed as the difference of two runs.
+        // The command has its own allocator, so its steps are timed as the difference of two runs.
         let of_steps = |steps: u64| {
             Process::train(
                 run.path(),

@@ -215,8 +215,8 @@ impl Model {
         let mut rows = Vec::new();
         if ids.len() > MOST_LOG_PROBS / vocab_size {
             return Err(PyValueError::new_err(format!(
-                "{} rows of V = {vocab_size} are past the limit of 4.3 GB: ask for {} at a time, or \
-                 use token_log_probs",
+                "{} rows of V = {vocab_size} are past the limit of 4.3 GB: ask for {} at a time, \
+                 or use token_log_probs",
                 ids.len(),
                 MOST_LOG_PROBS / vocab_size
             )));

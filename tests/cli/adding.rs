@@ -156,7 +156,10 @@ fn copies_across_runs_show_as_overlap_and_shared_held_out_files_count_once() {
     assert!(number(&sum["overlap"]) > 0.6 && sum["copies_is_lower_bound"] == true, "{sum}");
 
     let count = |run| {
-        sandbox.json(&format!("train {run}.jsonl --out held-{run} --set tokenizer.kind=byte --set data.validation_files=held.jsonl --set train.steps=0"))
+        sandbox.json(&format!(
+            "train {run}.jsonl --out held-{run} --set tokenizer.kind=byte \
+             --set data.validation_files=held.jsonl --set train.steps=0"
+        ))
     };
     let [first, _] = ["a", "b"].map(count).map(|mut run| run["pairs"].take());
     let sum = sandbox.json("train held-a held-b")["pairs"].take();

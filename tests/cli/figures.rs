@@ -203,8 +203,8 @@ fn the_written_splits_are_the_runs_own_and_hold_no_copy_twice() {
     sandbox.write("text.txt", encoding_rs::WINDOWS_1252.encode(&lines).0);
     for document in ["file", "line"] {
         let said = sandbox.ok(&format!(
-            "train text.txt --out {document} --set data.document={document} --set tokenizer.kind=word \
-             --set data.encoding=windows-1252 --set train.steps=5"
+            "train text.txt --out {document} --set data.document={document} \
+             --set tokenizer.kind=word --set data.encoding=windows-1252 --set train.steps=5"
         ));
         assert_eq!(said.contains("copies"), document == "line");
         sandbox.ok(&format!("split {document} --out splits --force"));

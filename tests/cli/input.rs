@@ -30,8 +30,8 @@ fn a_dataset_folder_keeps_its_splits_and_says_so() {
         sandbox.write(&format!("set/data/{name}.jsonl"), jsonl(texts.iter().copied()));
     }
     sandbox.write("set/README.md", PROSE).ok(&format!(
-        "train set/data/train-0.jsonl --out named {QUICKLY} --set data.validation_files=set/data/dev.jsonl \
-         --set data.test_files=set/data/test.jsonl"
+        "train set/data/train-0.jsonl --out named {QUICKLY} \
+         --set data.validation_files=set/data/dev.jsonl --set data.test_files=set/data/test.jsonl"
     ));
     let said = sandbox.ok(&format!("train set --out folder {QUICKLY} --stop-after 1"));
     assert_has(&said, &["validation set", "dev.jsonl", "ready-made"]);
@@ -119,7 +119,9 @@ fn a_setting_that_applies_to_no_file_and_a_windows_path_are_refused_with_the_rem
 fn nested_parquet(documents: &[(&str, Vec<u32>)]) -> Vec<u8> {
     let schema = "message rows {
         required group ids (LIST) { repeated group list { required int32 element; } }
-        required group chat (LIST) { repeated group list { required group element { required binary content (UTF8); } } }
+        required group chat (LIST) {
+            repeated group list { required group element { required binary content (UTF8); } }
+        }
     }";
     let mut writer = SerializedFileWriter::new(
         Vec::new(),
@@ -155,7 +157,8 @@ fn nested_parquet(documents: &[(&str, Vec<u32>)]) -> Vec<u8> {
 fn token_ids_train_and_evaluate_as_their_text_does() {
     let sandbox = Sandbox::new();
     sandbox.write("text.txt", PROSE).write("held.txt", PLACES);
-    sandbox.ok("train text.txt --out bpe --set tokenizer.kind=bpe --set tokenizer.vocab_size=400 --stop-after 0");
+    sandbox.ok("train text.txt --out bpe --set tokenizer.kind=bpe --set tokenizer.vocab_size=400 \
+         --stop-after 0");
     let run = bigram::Run::open(sandbox.path("bpe")).unwrap();
     let encode = |text: &str| run.tokenizer().encode(text).unwrap();
 

@@ -93,7 +93,8 @@ fn a_language_model_outlives_its_trainer_serves_many_threads_and_checks_its_ids(
     assert_near(&by_rows.sum::<f64>().into(), expected, 1e-9);
 
     let past = model.vocabulary().size as u32;
-    let is_refused = |error: Option<Error>| matches!(error, Some(Error::TokenId { id, .. }) if id == past.into());
+    let expected_id = i128::from(past);
+    let is_refused = |error| matches!(error, Some(Error::TokenId { id, .. }) if id == expected_id);
     assert!(is_refused(model.log_probs(past).err()));
     assert!(is_refused(model.token_log_probs(&[0, past]).err()));
     assert!(is_refused(model.tokenizer().decode(&[past]).err()));

@@ -27,9 +27,18 @@ impl Sandbox {
     /// Writes a tokenizer of 3,000 words, and gives the flags that name it.
     fn tokenizer(&self) -> &'static str {
         let vocab = Value::from_iter((0..3000).map(|id| (format!("w{id}"), id)));
-        let pad = json!({ "id": 7, "content": "w7", "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false });
+        let pad = json!({
+            "id": 7, "content": "w7", "special": true,
+            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+        });
         let model = json!({ "type": "WordLevel", "unk_token": "w0", "vocab": vocab });
-        self.write("t.json", json!({ "version": "1.0", "added_tokens": [pad], "pre_tokenizer": { "type": "WhitespaceSplit" }, "model": model }).to_string());
+        let file = json!({
+            "version": "1.0",
+            "added_tokens": [pad],
+            "pre_tokenizer": { "type": "WhitespaceSplit" },
+            "model": model,
+        });
+        self.write("t.json", file.to_string());
         "--set tokenizer.kind=pretrained --set tokenizer.source=t.json"
     }
 }
@@ -204,11 +213,8 @@ fn ids_need_no_tokenizer_and_are_spelled_as_numbers() {
         .write("nano/meta.pkl", "");
     sandbox.refused("train nano", &["\"ids\""]);
     assert_eq!(sandbox.json("train nano --out run --set tokenizer.kind=ids")["vocab_size"], 23);
-    assert_eq!(
-        sandbox
-            .json("train nano --out wide --set tokenizer.kind=ids --set tokenizer.vocab_size=30")["vocab_size"],
-        30
-    );
+    let wide = "train nano --out wide --set tokenizer.kind=ids --set tokenizer.vocab_size=30";
+    assert_eq!(sandbox.json(wide)["vocab_size"], 30);
     let figures = sandbox.json("eval run nano/val.bin");
     assert!(
         figures["bits_per_byte"].is_null()

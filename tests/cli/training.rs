@@ -323,7 +323,8 @@ fn an_id_without_a_token_is_never_drawn() {
         r#"{{"version": "1.0", "pre_tokenizer": {{"type": "WhitespaceSplit"}}, "model": {model}}}"#
     );
     sandbox.write("gaps.json", tokenizer).write("text.txt", "up down down ".repeat(200));
-    sandbox.ok("train text.txt --out run --set tokenizer.kind=pretrained --set tokenizer.source=gaps.json --stop-after 0");
+    sandbox.ok("train text.txt --out run --set tokenizer.kind=pretrained \
+         --set tokenizer.source=gaps.json --stop-after 0");
     for temperature in [1, 5] {
         assert_eq!(
             sandbox
