@@ -60,8 +60,10 @@ fn element_length(text: &mut TextReader, sink: &mut Sink) -> Result<Option<usize
                 b'\\' if is_in_string => at += 1,
                 _ if is_in_string => {}
                 b',' | b']' if open_brackets == 0 => return Ok(Some(at)),
+                // A stray brace goes with the element, whose parser then names the fault.
+                b'}' if open_brackets == 0 => return Ok(Some(at + 1)),
                 b'[' | b'{' => open_brackets += 1,
-                b']' | b'}' => open_brackets = open_brackets.saturating_sub(1),
+                b']' | b'}' => open_brackets -= 1,
                 _ => {}
             }
             at += 1;

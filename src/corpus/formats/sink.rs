@@ -201,13 +201,14 @@ impl<'a> Sink<'a> {
     }
 
     fn check_word(&self, length: usize) -> Result<()> {
-        let problem = "one word is past the limit of 1 MiB: for text without spaces, set \
-                       tokenizer.kind to \"char\" or \"bpe\"";
-        if self.reader.longest_word.is_some_and(|longest| length > longest) {
-            Err(self.error(problem))
-        } else {
-            Ok(())
-        }
+        let Some(longest) = self.reader.longest_word.filter(|&longest| length > longest) else {
+            return Ok(());
+        };
+        Err(self.error(format!(
+            "one word is past the limit of {} MiB: for text without spaces, set tokenizer.kind to \
+             \"char\" or \"bpe\"",
+            longest >> 20
+        )))
     }
 
     /// Checks that `ids` are in the vocabulary. `place` describes an index, for the error.

@@ -328,7 +328,10 @@ fn plain_text_that_starts_as_json_is_refused_and_other_braces_are_not() {
     for start in ["{\"text\": NaN}\nmore", "\n[\n  {\"text\": 1}]", "{\"text\": \"a very long li"] {
         assert_refused(TEXT, start.as_bytes(), "data.format");
     }
-    for start in ["{Enter the King}\n", "{\n  int a;\n}", "[1] A note\n"] {
+    // NFC would fuse this accent with the escape's n, and then it would not be JSON.
+    assert_refused(TEXT, "{\"text\": \"a\\n\u{301}\"}\n".as_bytes(), "data.format");
+    assert_refused(TEXT, ("\n".repeat(300_000) + "{\"text\": 1}\n").as_bytes(), "data.format");
+    for start in ["{\"a\": 1}.", "{Enter the King}\n", "{\n  int a;\n}", "[1] A note\n"] {
         assert!(!texts(TEXT, start, "").is_empty());
     }
 }
@@ -353,5 +356,6 @@ fn an_endless_record_is_refused_at_the_limit() {
         assert_refused(format, start.as_bytes().chain(io::repeat(b'a')), "64 MiB");
     }
     assert_refused(JSON, &b"[{\"text\": \"a\"},\n{\"te"[..], "cut off");
+    assert_refused(JSON, &b"[{\"text\": \"a\"}}"[..], "line 1 is not a JSON object");
     assert_refused(JSON, &b"[{\"text\": \"a\"}]\n[{}]"[..], "line 2 goes on after the array");
 }

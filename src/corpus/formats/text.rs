@@ -9,7 +9,7 @@ use super::normalize::Normalization;
 use super::sink::Sink;
 use super::text_reader::TextReader;
 use crate::config::Document;
-use crate::corpus::chunk::{CHUNK_BYTES, Content};
+use crate::corpus::chunk::{Content, LONGEST_RECORD};
 use crate::error::{Error, Result};
 
 /// This marker and the next are easy to predict, so learning them as text would flatter the model.
@@ -90,11 +90,14 @@ fn read_continuous(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
 }
 
 fn refuse_json(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
-    let is_blank = |text: &str| text.len() < CHUNK_BYTES && text.trim_start().is_empty();
-    while is_blank(text.unread()) && !text.has_ended() {
+    // Blank text piles up meanwhile, so the search for the first line stops at a record's limit.
+    while text.latest_read().trim_start().is_empty()
+        && !text.has_ended()
+        && text.unread().len() < LONGEST_RECORD
+    {
         text.read_more(sink)?;
     }
-    if starts_as_json(text.unread()) {
+    if starts_as_json(text.latest_read()) {
         return Err(sink.error(
             "this starts as JSON records do: set data.format = \"jsonl\" to read their text, or \
              data.format = \"text\" to read the JSON itself",

@@ -45,6 +45,11 @@ impl<'a> TextReader<'a> {
         &self.buffer[self.start..self.end]
     }
 
+    /// The text of the latest read, before it was normalized.
+    pub fn latest_read(&self) -> &str {
+        &self.decoder.text
+    }
+
     /// Whether [`Self::unread`] is all that is left of the file.
     pub fn has_ended(&self) -> bool {
         self.has_ended
@@ -125,8 +130,9 @@ impl<'a> TextReader<'a> {
         self.start = 0;
 
         let old_length = self.buffer.len();
-        self.has_ended = !self.decoder.append_to(&mut self.buffer, sink)?;
-        let new = &self.buffer[old_length..];
+        self.has_ended = !self.decoder.read(sink)?;
+        let new = &self.decoder.text;
+        self.buffer += new;
         let cut =
             if self.has_ended { Some(new.len()) } else { self.normalization.last_safe_cut(new) };
         // A read can end within a character, and then brings no text.
