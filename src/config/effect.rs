@@ -25,10 +25,16 @@ pub(crate) struct FileKinds {
     pub formats: Vec<Format>,
     /// Whether there is training text that has no ready-made validation split.
     pub has_unsplit_text: bool,
+    pub has_training_files: bool,
     pub has_test_files: bool,
 }
 
 impl FileKinds {
+    /// Whether the corpus is only saved runs, as far as the settings of `stage` are concerned.
+    fn leave_nothing_for(&self, stage: Stage) -> bool {
+        self.formats.is_empty() || stage == Stage::Splitting && !self.has_training_files
+    }
+
     fn has_any(&self, formats: &[Format]) -> bool {
         self.formats.iter().any(|format| formats.contains(format))
     }
@@ -54,7 +60,7 @@ pub(super) const TO_UNSPLIT_TEXT: Applies =
 
 /// `data.test = 0` is also accepted with ready-made splits that have no test files.
 pub(super) const TO_A_TEST_SHARE: Applies =
-    ToFiles("text whose splits are not ready-made", |files, data| {
+    ToFiles("a test split that is taken from data.files", |files, data| {
         !files.has_test_files && (files.has_unsplit_text || data.test == 0.0)
     });
 
@@ -125,7 +131,9 @@ impl Settings {
                 ToRuns(purpose, applies) if !applies(config) && key.differs(self, &in_use) => {
                     purpose
                 }
-                ToFiles(..) if files.formats.is_empty() => "new text, and a run keeps its splits",
+                ToFiles(..) if files.leave_nothing_for(key.stage) => {
+                    "new text, and a run keeps its splits"
+                }
                 ToFiles(purpose, applies)
                     if !applies(files, &config.data) && key.differs(self, &defaults) =>
                 {

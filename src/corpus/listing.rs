@@ -87,6 +87,7 @@ impl Listing {
         FileKinds {
             formats: self.files.iter().flatten().map(|file| reader.format_of(file)).collect(),
             has_unsplit_text: self.has_unsplit_text(),
+            has_training_files: !self.files[Split::Train as usize].is_empty(),
             has_test_files: self.has_test_files(),
         }
     }

@@ -97,6 +97,8 @@ fn a_run_trains_again_without_its_corpus_takes_new_text_and_is_never_changed() {
     let ranking = sandbox.json("compare old both --on new.txt");
     assert!(ranking[0]["run"] == "both" && number(&ranking[1]["difference_interval"][0]) > 0.0);
     assert_has(&sandbox.warnings("train old --set data.test=0.3"), &["data.test has no effect"]);
+    let held_out = "train old --set data.test_files=new.txt --set data.seed=3";
+    assert_has(&sandbox.warnings(held_out), &["data.seed has no effect"]);
     assert!(sandbox.outcome("old") == before);
 }
 
