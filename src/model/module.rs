@@ -13,6 +13,9 @@ use crate::dataset::Batch;
 /// The logits in a micro-batch. Autograd keeps about twenty temporaries of this size.
 pub(super) const MICRO_BATCH_LOGITS: usize = 1 << 23;
 
+/// Its probability is 0, and no sum with another logit overflows.
+const LOWEST_FINITE_LOGIT: f32 = -1e30;
+
 /// A candle `Module`, as a [`TrainingLoop`](crate::train::TrainingLoop) runs it.
 pub struct ModuleModel<M> {
     pub(crate) module: M,
@@ -79,7 +82,8 @@ impl Predictions for Logits {
             self.values.apply_op1(FusedCrossEntropy::new(batch, self.inputs))?
         } else {
             let shares = batch.dense_rows(&self.inputs, self.values.device())?;
-            cross_entropy(&self.values, &shares)?
+            // A model may rule a token out with a logit of -inf, and -inf times a share of 0 is NaN.
+            cross_entropy(&self.values.maximum(LOWEST_FINITE_LOGIT)?, &shares)?
         };
         Ok(Loss::with_autograd(loss.to_scalar()?, loss))
     }

@@ -136,7 +136,12 @@ fn todays_keys(mut values: Values, format: u64) -> Values {
 
 /// When a run of format 1 diverged, it saved a best checkpoint that its last had not reached. This
 /// takes the steps between them again, and saves the result as the last checkpoint.
-pub(crate) fn catch_up(run: &Run, state: State, best_step: Option<u64>) -> Result<State> {
+pub(crate) fn catch_up(
+    run: &Run,
+    state: State,
+    snapshots: &mut Snapshots,
+    best_step: Option<u64>,
+) -> Result<State> {
     let Some(best_step) = best_step.filter(|&best_step| best_step > state.step) else {
         return Ok(state);
     };
@@ -144,8 +149,9 @@ pub(crate) fn catch_up(run: &Run, state: State, best_step: Option<u64>) -> Resul
     training.restore(state)?;
     while training.steps_taken() < best_step {
         training.step()?;
+        snapshots.observe(&training, run.setup())?;
     }
     let state = training.state()?;
-    run.checkpoints().save(&state, &Snapshots::default(), false)?;
+    run.checkpoints().save(&state, snapshots, false)?;
     Ok(state)
 }

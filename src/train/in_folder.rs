@@ -112,11 +112,11 @@ impl Driver {
         let path = resume::chosen_run(&mut settings, options.out.as_deref())?;
         let folder = Folder::for_resuming(&path)?;
         let mut run = Run::open(&path)?;
-        let (state, snapshots) = run.checkpoints().read_last()?;
+        let (state, mut snapshots) = run.checkpoints().read_last()?;
         let steps = resume::asked_steps(&run, &settings, listener)?;
 
         let best_step = run.checkpoints().saved_best_step();
-        let state = migrate::catch_up(&run, state, best_step)?;
+        let state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;
         for path in run.checkpoints().restore_copies(&state, best_step)? {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
@@ -175,14 +175,10 @@ impl Driver {
     /// Saves the present step, unless it is saved already.
     fn commit(&mut self) -> Result<()> {
         let began = Instant::now();
-        let state = self.trainer.training.shared_state();
-        if self.saved_step == Some(state.step) {
+        if self.saved_step == Some(self.trainer.steps_taken()) {
             return Ok(());
         }
-        if state.history.latest().step != state.step {
-            // Weights that have diverged must never become the last checkpoint.
-            self.trainer.evaluate()?;
-        }
+        let state = self.trainer.training.shared_state()?;
         let best_step = Some(state.history.best().step);
         let best_is_saved = self.saved_best_step == best_step;
         self.run.checkpoints().save(&state, &self.snapshots, best_is_saved)?;

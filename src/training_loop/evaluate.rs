@@ -25,7 +25,7 @@ pub struct SplitLoss {
     pub baselines: Baselines,
 }
 
-/// Cached results for the present weights. Whatever changes the weights must reset this.
+/// Cached results for a built-in model's weights. Whatever changes the weights must reset this.
 #[derive(Default)]
 pub(super) struct Memo {
     predictor: OnceLock<Predictor>,
@@ -69,7 +69,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         pairs: &Arc<PairCounts>,
     ) -> Result<SplitLoss> {
         let (step, chosen) = self.checkpoint(checkpoint)?;
-        let (_, present) = self.checkpoint(Checkpoint::Last)?;
+        let present = self.copy_of_weights()?;
         self.set_weights(&chosen)?;
         let loss = self.loss_on(pairs);
         self.set_weights(&present)?;
@@ -110,6 +110,10 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
             return Ok(value);
         }
         let (value, loss) = self.forward_only(&self.batches.at(self.steps_taken))?;
+        // A caller holds the variables of their own model, and may change them between steps.
+        if self.architecture.is_none() {
+            return Ok(value);
+        }
         *self.memo.reusable_loss.lock().expect("no holder panics") = loss;
         Ok(*self.memo.next_batch_loss.get_or_init(|| value))
     }

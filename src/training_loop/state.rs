@@ -90,29 +90,34 @@ impl State {
 }
 
 impl<M: Model + ?Sized> TrainingLoop<M> {
-    /// A copy of the loop's state, which later steps do not change.
+    /// A copy of the loop's state, which later steps do not change. It fails if training has
+    /// diverged, so that ruined weights never replace a saved state.
     pub fn state(&self) -> Result<State> {
-        let mut state = self.shared_state();
-        state.weights = copied(&state.weights)?;
+        let mut state = self.shared_state()?;
+        state.weights = self.copy_of_weights()?;
         state.optimizer = copied(&state.optimizer)?;
         state.pairs_hash = Some(self.pairs_hash());
         Ok(state)
     }
 
     /// The loop's state without a copy. It shares the loop's tensors, so the next step changes it.
-    pub(crate) fn shared_state(&self) -> State {
+    pub(crate) fn shared_state(&self) -> Result<State> {
+        if self.history.latest().step != self.steps_taken {
+            self.evaluate()?;
+        }
         let has_stepped = self.steps_taken > 0;
-        State {
+        Ok(State {
             step: self.steps_taken,
             weights: weights::tensors(&self.weights),
             optimizer: if has_stepped { self.optimizer.state().clone() } else { Tensors::new() },
             history: self.history.clone(),
             best_weights: self.best_weights.clone(),
             pairs_hash: None,
-        }
+        })
     }
 
-    /// Resumes from the `state` of a loop that had the same model, pairs and optimizer.
+    /// Resumes from the `state` of a loop that had the same model, pairs and optimizer. It
+    /// goes on with this loop's other settings, so it is exact if those are the same too.
     pub fn restore(&mut self, state: State) -> Result<()> {
         let refusal = |other| Err(Error::Changed(format!("this state is of {other}")));
         if state.pairs_hash.is_some_and(|hash| hash != self.pairs_hash()) {
@@ -146,13 +151,14 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
 
     /// The step of `checkpoint`, and its weights, which later steps do not change.
     pub(crate) fn checkpoint(&self, checkpoint: Checkpoint) -> Result<(u64, Tensors)> {
-        let step = match checkpoint {
-            Checkpoint::Best => self.best()?.step,
-            Checkpoint::Last => self.steps_taken,
-        };
-        if step == self.history.best().step {
-            return Ok((step, self.best_weights.clone()));
+        let best_step = self.history.best().step;
+        if checkpoint == Checkpoint::Best && self.best()?.step == best_step {
+            return Ok((best_step, self.best_weights.clone()));
         }
-        Ok((step, copied(&weights::tensors(&self.weights))?))
+        Ok((self.steps_taken, self.copy_of_weights()?))
+    }
+
+    pub(super) fn copy_of_weights(&self) -> Result<Tensors> {
+        Ok(copied(&weights::tensors(&self.weights))?)
     }
 }

@@ -97,7 +97,9 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
 
     /// Why training is over, if it is.
     pub fn ending(&self) -> Option<Ending> {
-        self.history.ending(&self.config)
+        // A restored state can be past the last step without an evaluation there.
+        let is_finished = self.steps_taken >= self.config.steps;
+        is_finished.then_some(Ending::Finished).or(self.history.ending(&self.config))
     }
 
     /// How many steps it has taken.
@@ -118,7 +120,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     fn keep_as_best(&mut self) -> Result<()> {
         // The old copy is freed first, so that there are never three sets of weights.
         self.best_weights.clear();
-        self.best_weights = weights::copied(&weights::tensors(&self.weights))?;
+        self.best_weights = self.copy_of_weights()?;
         Ok(())
     }
 

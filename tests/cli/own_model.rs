@@ -212,6 +212,49 @@ fn a_first_loss_far_above_ln_v_is_no_divergence_but_a_wild_rate_is() {
 }
 
 #[test]
+fn a_step_starts_from_the_weights_that_its_caller_has_just_set() {
+    let setup = prepared(PROSE, &Settings::default());
+    let vocab_size = setup.tokenizer.vocabulary().size;
+    let (module, variables) = table((vocab_size, vocab_size), DType::F32);
+    let mut training = start(module, &variables, &setup, &Settings::default()).unwrap();
+    randomize(&variables, 2.0, 0).unwrap();
+    let now = training.evaluate().unwrap().train_loss;
+    assert!(now > setup.uniform_loss() + 1.0);
+    training.evaluate_on(Checkpoint::Best, setup.pairs(Split::Test)).unwrap();
+    assert_eq!(training.step().unwrap().batch_loss, now);
+}
+
+#[test]
+fn a_model_may_rule_a_token_out_with_a_logit_of_minus_infinity() {
+    let pairs = Arc::new(PairCounts::from_sequences(3, &[[0, 1, 0, 0, 1]]).unwrap());
+    let mask = Tensor::new(&[0.0, 0.0, f32::NEG_INFINITY], &Device::Cpu).unwrap();
+    for kernels in ["true", "false"] {
+        let (module, variables) = table((3, 3), DType::F32);
+        let masked = |inputs: &Tensor| module.forward(inputs)?.broadcast_add(&mask);
+        let settings = settings(&[("train.kernels", kernels)]).train;
+        let mut training =
+            TrainingLoop::new(masked, &variables, &pairs, &pairs, &settings).unwrap();
+        assert_near(&training.step().unwrap().batch_loss.into(), 2_f64.ln(), 1e-6);
+        assert!(training.evaluate().unwrap().train_loss < 2_f64.ln());
+    }
+}
+
+#[test]
+fn diverged_weights_give_no_state_and_a_state_past_the_last_step_is_finished() {
+    let setup = prepared(PROSE, &Settings::default());
+    let mut wild = start_table(&setup, &settings(&[("train.learning_rate", "1e6")]));
+    assert!(wild.step().unwrap().metrics.is_none());
+    assert!(matches!(wild.state(), Err(Error::Diverged { step: 1, .. })));
+
+    let mut long = start_table(&setup, &Settings::default());
+    (0..7).for_each(|_| _ = long.step().unwrap());
+    let mut short = start_table(&setup, &settings(&[("train.steps", "6")]));
+    short.restore(long.state().unwrap()).unwrap();
+    assert_eq!(short.run(|_| ControlFlow::Continue(())).unwrap(), Ending::Finished);
+    assert_eq!(short.best().unwrap().step, 7);
+}
+
+#[test]
 fn a_model_that_cannot_train_is_refused_with_the_cause() {
     let defaults = Settings::default();
     let setup = prepared(PROSE, &defaults);
