@@ -79,7 +79,7 @@ impl Settings {
     }
 
     /// Sets the key called `name`, if there is one and `value` has its type.
-    pub(super) fn assign(&mut self, name: &str, value: Value) -> Result<()> {
+    pub(crate) fn assign(&mut self, name: &str, value: Value) -> Result<()> {
         let Some(key) = Key::named(name) else {
             return Err(self.error(name, format!("is not a setting. {}", suggestion(name))));
         };

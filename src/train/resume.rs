@@ -52,7 +52,9 @@ fn is_unchanged_line(run: &Run, settings: &Settings, key: &Key) -> bool {
 /// Whether the run got `key` from a line that its config no longer has.
 fn is_deleted_line(run: &Run, settings: &Settings, key: &Key) -> bool {
     let Some(old_line) = run.record.config_lines.get(key.name) else { return false };
-    let was_used = run.config().values().get(key.name) == Some(old_line);
+    let mut old = Settings::default();
+    let is_readable = old.assign(key.name, old_line.clone()).is_ok();
+    let was_used = is_readable && !key.differs(&old, &run.config().settings());
     was_used && settings.file.is_some() && !key.is_set(settings)
 }
 

@@ -188,6 +188,32 @@ fn resume_names_a_changed_setting_or_corpus_file() {
 }
 
 #[test]
+fn resume_notices_any_config_line_that_was_deleted() {
+    let sandbox = Sandbox::new();
+    let files = "data.files = 'preset:prose.txt'\n";
+    for (line, change) in [
+        ("train.learning_rate = 1", "train.learning_rate was 1.0 and is now"),
+        ("data.separator = ''", "data.separator was \"\" and is now unset"),
+    ] {
+        sandbox
+            .write("my.toml", format!("{files}{line}"))
+            .ok("train --config my.toml --stop-after 0");
+        sandbox.write("my.toml", files).refused("train --config my.toml --resume", &[change]);
+    }
+}
+
+#[test]
+fn a_last_checkpoint_from_an_earlier_copy_catches_up_to_the_same_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out run --set train.steps=8 --stop-after 3");
+    let [_, _, earlier] = sandbox.outcome("run");
+    sandbox.ok("train --resume run");
+    let finished = sandbox.outcome("run");
+    sandbox.write("run/last.safetensors", earlier).ok("train --resume run --stop-after 4");
+    assert!(sandbox.outcome("run") == finished);
+}
+
+#[test]
 fn a_closed_pipe_ends_each_command_quietly() {
     let sandbox = Sandbox::new();
     sandbox.write("lines.txt", PLACES.repeat(20)).ok("train --config small.toml --out run");
