@@ -108,8 +108,8 @@ fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &m
 /// The `[WIDTH, classes]` sum over rows of `x' gradient`.
 #[inline(always)]
 fn projection_gradient(gradients: &[Tile], embeddings: &[Embedding]) -> Vec<Tile> {
-    // As many sums as stay in registers.
-    const AT_ONCE: usize = 4;
+    // Two tiles fill half of the 16 registers of AVX2. With four, the sums spill to memory.
+    const AT_ONCE: usize = 2;
     let tiles = gradients.len() / embeddings.len();
     let mut projection = vec![Tile::ZERO; WIDTH * tiles];
     for tile in 0..tiles {
