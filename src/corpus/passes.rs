@@ -1,6 +1,6 @@
 //! A corpus's files, and each pass over them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use xxhash_rust::xxh3::Xxh3;
 
@@ -95,39 +95,42 @@ impl<'a> Corpus<'a> {
 
     /// Drops each file with the same text as an earlier one, because it could land in two splits.
     fn drop_copies(&mut self, role: usize) -> Result<()> {
-        let mut files = std::mem::take(&mut self.listing.files[role]);
-        let mut copies = HashMap::new();
-        let mut suspects = Vec::from_iter((0..files.len()).filter(|_| files.len() > 1));
-        for limit in [OPENING_BYTES, usize::MAX] {
-            let mut by_hash = HashMap::<_, Vec<_>>::new();
-            for &index in &suspects {
-                by_hash.entry(self.hash_of_text(&files[index], limit)?).or_default().push(index);
+        let files = std::mem::take(&mut self.listing.files[role]);
+        let mut original_of = HashMap::new();
+        for suspects in self.alike(&files, Vec::from_iter(0..files.len()), OPENING_BYTES)? {
+            for same in self.alike(&files, suspects, usize::MAX)? {
+                original_of
+                    .extend(same[1..].iter().map(|&copy| (copy, files[same[0]].path.clone())));
             }
-            // Empty files have no hash, and do not count as copies of each other.
-            let alike = Vec::from_iter(
-                by_hash
-                    .into_iter()
-                    .filter(|(hash, alike)| hash.is_some() && alike.len() > 1)
-                    .map(|(_, alike)| alike),
-            );
-            suspects = alike.concat();
-            suspects.sort_unstable();
-            copies = alike
-                .iter()
-                .flat_map(|alike| alike[1..].iter().map(|&copy| (copy, alike[0])))
-                .collect();
         }
-        for copy in suspects.into_iter().filter(|index| copies.contains_key(index)) {
-            self.warn(Warning::CopiedFile {
-                copy: files[copy].path.clone(),
-                original: files[copies[&copy]].path.clone(),
-            })?;
-            self.listing.left_out.push(files[copy].path.clone());
+        for (index, file) in files.into_iter().enumerate() {
+            let Some(original) = original_of.remove(&index) else {
+                self.listing.files[role].push(file);
+                continue;
+            };
+            self.warn(Warning::CopiedFile { copy: file.path.clone(), original })?;
+            self.listing.left_out.push(file.path);
         }
-        let mut indexes = 0..;
-        files.retain(|_| indexes.next().is_some_and(|index| !copies.contains_key(&index)));
-        self.listing.files[role] = files;
         Ok(())
+    }
+
+    /// The groups of two or more `indexes` whose `files` start with the same `limit` bytes.
+    fn alike(
+        &self,
+        files: &[CorpusFile],
+        indexes: Vec<usize>,
+        limit: usize,
+    ) -> Result<Vec<Vec<usize>>> {
+        let mut by_hash = BTreeMap::<_, Vec<_>>::new();
+        if indexes.len() > 1 {
+            for index in indexes {
+                // Empty files have no hash, and do not count as copies of each other.
+                if let Some(hash) = self.hash_of_text(&files[index], limit)? {
+                    by_hash.entry(hash).or_default().push(index);
+                }
+            }
+        }
+        Ok(by_hash.into_values().filter(|group| group.len() > 1).collect())
     }
 
     /// A hash of the first `limit` bytes of the file's content, or `None` if it has no content.
