@@ -84,3 +84,27 @@ pub fn damaged(bytes: &[u8], damage: &Damage) -> Vec<u8> {
     }
     bytes
 }
+
+/// Lets a test fail the nth write to a folder.
+pub mod faults {
+    use std::collections::BTreeMap;
+    use std::io;
+    use std::path::{Path, PathBuf};
+    use std::sync::Mutex;
+
+    static WRITES_LEFT: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new());
+
+    pub fn fail_after(folder: &Path, writes: usize) {
+        WRITES_LEFT.lock().unwrap().insert(folder.to_owned(), writes);
+    }
+
+    pub fn strike(folder: &Path) -> io::Result<()> {
+        let mut plans = WRITES_LEFT.lock().unwrap();
+        match plans.remove(folder) {
+            Some(0) => return Err(io::ErrorKind::StorageFull.into()),
+            Some(left) => plans.insert(folder.to_owned(), left - 1),
+            None => None,
+        };
+        Ok(())
+    }
+}

@@ -73,7 +73,7 @@ fn write_beside(
     fill(&mut writer)?;
     writer.into_inner()?.sync_all()?;
     #[cfg(test)]
-    faults::strike(folder)?;
+    crate::testing::faults::strike(folder)?;
     match overwrite {
         Overwrite::Never => drop(temporary.persist_noclobber(path)?),
         // Unlike `persist`, this replaces a file that a reader has open on Windows too.
@@ -96,31 +96,6 @@ pub(crate) fn unless_unsupported(result: io::Result<()>) -> io::Result<()> {
         _ if cfg!(unix) && cause.raw_os_error() == Some(ENOLCK) => Ok(()),
         _ => Err(cause),
     })
-}
-
-/// Lets a test fail the nth write to a folder.
-#[cfg(test)]
-pub(crate) mod faults {
-    use std::collections::BTreeMap;
-    use std::io;
-    use std::path::{Path, PathBuf};
-    use std::sync::Mutex;
-
-    static WRITES_LEFT: Mutex<BTreeMap<PathBuf, usize>> = Mutex::new(BTreeMap::new());
-
-    pub fn fail_after(folder: &Path, writes: usize) {
-        WRITES_LEFT.lock().unwrap().insert(folder.to_owned(), writes);
-    }
-
-    pub(super) fn strike(folder: &Path) -> io::Result<()> {
-        let mut plans = WRITES_LEFT.lock().unwrap();
-        match plans.remove(folder) {
-            Some(0) => return Err(io::ErrorKind::StorageFull.into()),
-            Some(left) => plans.insert(folder.to_owned(), left - 1),
-            None => None,
-        };
-        Ok(())
-    }
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -11,8 +11,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::corpus::Reading;
 use crate::run::Outcome;
-use crate::support::write::faults;
-use crate::testing::{damage, damaged, seeded, settings};
+use crate::testing::{damage, damaged, faults, seeded, settings};
 use crate::{Error, Result, Run, Settings, Split};
 
 const KINDS: [&str; 3] = ["model.kind=table", "model.classes=0", "model.classes=4"];
