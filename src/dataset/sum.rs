@@ -1,12 +1,10 @@
 //! Adds up one split of several corpora: the pair counts, and all else that is known of the text.
 
-use xxhash_rust::xxh3::xxh3_128;
-
 use super::counted::{CountedText, Group};
 use super::overlap::LineSample;
 use super::tally::Tally;
 use crate::error::{Error, Result};
-use crate::support::display::hex;
+use crate::support::display::checksum;
 
 /// Twice the most groups of one text. Above this they are thinned, which bounds their memory.
 const MOST_GROUPS: usize = 80;
@@ -51,8 +49,7 @@ impl TextSum {
         sum.text.lossless &= part.text.lossless;
         sum.text.omission = sum.text.omission.max(part.text.omission);
         let fingerprints = sum.text.fingerprint.take().zip(part.text.fingerprint.as_deref());
-        sum.text.fingerprint =
-            fingerprints.map(|(first, second)| hex(xxh3_128((first + second).as_bytes())));
+        sum.text.fingerprint = fingerprints.map(|(first, second)| checksum(first + second));
         part.extras.iter().for_each(|(&key, count)| *sum.extras.entry(key).or_default() += count);
         sum.lines = sum
             .lines

@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use xxhash_rust::xxh3::xxh3_128;
-
 use super::migrate;
 use crate::config::{Config, ConfigFile, KEYS, Settings, Values, in_words};
 use crate::error::{Error, Result};
-use crate::support::display::hex;
+use crate::support::display::checksum;
 use crate::support::run_files::{CONFIG, FORMAT};
 use crate::support::write;
 
@@ -78,7 +76,7 @@ pub(super) fn read(path: &Path, recorded: Option<&Config>) -> Result<Values> {
 
 /// The checksum is of the values, so an editor that changes line ends or spacing does no harm.
 fn heading(format: u64, values: &Values) -> String {
-    let checksum = hex(xxh3_128(serde_json::json!(values).to_string().as_bytes()));
+    let checksum = checksum(serde_json::json!(values).to_string());
     format!("{HEADING}{format}, checksum {checksum}")
 }
 

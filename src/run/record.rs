@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::{counts, migrate};
 use crate::config::{Config, Settings, Values};
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::model::RowMap;
 use crate::setup::Setup;
 use crate::support::container::{Container, read_bytes};
-use crate::support::display::hex;
+use crate::support::display::{checksum, hex};
 use crate::support::run_files::{COUNTS, TOKENIZER};
 use crate::tokenizer::{Tokenizer, Vocabulary};
 
@@ -43,14 +43,10 @@ struct Origins {
     settings: Values,
 }
 
-fn checksum(bytes: &[u8]) -> String {
-    hex(xxh3_128(bytes))
-}
-
 impl Record {
     /// `json` is the text of the tokenizer.json of `setup`.
     pub fn new(settings: &Settings, setup: &Setup, json: &str) -> Self {
-        let tokenizer_checksum = checksum(json.as_bytes());
+        let tokenizer_checksum = checksum(json);
         let mut identity = Xxh3::new();
         identity.update(
             serde_json::json!([tokenizer_checksum, setup.config.model, setup.config.train])

@@ -55,6 +55,11 @@ pub(crate) fn hex(hash: u128) -> String {
     format!("{hash:032x}")
 }
 
+/// XXH3-128 of `bytes`, as files store it.
+pub(crate) fn checksum(bytes: impl AsRef<[u8]>) -> String {
+    hex(xxhash_rust::xxh3::xxh3_128(bytes.as_ref()))
+}
+
 /// A size in decimal units: 47.0 KB.
 pub fn size(bytes: u64) -> String {
     let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "KB")];
