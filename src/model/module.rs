@@ -82,7 +82,7 @@ impl Predictions for Logits {
             self.values.apply_op1(FusedCrossEntropy::new(batch, self.inputs))?
         } else {
             let shares = batch.dense_rows(&self.inputs, self.values.device())?;
-            // A model may rule a token out with a logit of -inf, and -inf times a share of 0 is NaN.
+            // A model may mask a token with a logit of -inf, and -inf times a share of 0 is NaN.
             cross_entropy(&self.values.maximum(LOWEST_FINITE_LOGIT)?, &shares)?
         };
         Ok(Loss::with_autograd(loss.to_scalar()?, loss))
