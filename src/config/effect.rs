@@ -83,6 +83,10 @@ pub(super) const TO_PRETRAINED: Applies =
 pub(super) const TO_SPARSE: Applies =
     ToRuns("the sparse model", |config| config.model.kind == ModelKind::Sparse);
 
+/// The sparse model adds up its gradients with `index_add`, which candle runs serially on a GPU.
+pub(super) const TO_A_TABLE: Applies =
+    ToRuns("the table model", |config| config.model.kind == ModelKind::Table);
+
 pub(super) const TO_CLASSES: Applies = ToRuns("a model with classes", |config| {
     config.model.kind == ModelKind::Sparse && config.model.classes > 0
 });
@@ -105,7 +109,7 @@ pub(super) const TO_A_FALLING_RATE: Applies =
     ToRuns("a schedule that falls", |config| config.train.schedule != Schedule::Constant);
 
 pub(super) const TO_THE_CPU: Applies =
-    ToRuns("the CPU", |config| config.train.device == DeviceKind::Cpu);
+    ToRuns("training on the CPU", |config| config.device() == DeviceKind::Cpu);
 
 impl Key {
     /// Whether this setting can have an effect under `config`, given the right files.

@@ -110,8 +110,8 @@ declare_settings! {
         projection_penalty_scale: f64 = tuned, PENALTY, TO_CLASSES, Training;
         /// How many unseen targets to expect for each target that training saw only once.
         unseen_weight: f64 = tuned, PENALTY, TO_CLASSES, Training;
-        /// Where the tensors live.
-        device: DeviceKind = { DeviceKind::Cpu }, choice(), ALWAYS, Training;
+        /// Where a table trains. The other models always use the CPU.
+        device: DeviceKind = { DeviceKind::Cpu }, choice(), TO_A_TABLE, Training;
         /// On the CPU, use the tuned kernels and not ordinary candle operations.
         kernels: bool = { true }, FLAG, TO_THE_CPU, Training;
     }

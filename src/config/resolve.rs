@@ -32,6 +32,11 @@ impl Config {
         toml::to_string(self).expect("TOML can hold values that are in their ranges")
     }
 
+    /// Where its model trains, whatever `train.device` asks for.
+    pub(crate) fn device(&self) -> DeviceKind {
+        if self.model.kind == ModelKind::Table { self.train.device } else { DeviceKind::Cpu }
+    }
+
     /// Its values by dotted name, as a run stores them.
     pub(crate) fn values(&self) -> Values {
         let settings = self.settings();

@@ -542,14 +542,13 @@ proptest! {
 #[test]
 fn cuda_gives_the_gradients_of_the_cpu() {
     let pairs = counted(1203, &ids(1203, 20_000, 0));
-    for on_cpu in KINDS.map(config) {
-        let mut on_gpu = on_cpu.clone();
-        on_gpu.train.device = crate::config::DeviceKind::Cuda;
-        let weights = random_weights(&on_cpu, &pairs, "", 2);
-        assert_same(
-            &gradients(&on_gpu, &weights, &full(&pairs), false),
-            &gradients(&on_cpu, &weights, &full(&pairs), true),
-            1e-4,
-        );
-    }
+    let on_cpu = config(DENSE);
+    let mut on_gpu = on_cpu.clone();
+    on_gpu.train.device = crate::config::DeviceKind::Cuda;
+    let weights = random_weights(&on_cpu, &pairs, "", 2);
+    assert_same(
+        &gradients(&on_gpu, &weights, &full(&pairs), false),
+        &gradients(&on_cpu, &weights, &full(&pairs), true),
+        1e-4,
+    );
 }

@@ -113,7 +113,7 @@ impl Driver {
         let folder = Folder::for_resuming(&path)?;
         let mut run = Run::open(&path)?;
         let (state, mut snapshots) = run.checkpoints().read_last()?;
-        let steps = resume::asked_steps(&run, &settings, listener)?;
+        let asked = resume::asked_config(&run, &settings, listener)?;
 
         let best_step = run.checkpoints().saved_best_step();
         let state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;
@@ -121,8 +121,12 @@ impl Driver {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
-        if steps > config.steps && !state.history.is_out_of_patience(config.patience) {
-            run.raise_steps(steps)?;
+        if asked.train.steps > config.steps && !state.history.is_out_of_patience(config.patience) {
+            run.raise_steps(asked.train.steps)?;
+        }
+        let mut setup = run.setup().clone();
+        if setup.config.train.device != asked.device() {
+            Arc::make_mut(&mut setup).config.train.device = asked.device();
         }
         Ok(Self {
             _folder: folder,
@@ -130,7 +134,7 @@ impl Driver {
             saved_step: Some(state.step),
             saved_best_step: Some(state.history.best().step),
             next_save: Instant::now() + save_interval(Duration::ZERO),
-            trainer: Trainer::resume(run.setup().clone(), state)?,
+            trainer: Trainer::resume(setup, state)?,
             run,
         })
     }

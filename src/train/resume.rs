@@ -23,8 +23,9 @@ pub(super) fn chosen_run(settings: &mut Settings, out: Option<&Path>) -> Result<
     }
 }
 
-/// Refuses any change to `run` but a higher `train.steps`. Gives the steps that are asked for.
-pub(super) fn asked_steps(run: &Run, settings: &Settings, listener: Listener) -> Result<u64> {
+/// The config that is asked for. Refuses any change to `run` but a higher `train.steps` or another
+/// `train.device`.
+pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -> Result<Config> {
     // Ignore config lines that are unchanged since the run began: `--set` may have overridden them.
     let asked = settings.only(|key| !is_unchanged_line(run, settings, key));
     // A line that was deleted asks for its default. Any other key keeps the run's value.
@@ -40,7 +41,7 @@ pub(super) fn asked_steps(run: &Run, settings: &Settings, listener: Listener) ->
     for warning in changes.check_effect(run.config(), &FileKinds::default())? {
         listener(Reading::Notice(&warning))?;
     }
-    Ok(requested.train.steps)
+    Ok(requested)
 }
 
 /// Whether `key` is set by a config line that is as it was when the run began.
@@ -65,6 +66,7 @@ fn refuse_changed_config(run: &Run, requested: &Config) -> Result<()> {
     if requested.train.steps > own.train.steps {
         now.train.steps = was.train.steps;
     }
+    now.train.device = was.train.device;
     // A Hub name becomes a path if a folder of that name appears, such as the run's own.
     if let (Some(asked), Some(name)) = (&now.tokenizer.source, &mut was.tokenizer.source)
         && Path::new(asked).ends_with(&name)
@@ -85,8 +87,8 @@ fn refuse_changed_config(run: &Run, requested: &Config) -> Result<()> {
         return Ok(());
     }
     Err(Error::Changed(format!(
-        "cannot resume {}: {}. A run keeps its settings, but for a higher train.steps: change them \
-         back, or start a new run",
+        "cannot resume {}: {}. A run keeps its settings, but for train.device and a higher \
+         train.steps: change them back, or start a new run",
         run.path().display(),
         changes.join("; ")
     )))

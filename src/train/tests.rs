@@ -340,3 +340,32 @@ fn a_saved_config_repeats_its_run_and_its_tuned_values_follow_any_change() {
         None
     );
 }
+
+/// The run is relabelled, so that this needs no GPU.
+#[cfg(not(feature = "cuda"))]
+#[test]
+fn a_run_that_began_on_a_gpu_resumes_on_the_cpu() {
+    let folder = tempfile::tempdir().unwrap();
+    for kind in KINDS {
+        let [whole, begun, moved] =
+            ["whole", "begun", "moved"].map(|name| folder.path().join(format!("{name}-{kind}")));
+        let expected = run(&short(kind), &whole, false, None).unwrap().history;
+        let paused = run(&short(kind), &begun, false, Some(6)).unwrap().run;
+        let mut setup = Setup::clone(paused.setup());
+        setup.config.train.device = crate::config::DeviceKind::Cuda;
+        fs::create_dir(&moved).unwrap();
+        fs::write(moved.join(crate::support::run_files::MARKER), "").unwrap();
+        let on_gpu = Run::create(&moved, &short(kind), &setup.into()).unwrap();
+        let (state, snapshots) = paused.checkpoints().read_last().unwrap();
+        on_gpu.checkpoints().save(&state, &snapshots, false).unwrap();
+
+        let mut asked = Settings::default();
+        // Only a table ever used the GPU, so only a table must be told to leave it.
+        if kind == KINDS[0] {
+            let refusal = run(&asked, &moved, true, None).err().unwrap().to_string();
+            assert!(refusal.contains("train.device") && refusal.contains("\"cpu\""), "{refusal}");
+            asked.set("train.device", "cpu").unwrap();
+        }
+        assert_eq!(run(&asked, &moved, true, None).unwrap().history, expected);
+    }
+}

@@ -238,3 +238,14 @@ fn a_device_that_is_not_built_in_is_refused() {
         &["train.device", "--features cuda"],
     );
 }
+
+#[test]
+fn the_sparse_model_trains_on_the_cpu_whatever_the_device_and_says_so() {
+    let sandbox = Sandbox::new();
+    let train = "train --config places.toml --set train.steps=4 --set train.kernels=false";
+    sandbox.ok(&format!("{train} --out plain"));
+    let warnings = sandbox.warnings(&format!("{train} --out asked --set train.device=cuda"));
+    assert_has(&warnings, &["train.device has no effect", "table"]);
+    assert!(!warnings.contains("train.kernels"), "{warnings}");
+    assert!(sandbox.outcome("asked") == sandbox.outcome("plain"));
+}
