@@ -68,14 +68,14 @@ impl Setup {
     /// Chooses the defaults that suit the `counts`, and reports why a loss on them may mislead.
     pub(crate) fn new(settings: &Settings, counts: Counts, listener: Listener) -> Result<Self> {
         let Counts { tokenizer, dataset, provenance } = counts;
-        // A run of 0 steps only counts its text. It may lack a split, but not all three.
+        let pairs = &dataset[Split::Train].pairs;
+        let config = settings.resolve_for(Some(pairs.size()))?;
+        // A run that only counts its text may lack a split, but not all three.
         let has_text = Split::ALL.iter().any(|&split| dataset[split].pairs.total() > 0);
-        if settings.train.steps != Some(0) || !has_text {
+        if !config.only_counts() || !has_text {
             expect_pairs(&dataset, &provenance, Split::Train, "training")?;
             expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
         }
-        let pairs = &dataset[Split::Train].pairs;
-        let config = settings.resolve_for(Some(pairs.size()))?;
         model::check_size(&config, pairs.vocab_size(), pairs.distinct())?;
         let rows = match config.model.classes {
             1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.token_string(id)),

@@ -8,6 +8,7 @@ use super::arguments::EvalArguments;
 use super::progress::Progress;
 use super::terminal::{fixed, perplexity, print, print_json, print_warnings, shown, table};
 use crate::baseline::Baselines;
+use crate::config::Config;
 use crate::language_model::Evaluation;
 use crate::support::display::{counted, grouped, percent};
 use crate::tokenizer::Omission;
@@ -60,12 +61,20 @@ pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
     }
     let heading =
         format!("{} on {text}: {}", shown(&weights.run), counted(row.evaluation.pairs, "pair"));
-    Ok(print(&format!("{heading}\n\n{}", in_words(&row.evaluation, weights.checkpoint)))?)
+    let name = model_name(&model.setup().config, weights.checkpoint, model.step());
+    Ok(print(&format!("{heading}\n\n{}", in_words(&row.evaluation, &name)))?)
 }
 
-fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
-    let checkpoint = if checkpoint == Checkpoint::Best { "best" } else { "last" };
-    let model = format!("{checkpoint}, step {}", grouped(evaluation.step));
+/// What a [`baseline_table`] calls the weights of `checkpoint`, which are from `step`.
+pub fn model_name(config: &Config, checkpoint: Checkpoint, step: u64) -> String {
+    match checkpoint {
+        _ if !config.model.is_learned() => "this model".into(),
+        Checkpoint::Best => format!("best, step {}", grouped(step)),
+        Checkpoint::Last => format!("last, step {}", grouped(step)),
+    }
+}
+
+fn in_words(evaluation: &Evaluation, model: &str) -> String {
     let interval = match (evaluation.interval, evaluation.omission) {
         (Some([low, high]), _) => {
             format!(
@@ -99,7 +108,7 @@ fn in_words(evaluation: &Evaluation, checkpoint: Checkpoint) -> String {
     figures.extend(evaluation.overlap.map(|overlap| {
         format!("\noverlap         {} of its long lines are in the training text", percent(overlap))
     }));
-    let losses = baseline_table("model", &model, evaluation.loss, evaluation.baselines);
+    let losses = baseline_table("model", model, evaluation.loss, evaluation.baselines);
     [losses, figures, reading_of(evaluation.loss)].join("\n\n")
 }
 

@@ -71,7 +71,9 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         add("new text", format!("{} of its tokens are unknown to that tokenizer", percent(share)));
     }
     add("model", format!("{}, {}", config.model, counted(trainer.weight_count() as u64, "weight")));
-    add("optimizer", optimizer(config));
+    if config.model.is_learned() {
+        add("optimizer", optimizer(config));
+    }
     let resumed =
         is_resumed.then(|| format!(", resumed at step {}", grouped(trainer.steps_taken())));
     add("run", shown(folder) + &resumed.unwrap_or_default());

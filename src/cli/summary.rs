@@ -4,13 +4,13 @@ use console::style;
 use serde_json::{Value, json};
 use textplots::{Chart, Plot, Shape};
 
-use super::evaluate::{baseline_table, reading_of};
+use super::evaluate::{baseline_table, model_name, reading_of};
 use super::terminal::{command, shown};
 use crate::Split;
 use crate::baseline::Baselines;
 use crate::run::Outcome;
 use crate::support::display::grouped;
-use crate::train::{Ending, History, Metrics, Verdict};
+use crate::train::{Checkpoint, Ending, History, Metrics, Verdict};
 
 /// In braille dots, two to a column and four to a line.
 const CURVE_SIZE: (u32, u32) = (100, 28);
@@ -29,11 +29,14 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
                 grouped(config.steps)
             );
         }
-        _ if config.steps == 0 => {
+        _ if run.config().only_counts() => {
             return format!(
                 "\nCounted, and not trained. To train on these counts:\n  {}",
                 command("train", path)
             );
+        }
+        _ if config.steps == 0 => {
+            "Kneser-Ney's weights follow from the counts, so it takes no steps.".into()
         }
         _ if outcome.step > outcome.first_step => curve(history),
         _ => format!("{} is already finished, at step {step}.", shown(path)),
@@ -44,7 +47,7 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
              evaluations.",
             config.patience
         );
-    } else if outcome.step == outcome.first_step {
+    } else if outcome.step == outcome.first_step && config.steps > 0 {
         ending +=
             &format!(" To make it longer:\n  {resume} --set train.steps={}", 2 * outcome.step);
     }
@@ -52,8 +55,8 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
     let floor = run.setup().pairs(Split::Train).floor();
     let no_test_split =
         if run.setup().pairs(Split::Test).total() == 0 { " --split validation" } else { "" };
-    let best_step = format!("best, step {}", grouped(best.step));
-    [
+    let best_step = model_name(run.config(), Checkpoint::Best, best.step);
+    let mut paragraphs = vec![
         format!("\n{ending}"),
         baseline_table("validation", &best_step, best.validation_loss, baselines),
         format!(
@@ -62,18 +65,21 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
             (history.latest().train_loss - floor).max(0.0),
             reading_of(best.validation_loss)
         ),
-        Verdict::of(history, baselines).to_string(),
-        format!("Next:\n  {}{no_test_split}\n  {}", command("eval", path), command("sample", path)),
-    ]
-    .join("\n\n")
+    ];
+    paragraphs.extend(Verdict::of(history, baselines).map(|verdict| verdict.to_string()));
+    paragraphs.push(format!(
+        "Next:\n  {}{no_test_split}\n  {}",
+        command("eval", path),
+        command("sample", path)
+    ));
+    paragraphs.join("\n\n")
 }
 
 pub fn as_json(outcome: &Outcome, baselines: Baselines) -> Value {
     let setup = outcome.run.setup();
     let pairs = |split| setup.pairs(split).total();
     let is_finished = matches!(outcome.ending, Ending::Finished | Ending::OutOfPatience);
-    let verdict =
-        (is_finished && outcome.step > 0).then(|| Verdict::of(&outcome.history, baselines));
+    let verdict = Verdict::of(&outcome.history, baselines).filter(|_| is_finished);
     json!({
         "run": outcome.run.path().to_string_lossy(),
         "vocab_size": setup.tokenizer.vocabulary().size,

@@ -7,7 +7,7 @@ macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        #[serde(rename_all = "lowercase")]
+        #[serde(rename_all = "kebab-case")]
         #[non_exhaustive]
         pub enum $name { $($(#[$variant_doc])* $variant,)+ }
 
@@ -92,6 +92,8 @@ choice! {
         Table,
         /// A bias for each token and a weight for each seen pair.
         Sparse,
+        /// Interpolated modified Kneser-Ney. It is counted, and takes no steps.
+        KneserNey,
     }
 }
 

@@ -80,6 +80,9 @@ pub(super) const TO_WORD_BPE_AND_IDS: Applies =
 pub(super) const TO_PRETRAINED: Applies =
     ToRuns("a pretrained tokenizer", |config| config.tokenizer.kind == Pretrained);
 
+pub(super) const TO_STEPS: Applies =
+    ToRuns("a model that takes steps", |config| config.model.is_learned());
+
 pub(super) const TO_SPARSE: Applies =
     ToRuns("the sparse model", |config| config.model.kind == ModelKind::Sparse);
 
@@ -99,17 +102,21 @@ pub(super) const TO_A_RANK: Applies =
 
 pub(super) const TO_RANDOM_TRAINING: Applies =
     ToRuns("sampled batches, and a model with classes", |config| {
-        config.train.batch_size != BatchSize::Full || config.model.has_factors()
+        let is_sampled = config.model.is_learned() && config.train.batch_size != BatchSize::Full;
+        is_sampled || config.model.has_factors()
     });
 
-pub(super) const TO_ADAM: Applies =
-    ToRuns("Adam", |config| config.train.optimizer != OptimizerKind::Sgd);
+pub(super) const TO_ADAM: Applies = ToRuns("Adam", |config| {
+    config.model.is_learned() && config.train.optimizer != OptimizerKind::Sgd
+});
 
-pub(super) const TO_A_FALLING_RATE: Applies =
-    ToRuns("a schedule that falls", |config| config.train.schedule != Schedule::Constant);
+pub(super) const TO_A_FALLING_RATE: Applies = ToRuns("a schedule that falls", |config| {
+    config.model.is_learned() && config.train.schedule != Schedule::Constant
+});
 
-pub(super) const TO_THE_CPU: Applies =
-    ToRuns("training on the CPU", |config| config.device() == DeviceKind::Cpu);
+pub(super) const TO_THE_CPU: Applies = ToRuns("training on the CPU", |config| {
+    config.model.is_learned() && config.device() == DeviceKind::Cpu
+});
 
 impl Key {
     /// Whether this setting can have an effect under `config`, given the right files.

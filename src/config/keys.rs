@@ -62,7 +62,7 @@ declare_settings! {
 
     /// The `[model]` table: the shape of the model.
     model: ModelSettings => ModelConfig {
-        /// A full table, or weights for the seen pairs alone.
+        /// A full table, weights for the seen pairs alone, or Kneser-Ney's estimate.
         kind: ModelKind = { ModelKind::Sparse }, choice(), ALWAYS, Training;
         /// How many soft classes the sparse model has; 0 leaves them out.
         classes: usize = tuned, CLASSES, TO_SPARSE, Training;
@@ -73,27 +73,27 @@ declare_settings! {
     /// The `[train]` table: the gradient steps.
     train: TrainSettings => TrainConfig {
         /// How many steps to take.
-        steps: u64 = tuned, COUNT, ALWAYS, Training;
+        steps: u64 = tuned, COUNT, TO_STEPS, Training;
         /// How many pairs each step learns from.
-        batch_size: BatchSize = { BatchSize::Full }, BATCH_SIZE, ALWAYS, Training;
+        batch_size: BatchSize = { BatchSize::Full }, BATCH_SIZE, TO_STEPS, Training;
         /// Steps between evaluations.
-        eval_every: u64 = tuned, POSITIVE_COUNT, ALWAYS, Training;
+        eval_every: u64 = tuned, POSITIVE_COUNT, TO_STEPS, Training;
         /// Stop after this many evaluations without a new best; 0 never stops.
-        patience: u64 = { 0 }, WHOLE_NUMBER, ALWAYS, Training;
+        patience: u64 = { 0 }, WHOLE_NUMBER, TO_STEPS, Training;
         /// Seeds the batches and the starting factors. It has no effect on the splits.
         seed: u64 = { 0 }, WHOLE_NUMBER, TO_RANDOM_TRAINING, Training;
         /// The update rule.
-        optimizer: OptimizerKind = tuned, choice(), ALWAYS, Training;
+        optimizer: OptimizerKind = tuned, choice(), TO_STEPS, Training;
         /// The learning rate at the start of the schedule.
-        learning_rate: f64 = tuned, RATE, ALWAYS, Training;
+        learning_rate: f64 = tuned, RATE, TO_STEPS, Training;
         /// The learning rate of the factors.
         factor_learning_rate: f64 = tuned, RATE, TO_FACTORS, Training;
         /// How the learning rates fall.
-        schedule: Schedule = { Schedule::Linear }, choice(), ALWAYS, Training;
+        schedule: Schedule = { Schedule::Linear }, choice(), TO_STEPS, Training;
         /// The share of the steps taken at the full rate before it falls.
         hold: f64 = tuned, SHARE, TO_A_FALLING_RATE, Training;
         /// The decay of the gradient's running mean: SGD's momentum, Adam's beta 1.
-        momentum: f64 = tuned, SHARE, ALWAYS, Training;
+        momentum: f64 = tuned, SHARE, TO_STEPS, Training;
         /// The decay of Adam's running mean of squared gradients.
         beta2: f64 = tuned, SHARE, TO_ADAM, Training;
         /// How much of its count a frequent pair gives up to unseen pairs.
@@ -101,7 +101,7 @@ declare_settings! {
         /// The constant under the root of the discount's penalty, which rounds it off near zero.
         discount_smoothing: f64 = tuned, SMOOTHING, TO_SPARSE, Training;
         /// The L2 penalty on pair weights.
-        pair_penalty: f64 = tuned, PENALTY, ALWAYS, Training;
+        pair_penalty: f64 = tuned, PENALTY, TO_STEPS, Training;
         /// The L2 penalty on biases.
         bias_penalty: f64 = tuned, PENALTY, TO_SPARSE, Training;
         /// The L2 penalty on factors.
@@ -138,6 +138,11 @@ impl TrainConfig {
 }
 
 impl ModelConfig {
+    /// Whether its weights come from gradient steps, and not from a formula.
+    pub(crate) fn is_learned(&self) -> bool {
+        self.kind != ModelKind::KneserNey
+    }
+
     pub(crate) fn has_factors(&self) -> bool {
         self.kind == ModelKind::Sparse && (self.classes > 0 || self.rank.is_some())
     }

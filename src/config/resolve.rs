@@ -32,6 +32,11 @@ impl Config {
         toml::to_string(self).expect("TOML can hold values that are in their ranges")
     }
 
+    /// Whether a run only counts its corpus, and leaves its model untrained.
+    pub(crate) fn only_counts(&self) -> bool {
+        self.train.steps == 0 && self.model.is_learned()
+    }
+
     /// Where its model trains, whatever `train.device` asks for.
     pub(crate) fn device(&self) -> DeviceKind {
         if self.model.kind == ModelKind::Table { self.train.device } else { DeviceKind::Cpu }
@@ -115,7 +120,7 @@ impl Settings {
             return refuse("tokenizer.source", "needs tokenizer.kind = \"pretrained\"");
         }
         let suits_newton = model.kind == ModelKind::Sparse && train.batch_size == BatchSize::Full;
-        if train.optimizer == OptimizerKind::Newton && !suits_newton {
+        if train.optimizer == OptimizerKind::Newton && model.is_learned() && !suits_newton {
             let problem =
                 "can be \"newton\" only for the sparse model on full batches: leave it unset";
             return refuse("train.optimizer", problem);

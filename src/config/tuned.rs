@@ -102,8 +102,9 @@ const TABLE: Recipe = Recipe {
 /// The defaults that suit the `asked` settings, which have their fixed defaults already.
 pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Settings {
     let is_table = asked.model.kind == Some(ModelKind::Table);
+    let is_counted = asked.model.kind == Some(ModelKind::KneserNey);
     let is_full_batch = asked.train.batch_size == Some(BatchSize::Full);
-    let classes = asked.model.classes.unwrap_or(if is_table { 0 } else { 32 });
+    let classes = asked.model.classes.unwrap_or(if is_table || is_counted { 0 } else { 32 });
     // With a small alphabet nearly every useful pair has been seen, so the pair weights are most of
     // the model. Adam fits those better than Newton's method, and its extra steps are cheap there.
     let has_tail = classes > 0 && corpus.is_none_or(|size| size.vocab_size > LARGEST_ALPHABET);
@@ -135,7 +136,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
             if optimizer == OptimizerKind::Newton { share.sqrt() } else { share };
     }
 
-    let steps = asked.train.steps.unwrap_or(recipe.steps);
+    let steps = asked.train.steps.unwrap_or(if is_counted { 0 } else { recipe.steps });
     let learning_rate = asked.train.learning_rate.unwrap_or(rounded(recipe.learning_rate));
     // On a large corpus evaluations are slow too, so they are at least 6 steps apart.
     let is_large = corpus.is_some_and(|size| affordable_steps(size) < 30);

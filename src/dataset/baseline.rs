@@ -76,15 +76,30 @@ impl<'a> KneserNey<'a> {
         }
     }
 
+    /// The lower level's probability of each token.
+    pub fn continuation(&self) -> impl Iterator<Item = f64> {
+        self.continuation.iter().copied()
+    }
+
+    /// For each training pair, how many times likelier it is than if it had not been seen.
+    pub fn gains(&self) -> impl Iterator<Item = f64> {
+        self.pairs.iter().map(|(input, target, count)| {
+            self.smoothed_count(input, target, count) / self.smoothed_count(input, target, 0)
+        })
+    }
+
+    /// A pair's `count` less its discount, plus its part of all that its input's discounts took.
+    fn smoothed_count(&self, input: u32, target: u32, count: u64) -> f64 {
+        let (_, taken) = self.rows[input as usize];
+        count as f64 - self.discounts.of(count) + taken * self.continuation[target as usize]
+    }
+
     pub fn probability(&self, input: u32, target: u32) -> f64 {
-        let (total, taken) = self.rows[input as usize];
-        let lower = self.continuation[target as usize];
-        let count = self.pairs.count(input, target);
+        let (total, _) = self.rows[input as usize];
         if total == 0.0 {
-            lower
-        } else {
-            (count as f64 - self.discounts.of(count) + taken * lower) / total
+            return self.continuation[target as usize];
         }
+        self.smoothed_count(input, target, self.pairs.count(input, target)) / total
     }
 }
 

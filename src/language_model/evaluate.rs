@@ -51,7 +51,8 @@ pub struct Evaluation {
     pub overlap: Option<f64>,
     /// The losses of counted models on the same pairs.
     pub baselines: Baselines,
-    /// The interval of `loss` minus Kneser-Ney's loss, paired on the same groups of text.
+    /// The interval of `loss` minus Kneser-Ney's loss, paired on the same groups of text. The
+    /// `kneser-ney` model has none, because only rounding sets it apart from that baseline.
     pub kneser_ney_interval: Option<[f64; 2]>,
     /// Why these figures may mislead.
     #[serde(skip)]
@@ -134,7 +135,9 @@ impl LanguageModel {
             unknown_rate,
             overlap,
             baselines,
-            kneser_ney_interval: lead_residuals.interval(loss - baselines.kneser_ney),
+            kneser_ney_interval: lead_residuals
+                .interval(loss - baselines.kneser_ney)
+                .filter(|_| self.setup.config.model.is_learned()),
             warnings: if is_training {
                 Vec::new()
             } else {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use candle_core::Result;
 
+use super::kneser_ney::KneserNeyArchitecture;
 use super::loss::Model;
 use super::predictor::Predictor;
 use super::rank::RankArchitecture;
 use super::rows::RowMap;
 use super::sparse_weights::SparseArchitecture;
 use super::table::TableArchitecture;
-use super::weights::{Parameter, Tensors, Variables};
+use super::weights::{Parameter, Tensors, Variables, starting_weights};
 use crate::config::{Config, ModelKind};
 use crate::dataset::PairCounts;
 
@@ -21,6 +22,11 @@ pub type BuiltInModel = dyn Model + Send + Sync;
 pub trait Architecture: Send + Sync {
     /// The model's trainable tensors.
     fn parameters(&self) -> Vec<Parameter>;
+
+    /// The weights at step 0.
+    fn starting_weights(&self, seed: u64) -> Result<Tensors> {
+        starting_weights(&self.parameters(), seed)
+    }
 
     /// The model that reads these `weights`, for training.
     fn model(&self, weights: &Variables) -> Box<BuiltInModel>;
@@ -37,10 +43,12 @@ pub fn architecture(
 ) -> Box<dyn Architecture> {
     let config = config.clone();
     let pairs = pairs.clone();
+    let rows = rows.clone();
     match (config.model.kind, config.model.rank) {
         (ModelKind::Table, _) => Box::new(TableArchitecture { config, pairs }),
-        (ModelKind::Sparse, None) => {
-            Box::new(SparseArchitecture { config, pairs, rows: rows.clone() })
+        (ModelKind::Sparse, None) => Box::new(SparseArchitecture { config, pairs, rows }),
+        (ModelKind::KneserNey, _) => {
+            Box::new(KneserNeyArchitecture(SparseArchitecture { config, pairs, rows }))
         }
         (ModelKind::Sparse, Some(rank)) => Box::new(RankArchitecture { config, pairs, rank }),
     }

@@ -30,12 +30,6 @@ pub const TOKENS_IN_A_TASK: usize = 32_768;
 
 pub type Embedding = Vector<WIDTH>;
 
-/// exp(s): the factor by which a pair weight multiplies its pair's background.
-#[inline(always)]
-pub fn gain(pair_weight: f32) -> f32 {
-    exp(pair_weight.clamp(-WIDEST_PAIR_WEIGHT, WIDEST_PAIR_WEIGHT))
-}
-
 /// The background of one set of weights: a mixture of classes.
 pub struct Mixture {
     pub rows: Arc<RowMap>,
@@ -56,6 +50,7 @@ pub struct Mixture {
     pub class_sums: Vec<f64>,
     /// For each input row, the constant that the scaling subtracted from all of its logits.
     pub logit_shifts: Vec<f32>,
+    pub widest_pair_weight: f32,
 }
 
 impl Mixture {
@@ -121,7 +116,14 @@ impl Mixture {
             row_masses,
             class_sums,
             logit_shifts,
+            widest_pair_weight: WIDEST_PAIR_WEIGHT,
         })
+    }
+
+    /// exp(s): the factor by which a pair weight multiplies its pair's background.
+    #[inline(always)]
+    pub fn gain(&self, pair_weight: f32) -> f32 {
+        exp(pair_weight.clamp(-self.widest_pair_weight, self.widest_pair_weight))
     }
 
     /// One row of A.
@@ -169,7 +171,7 @@ impl Mixture {
         let chunks = targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len()));
         dispatch!(Level::new(), simd => for (targets, pair_weights) in chunks {
             for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
-                *slot = gain(pair_weight);
+                *slot = self.gain(pair_weight);
             }
             for (&target, &gain) in targets.iter().zip(&gains) {
                 let background = self.background_with(input, target as usize, simd);

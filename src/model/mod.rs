@@ -5,6 +5,7 @@
 //! | `loss.rs` | cross-entropy on counts, and the three passes that every model has |
 //! | `table.rs`, `module.rs` | the textbook model, and how it or any other candle `Module` is run |
 //! | `sparse.rs` | the default model, which scales to any vocabulary |
+//! | `kneser_ney.rs` | that model's weights without classes, from a formula and not from steps |
 //! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
 
@@ -12,6 +13,7 @@ mod architecture;
 mod back_off;
 mod draw;
 pub(crate) mod kernels;
+mod kneser_ney;
 mod loss;
 mod mixture;
 mod module;

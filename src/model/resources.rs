@@ -72,6 +72,7 @@ pub fn seconds_for_a_step(config: &Config, vocab_size: usize, distinct_pairs: us
     let pairs = distinct_pairs as f64;
     // The constants were measured on the machine that docs/benchmarks.md describes.
     let nanoseconds = match (config.model.kind, config.train.kernels) {
+        (ModelKind::KneserNey, _) => 0.0,
         (ModelKind::Table, true) => 2.0 * tokens * tokens,
         (ModelKind::Sparse, true) => pairs * (4.0 + config.model.classes as f64 / 8.0),
         (ModelKind::Sparse, false) => pairs * (60.0 + 30.0 * config.model.classes as f64),

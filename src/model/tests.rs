@@ -367,6 +367,24 @@ fn the_optimizer_does_not_change_the_objective() {
 }
 
 #[test]
+fn the_kneser_ney_model_gives_every_pair_the_baselines_probability_even_at_huge_counts() {
+    let ordinary = counted(90, &ids(90, 900, 0));
+    let scale =
+        |(input, target, count)| (input, target, if input == 7 { count << 50 } else { count });
+    let huge = Arc::new(PairCounts::from_sorted(90, ordinary.iter().map(scale)).unwrap());
+    for pairs in [ordinary, huge] {
+        let architecture = new(&config("model.kind=kneser-ney"), &pairs);
+        let predictor = architecture.freeze(&architecture.starting_weights(0).unwrap()).unwrap();
+        let baseline = crate::baseline::KneserNey::new(&pairs);
+        for input in 0..90 {
+            for (target, own) in (0..).zip(predictor.row(input)) {
+                assert_near(own, baseline.probability(input, target).ln(), 2e-5);
+            }
+        }
+    }
+}
+
+#[test]
 fn the_tail_shares_rows_by_spelling_and_the_rows_are_bounded() {
     let words = ["the", "walked", "waited", "walking", "never seen"];
     let pairs = counted(5, &[0, 1, 0, 2, 0, 3, 0]);

@@ -23,7 +23,8 @@ pub fn report(run: &Run) -> Result<String> {
     let evaluation = model.evaluate(Split::Validation)?;
     let lines = lines(&model, model.history(), &evaluation);
     let verdict = History::new(model.history().iter().copied())
-        .filter(|_| evaluation.finished && config.train.steps > 0);
+        .filter(|_| evaluation.finished)
+        .and_then(|history| Verdict::of(&history, evaluation.baselines));
 
     let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
     let sample_count = if model.vocabulary().boundary.is_some() { 8 } else { 3 };
@@ -43,13 +44,14 @@ pub fn report(run: &Run) -> Result<String> {
         tokenizer => model.vocabulary().kind.to_string(),
         vocab_size => model.vocabulary().size,
         model => config.model.to_string(),
+        is_learned => config.model.is_learned(),
         has_penalties => config.model.kind == ModelKind::Sparse,
         training_pairs => model.setup().pairs(Split::Train).total(),
         evaluation => Serde(&evaluation),
         belief => (-evaluation.loss).exp(),
         omission => evaluation.omission.map(|omission| omission.to_string()),
         warnings => Vec::from_iter(warnings.map(|warning| warning.to_string())),
-        verdict => verdict.map(|history| Verdict::of(&history, evaluation.baselines).to_string()),
+        verdict => verdict.map(|verdict| verdict.to_string()),
         whole => chart::whole(UNIT, &lines),
         close_up => chart::close_up(UNIT, &lines, Some(evaluation.baselines.kneser_ney)),
         film, heat_map,

@@ -251,4 +251,5 @@ for (const [rowIndex, line] of [...map.rows].entries()) {
 }
 
 showStep();
-for (const control of document.querySelectorAll("#player, #row")) control.removeAttribute("hidden");
+find("#row", HTMLDivElement).hidden = false;
+find("#player", HTMLDivElement).hidden = film.steps.length === 1;

@@ -121,7 +121,8 @@ impl Driver {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
-        if asked.train.steps > config.steps && !state.history.is_out_of_patience(config.patience) {
+        let is_longer = asked.model.is_learned() && asked.train.steps > config.steps;
+        if is_longer && !state.history.is_out_of_patience(config.patience) {
             run.raise_steps(asked.train.steps)?;
         }
         let mut setup = run.setup().clone();
@@ -142,7 +143,7 @@ impl Driver {
     /// Takes steps until there is a reason to stop, and saves now and then.
     fn drive(&mut self, options: &Options, observe: Observer) -> Result<Ending> {
         observe(Event::Started { trainer: &self.trainer, folder: self.run.path() });
-        if self.trainer.steps_taken() == 0 {
+        if self.trainer.steps_taken() == 0 && self.trainer.ending().is_none() {
             observe(Event::Evaluated { metrics: self.trainer.history().latest(), is_best: true });
         }
         loop {

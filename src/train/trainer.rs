@@ -25,11 +25,12 @@ impl Trainer {
         Self::start(Arc::new(prepare(settings, source, &|_| Ok(()))?))
     }
 
-    /// Starts an untrained model, whose loss is ln V, on text that is counted already.
+    /// Starts a model on text that is counted already. Its loss is ln V, unless it is Kneser-Ney,
+    /// which is finished from the start.
     pub fn start(setup: Arc<Setup>) -> Result<Self> {
         let mut training = setup.training_loop()?;
-        // A run of 0 steps only counts its corpus, and may have no pairs to measure a loss on.
-        if setup.config.train.steps > 0 {
+        // A run that only counts its corpus may have no pairs to measure a loss on.
+        if !setup.config.only_counts() {
             training.evaluate_start()?;
         }
         Ok(Self { setup, training })

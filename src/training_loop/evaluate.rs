@@ -40,8 +40,8 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     pub fn evaluate(&self) -> Result<Metrics> {
         let validation_loss = self.loss_on(&self.validation_pairs)?;
         let train_loss = match self.config.batch_size {
-            BatchSize::Full => self.next_batch_loss()?,
-            BatchSize::Pairs(_) => self.loss_on(&self.training_pairs)?,
+            BatchSize::Full if self.config.steps > 0 => self.next_batch_loss()?,
+            _ => self.loss_on(&self.training_pairs)?,
         };
         if self.has_blown_up(train_loss) || !validation_loss.is_finite() {
             return Err(self.divergence(train_loss));

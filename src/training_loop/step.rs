@@ -203,7 +203,7 @@ impl TrainingLoop<BuiltInModel> {
         config: &TrainConfig,
     ) -> Result<Self> {
         let parameters = architecture.parameters();
-        let start = weights::starting_weights(&parameters, config.seed)?;
+        let start = architecture.starting_weights(config.seed)?;
         let weights = weights::variables(&start, &model::device(config.device)?)?;
         let model = architecture.model(&weights);
         let assembled = Self::assemble(model, weights, parameters, splits, config)?;

@@ -36,22 +36,25 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// `baselines` are those of the validation split.
-    pub fn of(history: &History, baselines: Baselines) -> Self {
+    /// `baselines` are those of the validation split. A run without steps gets no verdict.
+    pub fn of(history: &History, baselines: Baselines) -> Option<Self> {
         let best = history.best();
         let last = history.latest();
+        if last.step == 0 {
+            return None;
+        }
         let has_turned_up = last.validation_loss > best.validation_loss + CLEAR_RISE
             && last.train_loss < best.train_loss;
         let is_behind = best.validation_loss > baselines.kneser_ney + CLEARLY_BEHIND;
         // A model has memorized its training text if it beats the baseline there, but not on new
         // text.
         let has_memorized = last.train_loss < baselines.kneser_ney && best.step < last.step;
-        if has_turned_up || is_behind && has_memorized {
+        Some(if has_turned_up || is_behind && has_memorized {
             Self::Overfitted
         } else if is_behind {
             Self::Undertrained
         } else {
             Self::Sound
-        }
+        })
     }
 }

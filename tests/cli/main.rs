@@ -7,6 +7,7 @@ mod figures;
 mod fixtures;
 mod hub;
 mod input;
+mod kneser_ney;
 mod learning;
 mod library;
 mod own_model;

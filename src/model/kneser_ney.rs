@@ -1,0 +1,41 @@
+//! The Kneser-Ney baseline as a model. It is the sparse model without classes, and its weights come
+//! from the counts, so it takes no steps.
+
+use candle_core::{Device, Result, Tensor};
+
+use super::architecture::{Architecture, BuiltInModel};
+use super::mixture::Mixture;
+use super::predictor::Predictor;
+use super::sparse_weights::SparseArchitecture;
+use super::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables, to_vec};
+use crate::dataset::baseline::KneserNey;
+
+/// A common pair with a rare target needs a higher weight than training allows. This bound is above
+/// what any count below 2^63 needs, and only a predictor's f64 sums meet it.
+const WIDEST_PAIR_WEIGHT: f32 = 80.0;
+
+pub(super) struct KneserNeyArchitecture(pub SparseArchitecture);
+
+impl Architecture for KneserNeyArchitecture {
+    fn parameters(&self) -> Vec<Parameter> {
+        self.0.parameters()
+    }
+
+    fn starting_weights(&self, _seed: u64) -> Result<Tensors> {
+        let model = KneserNey::new(&self.0.pairs);
+        let ln = |value: f64| value.ln() as f32;
+        let bias = Tensor::from_iter(model.continuation().map(ln), &Device::Cpu)?;
+        let pair_weights = Tensor::from_iter(model.gains().map(ln), &Device::Cpu)?;
+        Ok(Tensors::from([(BIAS.into(), bias), (PAIR_WEIGHTS.into(), pair_weights)]))
+    }
+
+    fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
+        self.0.model(weights)
+    }
+
+    fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
+        let mut mixture = Mixture::new(&self.0.rows, weights)?;
+        mixture.widest_pair_weight = WIDEST_PAIR_WEIGHT;
+        Ok(Predictor::of_mixture(&self.0.pairs, to_vec(&weights[PAIR_WEIGHTS])?, mixture))
+    }
+}
