@@ -62,9 +62,17 @@ pub enum Error {
     #[error("{0}")]
     TooLarge(String),
 
-    /// The run has no pairs in its test split.
+    /// The run has no pairs in its test split, but has some in its validation split.
     #[error("the test split has no pairs")]
     NoTestSplit,
+
+    /// The run has no pairs in its validation split, but has some in its test split.
+    #[error("the validation split has no pairs")]
+    NoValidationSplit,
+
+    /// The run has no pairs in either held-out split.
+    #[error("this run holds out no text, so it can be scored only on other text")]
+    NothingHeldOut,
 
     /// A token ID is outside the vocabulary.
     #[error("token ID {id} is outside the vocabulary, whose IDs are 0 to {}", vocab_size - 1)]

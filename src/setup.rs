@@ -74,7 +74,10 @@ impl Setup {
         let has_text = Split::ALL.iter().any(|&split| dataset[split].pairs.total() > 0);
         if !config.only_counts() || !has_text {
             expect_pairs(&dataset, &provenance, Split::Train, "training")?;
-            expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
+            let has_own_files = !provenance.files[Split::Validation as usize].is_empty();
+            if config.data.validation > 0.0 || has_own_files {
+                expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
+            }
         }
         model::check_size(&config, pairs.vocab_size(), pairs.distinct())?;
         let rows = match config.model.classes {
@@ -109,6 +112,11 @@ impl Setup {
     /// The pair counts of one split.
     pub fn pairs(&self, split: Split) -> &Arc<PairCounts> {
         &self.dataset[split].pairs
+    }
+
+    /// Whether `split` has any pairs.
+    pub(crate) fn has(&self, split: Split) -> bool {
+        self.pairs(split).total() > 0
     }
 
     /// Whether it has counts of the bytes that its training tokens leave out. Spelling those bytes

@@ -34,7 +34,8 @@ class Model:
         vocab_size: V. Token IDs are 0 to V - 1.
         boundary: The ID before and after each document, or None for running text.
         step: The step that the weights are from.
-        history: Each evaluation's `step`, `train_loss` and `validation_loss`.
+        history: Each evaluation's `step`, `train_loss` and `validation_loss`, which is None
+            without a validation split.
         settings: Every setting by its dotted key, with the defaults filled in.
         run: The run's folder, or None for a model that was trained in memory.
     """
@@ -44,7 +45,7 @@ class Model:
         self.vocab_size: int = facts["vocabulary"]["size"]
         self.boundary: int | None = facts["vocabulary"]["boundary"]
         self.step: int = facts["step"]
-        self.history: list[dict[str, float]] = facts["history"]
+        self.history: list[dict[str, Any]] = facts["history"]
         self.settings: dict[str, Any] = {
             f"{table}.{key}": value
             for table, values in facts["settings"].items()

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 pub fn exception(error: Error) -> PyErr {
     let remedy = match error {
         Error::NoTestSplit => ": evaluate \"validation\"",
+        Error::NoValidationSplit => ": evaluate \"test\"",
         Error::RunExists(_) => ": load it, go on with resume=True, or choose another out",
         Error::ForeignFile(_) => ": choose another out",
         _ => "",

@@ -48,13 +48,16 @@ pub fn export(
     }
     let arpa = Arpa::new(&model);
     write(&[weights.run], &out, force, |file| arpa.write(file))?;
-    let [own, file] = [model.validation_loss(), arpa.validation_loss()].map(perplexity);
     let fit = if arpa.is_exact() {
         "The file has the model's own probabilities."
     } else {
         "ARPA cannot hold this model exactly, so the file is the nearest back-off model."
     };
-    let note = format!("{fit}\nValidation perplexity: {own} for the model, {file} for the file");
+    let mut note = fit.to_owned();
+    if model.setup().has(crate::Split::Validation) {
+        let [own, file] = [model.validation_loss(), arpa.validation_loss()].map(perplexity);
+        note += &format!("\nValidation perplexity: {own} for the model, {file} for the file");
+    }
     if out == *STANDARD_OUTPUT {
         print_aside(&note)
     } else {

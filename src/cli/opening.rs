@@ -83,8 +83,9 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         trainer.setup().uniform_loss()
     );
     if trainer.ending().is_none() {
-        text +=
-            &format!("\n\n{}", style("   step  train loss  validation loss  perplexity").bold());
+        let is_validated = trainer.setup().has(Split::Validation);
+        let of_validation = if is_validated { "  validation loss  perplexity" } else { "" };
+        text += &format!("\n\n{}", style(format!("   step  train loss{of_validation}")).bold());
     }
     text
 }

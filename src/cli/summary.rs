@@ -8,14 +8,14 @@ use super::evaluate::{baseline_table, model_name, reading_of};
 use super::terminal::{command, shown};
 use crate::Split;
 use crate::baseline::Baselines;
-use crate::run::Outcome;
+use crate::run::{Outcome, Run};
 use crate::support::display::grouped;
 use crate::train::{Checkpoint, Ending, History, Metrics, Verdict};
 
 /// In braille dots, two to a column and four to a line.
 const CURVE_SIZE: (u32, u32) = (100, 28);
 
-pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
+pub fn in_words(outcome: &Outcome, baselines: Option<Baselines>) -> String {
     let Outcome { run, history, best, .. } = outcome;
     let path = run.path();
     let config = &run.config().train;
@@ -53,33 +53,44 @@ pub fn in_words(outcome: &Outcome, baselines: Baselines) -> String {
     }
 
     let floor = run.setup().pairs(Split::Train).floor();
-    let no_test_split =
-        if run.setup().pairs(Split::Test).total() == 0 { " --split validation" } else { "" };
-    let best_step = model_name(run.config(), Checkpoint::Best, best.step);
-    let mut paragraphs = vec![
-        format!("\n{ending}"),
-        baseline_table("validation", &best_step, best.validation_loss, baselines),
-        format!(
-            "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on \
-             the training text.\n{}",
-            (history.latest().train_loss - floor).max(0.0),
-            reading_of(best.validation_loss)
-        ),
-    ];
-    paragraphs.extend(Verdict::of(history, baselines).map(|verdict| verdict.to_string()));
-    paragraphs.push(format!(
-        "Next:\n  {}{no_test_split}\n  {}",
-        command("eval", path),
-        command("sample", path)
-    ));
+    let above_floor = format!(
+        "Training loss ended {:.4} above the floor, {floor:.4}, which no bigram can beat on the \
+         training text.",
+        (history.latest().train_loss - floor).max(0.0)
+    );
+    let mut paragraphs = vec![format!("\n{ending}")];
+    if let Some(baselines) = baselines {
+        let name = model_name(run.config(), Checkpoint::Best, best.step);
+        paragraphs.push(baseline_table("validation", &name, best.validation_loss, baselines));
+        paragraphs.push(format!("{above_floor}\n{}", reading_of(best.validation_loss)));
+        paragraphs.extend(Verdict::of(history, baselines).map(|verdict| verdict.to_string()));
+    } else {
+        let kept = if config.steps > 0 { "the last step is kept, and " } else { "" };
+        paragraphs.push(format!(
+            "{above_floor}\nThere is no validation split, so {kept}nothing here measures new text."
+        ));
+    }
+    paragraphs.push(next_commands(run));
     paragraphs.join("\n\n")
 }
 
-pub fn as_json(outcome: &Outcome, baselines: Baselines) -> Value {
+fn next_commands(run: &Run) -> String {
+    let eval = command("eval", run.path());
+    let first = match [Split::Test, Split::Validation].map(|split| run.setup().has(split)) {
+        [true, _] => eval,
+        [false, true] => eval + " --split validation",
+        [false, false] => command("export", run.path()) + " --format arpa --out model.arpa",
+    };
+    format!("Next:\n  {first}\n  {}", command("sample", run.path()))
+}
+
+pub fn as_json(outcome: &Outcome, baselines: Option<Baselines>) -> Value {
     let setup = outcome.run.setup();
     let pairs = |split| setup.pairs(split).total();
     let is_finished = matches!(outcome.ending, Ending::Finished | Ending::OutOfPatience);
-    let verdict = Verdict::of(&outcome.history, baselines).filter(|_| is_finished);
+    let verdict = baselines
+        .filter(|_| is_finished)
+        .and_then(|baselines| Verdict::of(&outcome.history, baselines));
     json!({
         "run": outcome.run.path().to_string_lossy(),
         "vocab_size": setup.tokenizer.vocabulary().size,
@@ -127,10 +138,16 @@ fn curve(history: &History) -> String {
         chart.frame()
     };
     let training = frame(|metrics| metrics.train_loss);
-    let validation = frame(|metrics| metrics.validation_loss);
+    let is_validated = history.latest().is_validated();
+    let validation = if is_validated {
+        frame(|metrics| metrics.validation_loss)
+    } else {
+        training.replace(|cell| cell != '\n', " ")
+    };
 
+    let of_validation = is_validated.then(|| format!("{} validation, ", style("⠒⠒⠒").yellow()));
     let legend =
-        format!("loss: {} validation, {} training", style("⠒⠒⠒").yellow(), style("⠂⠂⠂").cyan());
+        format!("loss: {}{} training", of_validation.unwrap_or_default(), style("⠂⠂⠂").cyan());
     let mut lines = vec![legend];
     for (row, (training, validation)) in training.lines().zip(validation.lines()).enumerate() {
         let label = match row as u32 {

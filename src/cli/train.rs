@@ -70,14 +70,12 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         .map_or(Ok(signals.exit_code()), Err)
 }
 
-fn evaluation_line(
-    Metrics { step, train_loss, validation_loss }: Metrics,
-    is_best: bool,
-) -> String {
+fn evaluation_line(metrics: Metrics, is_best: bool) -> String {
+    let Metrics { step, train_loss, validation_loss } = metrics;
+    let of_training = format!("{:>7}  {train_loss:>10.4}", grouped(step));
+    if !metrics.is_validated() {
+        return of_training;
+    }
     let mark = if is_best { style("  * best").green().to_string() } else { String::new() };
-    format!(
-        "{:>7}  {train_loss:>10.4}  {validation_loss:>15.4}  {:>10}{mark}",
-        grouped(step),
-        perplexity(validation_loss)
-    )
+    format!("{of_training}  {validation_loss:>15.4}  {:>10}{mark}", perplexity(validation_loss))
 }

@@ -83,6 +83,13 @@ pub(super) const TO_PRETRAINED: Applies =
 pub(super) const TO_STEPS: Applies =
     ToRuns("a model that takes steps", |config| config.model.is_learned());
 
+pub(super) const TO_VALIDATED_STEPS: Applies = ToRuns(
+    "a model that takes steps, with a validation split",
+    |Config { data, model, .. }| {
+        model.is_learned() && (data.validation > 0.0 || !data.validation_files.is_empty())
+    },
+);
+
 pub(super) const TO_SPARSE: Applies =
     ToRuns("the sparse model", |config| config.model.kind == ModelKind::Sparse);
 

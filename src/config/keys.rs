@@ -37,7 +37,7 @@ declare_settings! {
         named_splits: bool = { true }, FLAG, TO_ANY_FILE, Splitting;
         /// How text is divided among the splits.
         split: SplitMethod = { SplitMethod::Shuffled }, choice(), TO_UNSPLIT_TEXT, Splitting;
-        /// The validation split's share.
+        /// The validation split's share. With 0 there is none, and the last step is kept.
         validation: f64 = { 0.1 }, SHARE, TO_UNSPLIT_TEXT, Splitting;
         /// The test split's share.
         test: f64 = { 0.1 }, SHARE, TO_A_TEST_SHARE, Splitting;
@@ -79,7 +79,7 @@ declare_settings! {
         /// Steps between evaluations.
         eval_every: u64 = tuned, POSITIVE_COUNT, TO_STEPS, Training;
         /// Stop after this many evaluations without a new best; 0 never stops.
-        patience: u64 = { 0 }, WHOLE_NUMBER, TO_STEPS, Training;
+        patience: u64 = { 0 }, WHOLE_NUMBER, TO_VALIDATED_STEPS, Training;
         /// Seeds the batches and the starting factors. It has no effect on the splits.
         seed: u64 = { 0 }, WHOLE_NUMBER, TO_RANDOM_TRAINING, Training;
         /// The update rule.

@@ -99,10 +99,6 @@ impl Settings {
         }
         if data.validation_files.is_empty() {
             let test_share = if data.test_files.is_empty() { data.test } else { 0.0 };
-            if data.validation == 0.0 {
-                let problem = "must be above 0: validation selects the checkpoint";
-                return refuse("data.validation", problem);
-            }
             if data.validation + test_share >= 1.0 {
                 return refuse("data.validation", "and data.test leave no text for training");
             }

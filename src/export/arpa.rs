@@ -51,7 +51,7 @@ impl Arpa {
         self.back_off.as_ref().is_none_or(|back_off| back_off.is_exact)
     }
 
-    /// The file's loss on the run's validation split.
+    /// The file's loss on the run's validation split, or NaN if it has none.
     pub fn validation_loss(&self) -> f64 {
         let predictor = &self.model.predictor;
         self.model.setup().pairs(Split::Validation).mean_loss(|input, target| {

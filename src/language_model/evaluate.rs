@@ -64,8 +64,14 @@ pub struct Evaluation {
 impl LanguageModel {
     /// Scores one of the splits that it was trained with.
     pub fn evaluate(&self, split: Split) -> Result<Evaluation> {
-        self.evaluate_counts(&self.setup.dataset[split], &format!("the {split} split"))
-            .ok_or(Error::NoTestSplit)
+        let scored =
+            self.evaluate_counts(&self.setup.dataset[split], &format!("the {split} split"));
+        scored.ok_or_else(|| match split {
+            Split::Train => Error::TooShort("the training split has no pairs".into()),
+            Split::Validation if self.setup.has(Split::Test) => Error::NoValidationSplit,
+            Split::Test if self.setup.has(Split::Validation) => Error::NoTestSplit,
+            _ => Error::NothingHeldOut,
+        })
     }
 
     /// Scores all of `source`, read with the corpus's settings except those that `reading`

@@ -7,6 +7,7 @@ use minijinja::context;
 use minijinja::value::Serde;
 
 use super::chart::{self, COLOURS, Line};
+use super::page::shown_split;
 use super::templates::{HEAD, render};
 use crate::config::in_words;
 use crate::corpus::Split;
@@ -14,15 +15,19 @@ use crate::error::Result;
 use crate::run::Run;
 use crate::run::compare::ranked;
 use crate::support::display::printable;
+use crate::training_loop::Metrics;
 
 /// The page for `runs`. Its curves are in bits per byte, which compares across tokenizers, or in
 /// nats if some run has no text.
 pub fn overlay(runs: &[Run]) -> Result<String> {
-    let text_of = |run: &Run| run.dataset()[Split::Validation].text.clone();
+    let split = shown_split(&Vec::from_iter(runs.iter().map(|run| &**run.setup())));
+    let is_validated = split == Split::Validation;
+    let loss_of = |at: &Metrics| if is_validated { at.validation_loss } else { at.train_loss };
+    let text_of = |run: &Run| run.dataset()[split].text.clone();
     let has_bytes = runs.iter().all(|run| text_of(run).bytes > 0);
     let mut curves = HashMap::new();
     let entries = ranked(runs.iter().map(Ok), |run, model| {
-        let best = model.evaluate(Split::Validation)?;
+        let best = model.evaluate(split)?;
         // Training changes only the loss on the pairs, so each step's bits per byte follows from
         // that of the best step.
         let bits_per_nat = best.pairs as f64 / LN_2 / text_of(run).bytes as f64;
@@ -31,7 +36,7 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
             (step as f64, if has_bytes { bits_per_byte } else { loss })
         };
         let mut points = Vec::from_iter(
-            model.history().iter().map(|metrics| point(metrics.step, metrics.validation_loss)),
+            model.history().iter().map(|metrics| point(metrics.step, loss_of(metrics))),
         );
         points.resize(points.len().max(1), point(best.step, best.loss));
         curves.insert(
@@ -68,6 +73,7 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
         unit,
         runs => rows,
         keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.chosen.clone())),
+        is_validated,
         share_text,
         whole => chart::whole(unit, &lines),
         close_up => chart::close_up(unit, &lines, None),

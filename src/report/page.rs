@@ -11,6 +11,7 @@ use crate::corpus::Split;
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel, Sampling};
 use crate::run::Run;
+use crate::setup::Setup;
 use crate::support::display::printable;
 use crate::training_loop::{Checkpoint, History, Metrics, Verdict};
 
@@ -20,7 +21,8 @@ const UNIT: &str = "loss (nats)";
 pub fn report(run: &Run) -> Result<String> {
     let model = run.language_model(Checkpoint::Best)?;
     let config = run.config();
-    let evaluation = model.evaluate(Split::Validation)?;
+    let split = shown_split(&[model.setup()]);
+    let evaluation = model.evaluate(split)?;
     let lines = lines(&model, model.history(), &evaluation);
     let verdict = History::new(model.history().iter().copied())
         .filter(|_| evaluation.finished)
@@ -44,6 +46,7 @@ pub fn report(run: &Run) -> Result<String> {
         tokenizer => model.vocabulary().kind.to_string(),
         vocab_size => model.vocabulary().size,
         model => config.model.to_string(),
+        is_validated => split == Split::Validation,
         is_learned => config.model.is_learned(),
         has_penalties => config.model.kind == ModelKind::Sparse,
         training_pairs => model.setup().pairs(Split::Train).total(),
@@ -67,12 +70,17 @@ pub fn report(run: &Run) -> Result<String> {
 
 /// The page's first chart alone, as SVG: the `history` of `model`, from ln V down to the floor.
 pub fn loss_curve(model: &LanguageModel, history: &[Metrics]) -> Result<String> {
-    let lines = lines(model, history, &model.evaluate(Split::Validation)?);
+    let lines = lines(model, history, &model.evaluate(shown_split(&[model.setup()]))?);
     render(&["{{ plot(whole)|trim|safe }}"], context! { whole => chart::whole(UNIT, &lines) })
 }
 
-/// The two loss curves, and the baselines as levels. `best` is the evaluation on the validation
-/// split.
+/// The split whose figures a page shows: validation if all of `setups` have it, and else training.
+pub(super) fn shown_split(setups: &[&Setup]) -> Split {
+    let are_validated = setups.iter().all(|setup| setup.has(Split::Validation));
+    if are_validated { Split::Validation } else { Split::Train }
+}
+
+/// The loss curves, and the baselines as levels. `best` is the evaluation on the [`shown_split`].
 fn lines(model: &LanguageModel, history: &[Metrics], best: &Evaluation) -> Vec<Line> {
     let [blue, red, green, pink, sky, grey, ..] = COLOURS;
     let curve = |name: &str, loss: fn(&Metrics) -> f64, colour, best| Line {
@@ -87,19 +95,20 @@ fn lines(model: &LanguageModel, history: &[Metrics], best: &Evaluation) -> Vec<L
         points: vec![(0.0, loss)],
         best: None,
     };
-    let mut lines = vec![
-        curve("training", |metrics| metrics.train_loss, blue, None),
-        curve(
-            "validation",
-            |metrics| metrics.validation_loss,
-            red,
-            Some((best.step as f64, best.loss)),
-        ),
-        level("ln V", best.baselines.uniform, grey),
-        level("unigram", best.baselines.unigram, pink),
-        level("Kneser-Ney", best.baselines.kneser_ney, green),
-        level("floor", model.setup().pairs(Split::Train).floor(), sky),
-    ];
+    let ring = Some((best.step as f64, best.loss));
+    let uniform = level("ln V", best.baselines.uniform, grey);
+    let mut lines = if model.setup().has(Split::Validation) {
+        vec![
+            curve("training", |metrics| metrics.train_loss, blue, None),
+            curve("validation", |metrics| metrics.validation_loss, red, ring),
+            uniform,
+            level("unigram", best.baselines.unigram, pink),
+            level("Kneser-Ney", best.baselines.kneser_ney, green),
+        ]
+    } else {
+        vec![curve("training", |metrics| metrics.train_loss, blue, ring), uniform]
+    };
+    lines.push(level("floor", model.setup().pairs(Split::Train).floor(), sky));
     lines.retain(|line| !line.points.is_empty());
     lines
 }

@@ -84,7 +84,8 @@ impl Checkpoints<'_> {
             self.save_best(state.history.best().step, &state.best_weights)?;
             restored.push(self.folder.join(BEST));
         }
-        if self.read_metrics().as_ref() != Some(&state.history) {
+        // Compared as text, because a validation loss of NaN is not equal to itself.
+        if self.read_metrics().map(|saved| saved.to_jsonl()) != Some(state.history.to_jsonl()) {
             self.save_metrics(&state.history)?;
             restored.push(self.folder.join(METRICS));
         }

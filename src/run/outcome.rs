@@ -23,11 +23,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The counted models' losses on the validation split.
-    pub fn baselines(&self) -> Baselines {
-        Baselines::new(
-            self.run.setup().pairs(Split::Train),
-            self.run.setup().pairs(Split::Validation),
-        )
+    /// The counted models' losses on the validation split, if there is one.
+    pub fn baselines(&self) -> Option<Baselines> {
+        let setup = self.run.setup();
+        let [training, validation] =
+            [Split::Train, Split::Validation].map(|split| setup.pairs(split));
+        setup.has(Split::Validation).then(|| Baselines::new(training, validation))
     }
 }

@@ -38,12 +38,16 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     /// The training and validation losses of the present weights. This records nothing in the
     /// history, and fails if training has diverged.
     pub fn evaluate(&self) -> Result<Metrics> {
-        let validation_loss = self.loss_on(&self.validation_pairs)?;
+        let has_validation = self.validation_pairs.total() > 0;
+        let validation_loss =
+            if has_validation { self.loss_on(&self.validation_pairs)? } else { f64::NAN };
         let train_loss = match self.config.batch_size {
-            BatchSize::Full if self.config.steps > 0 => self.next_batch_loss()?,
+            BatchSize::Full if self.config.steps > 0 && self.training_pairs.total() > 0 => {
+                self.next_batch_loss()?
+            }
             _ => self.loss_on(&self.training_pairs)?,
         };
-        if self.has_blown_up(train_loss) || !validation_loss.is_finite() {
+        if self.has_blown_up(train_loss) || has_validation && !validation_loss.is_finite() {
             return Err(self.divergence(train_loss));
         }
         Ok(Metrics { step: self.steps_taken, train_loss, validation_loss })

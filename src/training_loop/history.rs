@@ -1,6 +1,6 @@
 //! The evaluations so far, and what follows from them: the best step, and when to stop early.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::config::TrainConfig;
 
@@ -12,21 +12,33 @@ pub struct Metrics {
     pub step: u64,
     /// The loss on the whole training split, without penalties.
     pub train_loss: f64,
-    /// The loss on the whole validation split.
+    /// The loss on the whole validation split. Without one it is NaN, which JSON has as null.
+    #[serde(deserialize_with = "null_as_nan")]
     pub validation_loss: f64,
 }
 
+impl Metrics {
+    /// Whether there was a validation split to score.
+    pub fn is_validated(&self) -> bool {
+        !self.validation_loss.is_nan()
+    }
+}
+
+fn null_as_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::NAN))
+}
+
 /// Whether later weights replace the best checkpoint, given both validation losses. A tie keeps the
-/// earlier weights.
+/// earlier weights. Without a validation split, the later ones always win.
 pub(crate) fn is_better(later_loss: f64, best_loss: f64) -> bool {
-    later_loss < best_loss
+    later_loss < best_loss || best_loss.is_nan()
 }
 
 /// Which of a run's two sets of weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Checkpoint {
-    /// The weights with the lowest validation loss.
+    /// The weights with the lowest validation loss or, without a validation split, the latest.
     Best,
     /// The latest weights.
     Last,

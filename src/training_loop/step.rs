@@ -140,7 +140,8 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         config: &TrainConfig,
     ) -> Result<Self> {
         let uniform = (training_pairs.vocab_size() as f64).ln();
-        let start = Metrics { step: 0, train_loss: uniform, validation_loss: uniform };
+        let validation_loss = if validation_pairs.total() > 0 { uniform } else { f64::NAN };
+        let start = Metrics { step: 0, train_loss: uniform, validation_loss };
         Ok(Self {
             model,
             architecture: None,
@@ -166,7 +167,8 @@ impl<M: Module> TrainingLoop<ModuleModel<M>> {
     /// of context. It trains on the device of its variables.
     ///
     /// Unset `settings` get the table's defaults, but a tenth of its learning rate.
-    /// `pair_penalty` is an L2 penalty on all the variables.
+    /// `pair_penalty` is an L2 penalty on all the variables. If `validation` is empty, the last
+    /// step is kept as the best.
     pub fn new(
         module: M,
         variables: &VarMap,

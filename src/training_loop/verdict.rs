@@ -36,11 +36,12 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// `baselines` are those of the validation split. A run without steps gets no verdict.
+    /// `baselines` are those of the validation split. A run without steps, or without that split,
+    /// gets no verdict.
     pub fn of(history: &History, baselines: Baselines) -> Option<Self> {
         let best = history.best();
         let last = history.latest();
-        if last.step == 0 {
+        if last.step == 0 || !last.is_validated() {
             return None;
         }
         let has_turned_up = last.validation_loss > best.validation_loss + CLEAR_RISE

@@ -10,6 +10,7 @@ mod input;
 mod kneser_ney;
 mod learning;
 mod library;
+mod no_validation;
 mod own_model;
 mod silence;
 mod tools;
