@@ -117,6 +117,10 @@ pub(super) const TO_ADAM: Applies = ToRuns("Adam", |config| {
     config.model.is_learned() && config.train.optimizer != OptimizerKind::Sgd
 });
 
+pub(super) const TO_NEWTON: Applies = ToRuns("Newton's method", |config| {
+    config.model.is_learned() && config.train.optimizer == OptimizerKind::Newton
+});
+
 pub(super) const TO_A_FALLING_RATE: Applies = ToRuns("a schedule that falls", |config| {
     config.model.is_learned() && config.train.schedule != Schedule::Constant
 });

@@ -96,6 +96,8 @@ declare_settings! {
         momentum: f64 = tuned, SHARE, TO_STEPS, Training;
         /// The decay of Adam's running mean of squared gradients.
         beta2: f64 = tuned, SHARE, TO_ADAM, Training;
+        /// How far Newton's step ignores that the pairs of one input compete; 1 ignores it wholly.
+        damping: f64 = tuned, DAMPING, TO_NEWTON, Training;
         /// How much of its count a frequent pair gives up to unseen pairs.
         discount: f64 = tuned, PENALTY, TO_SPARSE, Training;
         /// The constant under the root of the discount's penalty, which rounds it off near zero.

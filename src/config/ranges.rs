@@ -78,3 +78,7 @@ pub(super) const PENALTY: Allowed<f64> =
 
 pub(super) const SMOOTHING: Allowed<f64> =
     Allowed::new("a number from 0.001 to 1,000", |value| (1e-3..=1e3).contains(value));
+
+/// Without damping, f32's rounding would decide the step of a row that one target dominates.
+pub(super) const DAMPING: Allowed<f64> =
+    Allowed::new("a number from 0.001 to 1", |value| (1e-3..=1.0).contains(value));

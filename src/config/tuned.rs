@@ -149,6 +149,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
         hold: Some(recipe.hold),
         momentum: Some(recipe.momentum),
         beta2: Some(recipe.beta2),
+        damping: Some(0.02),
         discount: Some(recipe.discount),
         discount_smoothing: Some(recipe.discount_smoothing),
         pair_penalty: Some(recipe.pair_penalty),

@@ -1,15 +1,20 @@
 //! Adam's and Newton's updates in place, each in one pass on all cores. `rules.rs` has their plain
 //! twins and their formulas.
 
+use std::ops::Range;
+
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
 use super::rules::{EPSILON, Update};
+use crate::dataset::Batch;
 use crate::model::kernels::storage::{in_place, values};
-use crate::model::kernels::vector::simd;
+use crate::model::kernels::vector::{resized, simd, sum, take};
 
 /// Weights in one task: enough to pay for handing it to a thread.
 const TASK: usize = 1 << 15;
+/// With this many pairs, the arrays of Newton's step fit in a core's first-level cache.
+const BLOCK: usize = 1024;
 
 /// The penalty's first and second derivatives at `weight`.
 #[inline(always)]
@@ -67,28 +72,66 @@ fn adam_task(
     }
 }
 
-pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, shares: &[f32]) -> Result<()> {
+pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, batch: &Batch) -> Result<()> {
     let gradient = values::<f32>(gradient)?;
-    in_place(weights, |weights| {
-        (weights.par_chunks_mut(TASK), gradient.par_chunks(TASK), shares.par_chunks(TASK))
-            .into_par_iter()
-            .for_each(|(weights, gradient, shares)| {
-                simd(
-                    #[inline(always)]
-                    || newton_task(update, weights, gradient, shares),
-                )
-            });
+    let gradient = &*gradient;
+    let pairs = &batch.pairs;
+    in_place(weights, |mut weights| {
+        let with_weights =
+            |inputs: Range<usize>| (take(&mut weights, pairs.rows(inputs.clone()).len()), inputs);
+        let tasks = Vec::from_iter(pairs.row_ranges(0..pairs.vocab_size(), TASK).map(with_weights));
+        tasks.into_par_iter().for_each(|(weights, inputs)| {
+            simd(
+                #[inline(always)]
+                || newton_task(update, weights, gradient, batch, inputs),
+            )
+        });
         Ok(())
     })
 }
 
+/// Moves the `weights` of the pairs of `inputs`. `gradient` is that of all pairs.
 #[inline(always)]
-fn newton_task(update: Update, weights: &mut [f32], gradient: &[f32], shares: &[f32]) {
-    for ((weight, gradient), share) in weights.iter_mut().zip(gradient).zip(shares) {
-        let (penalty_gradient, penalty_curvature) = penalty(update, *weight);
-        let expected = (gradient + share).max(0.0);
-        let wanted = (share - penalty_gradient).max(0.0);
-        let curvature = 0.5 * (expected + wanted) + EPSILON as f32 + penalty_curvature;
-        *weight -= update.rate as f32 * (gradient + penalty_gradient) / curvature;
+fn newton_task(
+    update: Update,
+    mut weights: &mut [f32],
+    gradient: &[f32],
+    batch: &Batch,
+    inputs: Range<usize>,
+) {
+    let rate = update.rate as f32;
+    let coupling = 1.0 - update.damping as f32;
+    let mut buffers = [const { Vec::new() }; 3];
+    for inputs in batch.pairs.row_ranges(inputs, BLOCK) {
+        let block = batch.pairs.rows(inputs.clone());
+        let weights = take(&mut weights, block.len());
+        let gradient = &gradient[block.clone()];
+        let shares = &batch.shares[block.clone()];
+        let [responses, joint_gradients, cancelled] = resized(&mut buffers, block.len());
+
+        for pair in 0..block.len() {
+            let (penalty_gradient, penalty_curvature) = penalty(update, weights[pair]);
+            let expected = (gradient[pair] + shares[pair]).max(0.0);
+            let wanted = (shares[pair] - penalty_gradient).max(0.0);
+            let m = 0.5 * (expected + wanted);
+            let curvature = m + EPSILON as f32 + penalty_curvature;
+            let own_movement = (gradient[pair] + penalty_gradient) / curvature;
+            weights[pair] -= rate * own_movement;
+            responses[pair] = m / curvature;
+            joint_gradients[pair] = m * own_movement;
+            cancelled[pair] = m * responses[pair];
+        }
+        for input in inputs {
+            let row = batch.pairs.row(input);
+            let row = row.start - block.start..row.end - block.start;
+            let input_share = batch.input_shares[input];
+            let joint_gradient = coupling * sum(&joint_gradients[row.clone()]);
+            let cancelled = sum(&cancelled[row.clone()]).min(input_share);
+            let joint_curvature = input_share - coupling * cancelled + EPSILON as f32;
+            let joint_movement = rate * joint_gradient / joint_curvature;
+            for pair in row {
+                weights[pair] -= responses[pair] * joint_movement;
+            }
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use candle_core::{Result, Tensor, Var};
 
+use crate::dataset::Batch;
+
 /// Far below the usual 1e-8: in a large corpus, a rare pair's whole gradient is smaller than that.
 pub const EPSILON: f64 = 1e-14;
 
@@ -18,6 +20,7 @@ pub struct Update {
     pub squares: f64,
     pub discount: f64,
     pub smoothing: f64,
+    pub damping: f64,
 }
 
 impl Update {
@@ -56,18 +59,36 @@ impl Update {
         weights.set(&weights.sub(&movement)?)
     }
 
-    /// Newton's method: moves each pair weight by its gradient over its curvature. It needs no
-    /// state.
+    /// Newton's method for the pair weights, one input at a time. It needs no state.
     ///
-    /// The loss's curvature is about the pair's expected share of the batch. This rule averages
-    /// that share at the current weight and at the optimum, so no weight moves by much more than
-    /// twice the rate.
-    pub fn newton(&self, weights: &Var, gradient: &Tensor, shares: &Tensor) -> Result<()> {
+    /// With m the pairs' expected shares of the batch and n their input's share, a softmax's Hessian
+    /// is `diag(m) - m m' / n`. Without its second term the step would stall wherever the seen pairs
+    /// have nearly all of the probability. `damping` scales that term down, and the formula of
+    /// Sherman and Morrison inverts the whole. m is the mean of the shares at the present weights
+    /// and at the optimum, which bounds the step.
+    pub fn newton(&self, weights: &Var, gradient: &Tensor, batch: &Batch) -> Result<()> {
+        let device = weights.device();
+        let shares = Tensor::new(&*batch.shares, device)?;
+        let input_shares = Tensor::new(&*batch.input_shares, device)?;
+        let inputs = batch.pairs.inputs_in_rows(0..batch.pairs.vocab_size());
+        let inputs = Tensor::from_iter(inputs, device)?;
+        let by_input = |values: Tensor| input_shares.zeros_like()?.index_add(&inputs, &values, 0);
+
         let (penalty_gradient, penalty_curvature) = self.penalty(weights)?;
-        let expected = (gradient + shares)?.relu()?;
+        let expected = (gradient + &shares)?.relu()?;
         let wanted = (shares - &penalty_gradient)?.relu()?;
-        let curvature = ((expected + wanted)?.affine(0.5, EPSILON)? + penalty_curvature)?;
-        let movement = ((gradient + penalty_gradient)? / curvature)?;
+        let m = ((expected + wanted)? * 0.5)?;
+        let curvature = ((&m + EPSILON)? + penalty_curvature)?;
+        let own_movement = ((gradient + penalty_gradient)? / &curvature)?;
+        let response = (&m / curvature)?;
+
+        // What the pairs of an input gain together, they take from its unseen pairs alone.
+        let coupling = 1.0 - self.damping;
+        let joint_gradient = (by_input((&m * &own_movement)?)? * coupling)?;
+        let cancelled = by_input((m * &response)?)?.minimum(&input_shares)?;
+        let joint_curvature = ((&input_shares - (cancelled * coupling)?)? + EPSILON)?;
+        let joint_movement = (joint_gradient / joint_curvature)?.index_select(&inputs, 0)?;
+        let movement = (own_movement + (response * joint_movement)?)?;
         weights.set(&weights.sub(&(movement * self.rate)?)?)
     }
 }

@@ -92,19 +92,14 @@ impl Optimizer {
                 squares: parameter.squares / batch.pairs.total() as f64,
                 discount: parameter.discount / batch.pairs.total() as f64,
                 smoothing: parameter.smoothing,
+                damping: config.damping,
             };
             match (rule, config.uses_kernels()) {
                 (OptimizerKind::Sgd, _) => update.sgd(weights, gradient, state),
                 (OptimizerKind::Adam, true) => kernels::adam(update, weights, gradient, state),
                 (OptimizerKind::Adam, false) => update.adam(weights, gradient, state),
-                (OptimizerKind::Newton, true) => {
-                    kernels::newton(update, weights, gradient, &batch.shares)
-                }
-                (OptimizerKind::Newton, false) => update.newton(
-                    weights,
-                    gradient,
-                    &Tensor::new(&*batch.shares, weights.device())?,
-                ),
+                (OptimizerKind::Newton, true) => kernels::newton(update, weights, gradient, batch),
+                (OptimizerKind::Newton, false) => update.newton(weights, gradient, batch),
             }?;
         }
         Ok(())

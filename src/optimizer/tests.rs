@@ -81,14 +81,15 @@ fn penalized(learning_rate: f64) -> Parameter {
 
 #[test]
 fn newtons_step_finds_the_weight_at_which_each_count_is_met_less_its_penalty() {
-    // Each pair is expected 5 x exp(weight) times.
+    // Each pair is expected 5 x exp(weight) times, so the pairs do not compete.
     let total = batch().pairs.total() as f64;
     let shares = Tensor::new(batch().shares, &Device::Cpu).unwrap();
     let gradient =
         |weights: &Var| ((weights.exp().unwrap() * (5.0 / total)).unwrap() - &shares).unwrap();
     let after = |steps: u64| {
-        ["train.kernels=true", "train.kernels=false"]
-            .map(|kernels| stepped(&[kernels], penalized(0.8), 1..1 + steps, gradient))
+        ["train.kernels=true", "train.kernels=false"].map(|kernels| {
+            stepped(&[kernels, "train.damping=1"], penalized(0.8), 1..1 + steps, gradient)
+        })
     };
     let [fast, plain] = after(1);
     fast.into_iter()
@@ -100,6 +101,55 @@ fn newtons_step_finds_the_weight_at_which_each_count_is_met_less_its_penalty() {
         let penalty_gradient = 0.9 * weight / (weight * weight + 0.6).sqrt() + 0.04 * weight;
         assert_near(5.0 * weight.exp() + penalty_gradient, count as f64, 1e-3);
     }
+}
+
+/// Counts of 1,000 and more, in rows of 0 to 2,000 pairs.
+fn common_pairs() -> Batch {
+    let length = |input: u32| if input.is_multiple_of(500) { 2000 } else { input % 9 };
+    let row = |input| (0..length(input)).map(move |at| (input, at, 1000 + u64::from(at % 7) * 300));
+    let pairs = PairCounts::from_sorted(8000, (0..8000).flat_map(row)).unwrap();
+    Batch::new(&pairs.clone().into(), pairs.counts())
+}
+
+/// The pair weights' gradient under a softmax over all V targets, and the probability that is left
+/// for unseen pairs.
+fn softmax_gradient(batch: &Batch, weights: &[f32]) -> (Vec<f32>, f64) {
+    let mut gradient = Vec::new();
+    let mut left_over = 0.0;
+    for (input, &share) in batch.input_shares.iter().enumerate() {
+        let row = batch.pairs.row(input);
+        let gain = |pair: usize| f64::from(weights[pair]).exp();
+        let unseen = (batch.pairs.vocab_size() - row.len()) as f64;
+        let scale = f64::from(share) / (unseen + row.clone().map(gain).sum::<f64>());
+        gradient.extend(row.map(|pair| (scale * gain(pair)) as f32 - batch.shares[pair]));
+        left_over += scale * unseen;
+    }
+    (gradient, left_over)
+}
+
+#[test]
+fn newtons_step_does_not_stall_where_the_seen_pairs_have_nearly_all_the_probability() {
+    let batch = common_pairs();
+    let length = batch.pairs.distinct();
+    let after_12_steps = |setting| {
+        let config = config(&["train.schedule=constant", setting]).train;
+        let weights = Var::from_vec(vec![0_f32; length], length, &Device::Cpu).unwrap();
+        let variables = Variables::from([(PAIR_WEIGHTS.into(), weights.clone())]);
+        let parameter = Parameter { shape: vec![length], ..penalized(0.8) };
+        let mut optimizer = Optimizer::new(&config, vec![parameter], &variables).unwrap();
+        for step in 1..=12 {
+            let (gradient, _) = softmax_gradient(&batch, &weights.to_vec1().unwrap());
+            let gradient = Tensor::new(gradient, &Device::Cpu).unwrap();
+            let gradients = Tensors::from([(PAIR_WEIGHTS.into(), gradient)]);
+            optimizer.update(step, &variables, gradients, &batch).unwrap();
+        }
+        weights.to_vec1::<f32>().unwrap()
+    };
+    let [fast, plain, uncoupled] =
+        ["train.kernels=true", "train.kernels=false", "train.damping=1"].map(after_12_steps);
+    fast.iter().zip(plain).for_each(|(&fast, plain)| assert_near(fast.into(), plain.into(), 2e-3));
+    assert!(softmax_gradient(&batch, &fast).1 < 0.005);
+    assert!(softmax_gradient(&batch, &uncoupled).1 > 0.05);
 }
 
 #[test]

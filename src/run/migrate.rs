@@ -34,7 +34,7 @@ pub(super) fn record(file: &mut Container) -> Result<()> {
     let source = &file.body["settings"]["source"];
     let name = match source["File"].as_str().or(source["Preset"].as_str()) {
         Some(config) => Path::new(config).file_stem().map(|stem| stem.display().to_string()),
-        None => Config::from_values(&with_objective(settings.clone(), file.format))
+        None => Config::from_values(&with_recipe(settings.clone(), file.format))
             .and_then(|config| config.settings().run_name()),
     };
     let mut provenance = json!({
@@ -75,9 +75,9 @@ pub(super) fn counts(file: &mut Container) -> Result<()> {
     Ok(())
 }
 
-/// Adds to a run's stored `settings` the three constants of the objective that, before format 4,
-/// its optimizer implied.
-pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
+/// Adds to a run's stored `settings` those that came with format 4, with the values that keep its
+/// training as it was.
+pub(super) fn with_recipe(mut settings: Values, format: u64) -> Values {
     if format < 4 {
         let is_newton = settings.get("train.optimizer") == Some(&"newton".into());
         for (key, with_newton, otherwise) in [
@@ -87,6 +87,7 @@ pub(super) fn with_objective(mut settings: Values, format: u64) -> Values {
         ] {
             settings.insert(key.into(), if is_newton { with_newton } else { otherwise }.into());
         }
+        settings.insert("train.damping".into(), 1.0.into());
     }
     settings
 }

@@ -98,7 +98,7 @@ impl Record {
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
             .map_err(|_| file.misfit("origins"))?;
-        let settings = migrate::with_objective(origins.settings, file.format);
+        let settings = migrate::with_recipe(origins.settings, file.format);
         let config = Config::from_values(&settings).ok_or_else(|| file.misfit("origins"))?;
         let size = record.vocabulary.size;
         let json =

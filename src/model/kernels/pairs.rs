@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use super::vector::{ln, sum, take};
+use super::vector::{ln, resized, sum, take};
 use crate::dataset::Batch;
 use crate::model::mixture::Mixture;
 use crate::support::prefetch::prefetch;
@@ -125,14 +125,6 @@ impl PairPass<'_> {
             }
         }
     }
-}
-
-#[inline(always)]
-fn resized<const N: usize>(buffers: &mut [Vec<f32>; N], length: usize) -> [&mut [f32]; N] {
-    for buffer in &mut *buffers {
-        buffer.resize(length, 0.0);
-    }
-    buffers.each_mut().map(|buffer| &mut buffer[..length])
 }
 
 /// Resets `buffer` to `length` zeros. Buffers are reused, because allocating them is slow.

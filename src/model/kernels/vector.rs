@@ -167,6 +167,15 @@ pub fn take<'a, T>(slice: &mut &'a mut [T], length: usize) -> &'a mut [T] {
     slice.split_off_mut(..length).expect("the tasks' parts add up to the whole")
 }
 
+/// The first `length` values of each of `buffers`, which grow if they must.
+#[inline(always)]
+pub fn resized<const N: usize>(buffers: &mut [Vec<f32>; N], length: usize) -> [&mut [f32]; N] {
+    for buffer in &mut *buffers {
+        buffer.resize(length, 0.0);
+    }
+    buffers.each_mut().map(|buffer| &mut buffer[..length])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
