@@ -88,6 +88,8 @@ declare_settings! {
         learning_rate: f64 = tuned, RATE, TO_STEPS, Training;
         /// The learning rate of the factors.
         factor_learning_rate: f64 = tuned, RATE, TO_FACTORS, Training;
+        /// The learning rate of the unseen tokens' factors and band biases; 0 leaves them zero.
+        unseen_learning_rate: f64 = tuned, PENALTY, TO_CLASSES, Training;
         /// How the learning rates fall.
         schedule: Schedule = { Schedule::Linear }, choice(), TO_STEPS, Training;
         /// The share of the steps taken at the full rate before it falls.
@@ -112,6 +114,10 @@ declare_settings! {
         projection_penalty_scale: f64 = tuned, PENALTY, TO_CLASSES, Training;
         /// How many unseen targets to expect for each target that training saw only once.
         unseen_weight: f64 = tuned, PENALTY, TO_CLASSES, Training;
+        /// The weight of all the other pairs with an unseen token that training expects.
+        unseen_margin: f64 = tuned, PENALTY, TO_CLASSES, Training;
+        /// For each distinct pair, a count that goes through all the classes equally.
+        class_smoothing: f64 = tuned, PENALTY, TO_CLASSES, Training;
         /// Where a table trains. The other models always use the CPU.
         device: DeviceKind = { DeviceKind::Cpu }, choice(), TO_A_TABLE, Training;
         /// On the CPU, use the tuned kernels and not ordinary candle operations.

@@ -146,6 +146,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
         optimizer: Some(optimizer),
         learning_rate: Some(learning_rate),
         factor_learning_rate: Some(rounded(learning_rate * recipe.factor_rate_share)),
+        unseen_learning_rate: Some(rounded(learning_rate * recipe.factor_rate_share * 0.5)),
         hold: Some(recipe.hold),
         momentum: Some(recipe.momentum),
         beta2: Some(recipe.beta2),
@@ -157,6 +158,8 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
         factor_penalty: Some(recipe.factor_penalty),
         projection_penalty_scale: Some(recipe.projection_penalty_scale),
         unseen_weight: Some(recipe.unseen_weight),
+        unseen_margin: Some(0.45),
+        class_smoothing: Some(0.018),
         ..TrainSettings::default()
     };
     let mut defaults = Settings { train, ..Settings::default() };

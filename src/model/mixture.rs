@@ -59,18 +59,23 @@ impl Mixture {
         let values = |name| weights.get(name).map_or(Ok(Vec::new()), to_vec);
         let classes = weights.get(INPUT_PROJECTION).map_or(1, |projection| projection.dims()[1]);
         let embeddings = summed_embeddings(rows, &values(EMBEDDINGS)?);
-        let factors = |own_name, projection_name| -> Result<_> {
-            let own = Tile::pack(&values(own_name)?, classes);
+        let factors = |own_name, unseen_name, projection_name| -> Result<_> {
+            let of_unseen = values(unseen_name)?.repeat(rows.unseen_rows().len());
+            let own = [values(own_name)?, of_unseen].map(|own| Tile::pack(&own, classes));
             let mut projection = Tile::pack(&values(projection_name)?, classes);
             projection.resize(WIDTH * classes.div_ceil(TILE), Tile::ZERO);
             Ok(scaled_factors(&embeddings, &own, &projection, classes))
         };
         let (as_input, as_target) = rayon::join(
-            || factors(INPUT_FACTORS, INPUT_PROJECTION),
-            || factors(TARGET_FACTORS, TARGET_PROJECTION),
+            || factors(INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION),
+            || factors(TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION),
         );
         let (input_factors, mut logit_shifts) = as_input?;
-        let (target_factors, highest_u) = as_target?;
+        let (target_factors, mut row_biases) = as_target?;
+        // Scaling B took each row's highest u out of the logits, so the biases put it back.
+        for (row, band_bias) in rows.unseen_rows().zip(values(BAND_BIASES)?) {
+            row_biases[row] += band_bias;
+        }
 
         let mut token_weights = values(BIAS)?;
         let tasks = token_weights
@@ -80,7 +85,7 @@ impl Mixture {
             offsets
                 .iter_mut()
                 .zip(token_rows)
-                .for_each(|(offset, &row)| *offset += highest_u[row as usize]);
+                .for_each(|(offset, &row)| *offset += row_biases[row as usize]);
             simd(
                 #[inline(always)]
                 || highest(offsets),
@@ -99,10 +104,7 @@ impl Mixture {
             )
         });
 
-        let mut row_masses = vec![0.0; rows.len()];
-        for (&row, &weight) in rows.row_of.iter().zip(&token_weights) {
-            row_masses[row as usize] += f64::from(weight);
-        }
+        let row_masses = rows.wide_sums(&token_weights);
         let class_sums = weighted_sum(&target_factors, &row_masses);
         let tiles = classes.div_ceil(TILE);
         Ok(Self {
@@ -235,10 +237,10 @@ fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
 }
 
 /// Returns A or B, and the `highest` of each row. With f = `own + x projection` and `highest` the
-/// largest value of f, a row is exp(f - highest).
+/// largest value of f, a row is exp(f - highest). Only the first and the last rows have own factors.
 fn scaled_factors(
     embeddings: &[Embedding],
-    own: &[Tile],
+    [first_rows, last_rows]: &[Vec<Tile>; 2],
     projection: &[Tile],
     classes: usize,
 ) -> (Vec<Tile>, Vec<f32>) {
@@ -246,6 +248,7 @@ fn scaled_factors(
     let tiles = masks.len();
     let mut factors: Vec<_> = rayon::iter::repeat_n(Tile::ZERO, embeddings.len() * tiles).collect();
     let mut highest = vec![f32::MIN; embeddings.len()];
+    let last_rows_start = factors.len() - last_rows.len();
     let tasks =
         factors.par_chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.par_chunks_mut(ROWS_IN_A_TASK));
     tasks.enumerate().for_each(|(task, (factors, highest))| {
@@ -253,7 +256,11 @@ fn scaled_factors(
             // In three loops, so that the processor can work on several rows at once.
             for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {
                 for (tile, mask) in masks.iter().enumerate() {
-                    let mut sum = *own.get(row * tiles + tile).unwrap_or(&Tile::ZERO);
+                    let at = row * tiles + tile;
+                    let mut sum = match at.checked_sub(last_rows_start) {
+                        Some(at) => last_rows[at],
+                        None => *first_rows.get(at).unwrap_or(&Tile::ZERO),
+                    };
                     for (at, &x) in embeddings[row].0.iter().enumerate() {
                         sum.add_scaled(x, &projection[at * tiles + tile]);
                     }

@@ -5,7 +5,8 @@
 //! | `loss.rs` | cross-entropy on counts, and the three passes that every model has |
 //! | `table.rs`, `module.rs` | the textbook model, and how it or any other candle `Module` is run |
 //! | `sparse.rs` | the default model, which scales to any vocabulary |
-//! | `kneser_ney.rs` | that model's weights without classes, from a formula and not from steps |
+//! | `prior.rs`, `unseen.rs` | what that model expects of new text, beyond its training pairs |
+//! | `kneser_ney.rs` | its weights without classes, from a formula and not from steps |
 //! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
 
@@ -18,12 +19,14 @@ mod loss;
 mod mixture;
 mod module;
 mod predictor;
+mod prior;
 mod rank;
 mod resources;
 mod rows;
 mod sparse;
 mod sparse_weights;
 mod table;
+mod unseen;
 pub mod weights;
 
 pub use architecture::{Architecture, BuiltInModel, architecture};

@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -25,13 +26,13 @@ const MOST_WITH_FACTORS: usize = 2000;
 pub type TokenStrings<'a> = &'a (dyn Fn(u32) -> Cow<'a, str> + Sync);
 
 /// Maps tokens to rows of factors. Tokens with a row of their own come first, the commonest first,
-/// and then the shared rows. The last row is for tokens that training never saw.
+/// and then the shared rows. The last rows are for tokens that training never saw.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RowMap {
     /// The row of each token.
     pub row_of: Vec<u32>,
     /// For each row, the indexes of its own embedding and of four for its spelling. The index past
-    /// the last embedding means "no embedding". The last row has only that index.
+    /// the last embedding means "no embedding". An unseen token's row has only that index.
     pub embeddings_of: Vec<[u32; 5]>,
 }
 
@@ -43,12 +44,31 @@ impl RowMap {
 
     /// The commonest tokens have a row each. The others are grouped by their first character and
     /// their last two, with a row for each group. The rarest groups all share one row.
+    /// Unseen tokens have a row for each [band](Self::band) in which there are any.
     pub fn pooled(pairs: &PairCounts, strings: TokenStrings) -> Self {
-        Self::new(pairs, strings, MOST_OWN_ROWS, 0)
+        let mut rows = Self::new(pairs, strings, MOST_OWN_ROWS, 0);
+        let unseen_row = rows.len() as u32 - 1;
+        let no_embeddings = rows.embeddings_of[unseen_row as usize];
+        let mut latest_band = None;
+        for (id, row) in (0..).zip(&mut rows.row_of).filter(|(_, row)| **row == unseen_row) {
+            let band = Self::band(id);
+            if latest_band.replace(band).is_some_and(|latest| latest != band) {
+                rows.embeddings_of.push(no_embeddings);
+            }
+            *row = rows.embeddings_of.len() as u32 - 1;
+        }
+        rows
+    }
+
+    /// The half octave that `id` lies in. Most tokenizers give lower IDs to commoner tokens, so the
+    /// tokens of a band are about equally common.
+    pub fn band(id: u32) -> u32 {
+        (u64::from(id) + 1).pow(2).ilog2()
     }
 
     /// Up to `most_embeddings` of the commonest tokens get a row and an embedding of their own.
-    /// Up to `further_rows` more get a row of their own, and the rest are pooled.
+    /// Up to `further_rows` more get a row of their own, and the rest are pooled. All unseen tokens
+    /// share the last row.
     pub fn new(
         pairs: &PairCounts,
         strings: TokenStrings,
@@ -110,39 +130,35 @@ impl RowMap {
         self.embeddings_of.len()
     }
 
-    /// The row of the tokens that training never saw. Its factors are zero.
-    pub fn unseen_row(&self) -> usize {
-        self.len() - 1
+    /// The rows of the tokens that training never saw: one for each band, and at least one.
+    pub fn unseen_rows(&self) -> Range<usize> {
+        let none = self.embeddings_of[self.len() - 1];
+        self.embeddings_of.partition_point(|&picks| picks != none)..self.len()
+    }
+
+    /// For each row, the sum of its tokens' `values`.
+    pub fn sums(&self, values: &[f32]) -> Vec<f32> {
+        self.wide_sums(values).into_iter().map(|sum| sum as f32).collect()
+    }
+
+    /// The same sums in f64.
+    pub fn wide_sums(&self, values: &[f32]) -> Vec<f64> {
+        let mut sums = vec![0.0; self.len()];
+        for (&row, &value) in self.row_of.iter().zip(values) {
+            sums[row as usize] += f64::from(value);
+        }
+        sums
     }
 
     /// How many embeddings there are.
     pub fn embeddings(&self) -> usize {
-        self.embeddings_of[self.unseen_row()][0] as usize
+        self.embeddings_of[self.len() - 1][0] as usize
     }
 
     /// How many rows, from the first on, have factors E and U of their own.
     pub fn with_factors(&self) -> usize {
         let has_embedding = |row: &[u32; 5]| (row[0] as usize) < self.embeddings();
         self.embeddings_of.partition_point(has_embedding).min(MOST_WITH_FACTORS)
-    }
-
-    /// For each input, how often to expect a target that training never saw, as a share of all
-    /// pairs. The result is empty if there are no such tokens, or no classes.
-    ///
-    /// By the Good-Turing estimate, that is as often as the input led to a token seen only once.
-    /// Training adds `weight` times these shares to its pairs. Otherwise the seen tokens, which
-    /// share embeddings, would crowd the unseen ones out.
-    pub fn unseen_shares(&self, pairs: &PairCounts, weight: f64) -> Vec<f32> {
-        if self.len() == 1 || !self.row_of.contains(&(self.unseen_row() as u32)) {
-            return Vec::new();
-        }
-        let totals = pairs.target_totals();
-        let share = |input| {
-            let singletons =
-                pairs.targets_of(input).iter().filter(|&&target| totals[target as usize] == 1);
-            (weight * singletons.count() as f64 / pairs.total() as f64) as f32
-        };
-        (0..pairs.vocab_size()).into_par_iter().map(share).collect()
     }
 }
 

@@ -8,6 +8,7 @@ use super::architecture::{Architecture, BuiltInModel};
 use super::kernels::sparse::KernelModel;
 use super::mixture::{Mixture, WIDTH};
 use super::predictor::Predictor;
+use super::prior::Prior;
 use super::rows::RowMap;
 use super::sparse::SparseModel;
 use super::weights::*;
@@ -46,6 +47,8 @@ impl Architecture for SparseArchitecture {
         let projection =
             |name| Parameter::new(name, &[WIDTH, classes], projection_rate, projection_penalty);
         let embeddings_shape = [self.rows.embeddings(), WIDTH];
+        let bands = self.rows.unseen_rows().len();
+        let unseen_rate = train.unseen_learning_rate;
         // x and U start at zero, so the first loss is ln V. Noise in E and Q lets the classes
         // differ.
         parameters.extend([
@@ -54,22 +57,22 @@ impl Architecture for SparseArchitecture {
             Parameter::new(EMBEDDINGS, &embeddings_shape, embedding_rate, embedding_penalty),
             projection(INPUT_PROJECTION),
             Parameter { standard_deviation: 0.2, ..projection(TARGET_PROJECTION) },
+            Parameter::new(UNSEEN_INPUT_FACTORS, &[classes], unseen_rate, penalty),
+            Parameter::new(UNSEEN_TARGET_FACTORS, &[classes], unseen_rate, penalty),
+            Parameter::new(BAND_BIASES, &[bands], unseen_rate, train.bias_penalty),
         ]);
         parameters
     }
 
     fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
         let train = &self.config.train;
-        let unseen_shares = self.rows.unseen_shares(&self.pairs, train.unseen_weight);
+        let has_prior = self.config.model.classes > 0;
+        let prior = has_prior.then(|| Prior::new(&self.pairs, &self.rows, train));
         // The kernel's indexes are slow to build, and a run of zero steps never uses them.
         if train.uses_kernels() && train.steps > 0 {
-            Box::new(KernelModel::new(&self.pairs, &self.rows, unseen_shares, tensors(weights)))
+            Box::new(KernelModel::new(&self.pairs, &self.rows, prior, tensors(weights)))
         } else {
-            Box::new(SparseModel {
-                weights: weights.clone(),
-                rows: self.rows.clone(),
-                unseen_shares,
-            })
+            Box::new(SparseModel { weights: weights.clone(), rows: self.rows.clone(), prior })
         }
     }
 

@@ -111,24 +111,70 @@ fn assert_same(fast: &Gradients, plain: &Gradients, tolerance: f64) {
     }
 }
 
-/// The V x V matrix of `ln sum over k of exp(e[i, k] + u[j, k])`, from dense matrices that pick
-/// each token's weights.
+/// The `[V, V, classes]` tensor of `b[j] + e[i, k] + u[j, k]`, from dense matrices that pick each
+/// token's weights.
 fn class_logits(variables: &Variables, rows: &RowMap) -> candle_core::Result<Tensor> {
     let size = rows.row_of.len();
     let mut embeddings = vec![vec![0_f64; rows.embeddings()]; size];
     let mut factors = vec![vec![0_f64; rows.with_factors()]; size];
+    let mut bands = vec![vec![0_f64; rows.unseen_rows().len()]; size];
     for (token, &row) in rows.row_of.iter().enumerate() {
         for pick in rows.embeddings_of[row as usize] {
             embeddings[token].get_mut(pick as usize).into_iter().for_each(|times| *times += 1.0);
         }
         factors[token].get_mut(row as usize).into_iter().for_each(|times| *times = 1.0);
+        if let Some(band) = (row as usize).checked_sub(rows.unseen_rows().start) {
+            bands[token][band] = 1.0;
+        }
     }
     let x = Tensor::new(embeddings, &Device::Cpu)?.matmul(&variables[EMBEDDINGS])?;
     let factors = Tensor::new(factors, &Device::Cpu)?;
-    let e = factors.matmul(&variables[INPUT_FACTORS])? + x.matmul(&variables[INPUT_PROJECTION])?;
-    let u =
-        factors.matmul(&variables[TARGET_FACTORS])? + x.matmul(&variables[TARGET_PROJECTION])?;
-    e?.unsqueeze(1)?.broadcast_add(&u?.unsqueeze(0)?)?.log_sum_exp(2)
+    let bands = Tensor::new(bands, &Device::Cpu)?;
+    let is_unseen = bands.sum_keepdim(1)?;
+    let sum = |own: &str, unseen: &str, projection: &str| {
+        factors.matmul(&variables[own])?
+            + is_unseen.broadcast_mul(&variables[unseen])?
+            + x.matmul(&variables[projection])?
+    };
+    let e = sum(INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION)?;
+    let u = sum(TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION)?;
+    let b = (bands.broadcast_mul(&variables[BAND_BIASES])?.sum(1)? + &*variables[BIAS])?;
+    e.unsqueeze(1)?.broadcast_add(&u.broadcast_add(&b.unsqueeze(1)?)?.unsqueeze(0)?)
+}
+
+/// The summed loss of the pseudo-counts, pair by pair, from the `class_logits` and the whole `table`.
+fn prior_loss(
+    class_logits: &Tensor,
+    table: &Tensor,
+    pairs: &PairCounts,
+    rows: &RowMap,
+) -> candle_core::Result<Tensor> {
+    let train = config(KINDS[0]).train;
+    let by_class = class_logits.broadcast_sub(&table.log_sum_exp(1)?.reshape(((), 1, 1))?)?;
+    let size = pairs.vocab_size();
+    let mut even = vec![vec![0.0; size]; size];
+    let mut predecessors = vec![0.0; size];
+    for (input, target, _) in pairs.iter() {
+        even[input as usize][target as usize] = train.class_smoothing;
+        predecessors[target as usize] += 1.0;
+    }
+
+    // The count of each input with each target row.
+    let unseen = unseen::UnseenPairs::new(pairs, rows, &train);
+    let mut counts = vec![vec![0.0; rows.len()]; size];
+    let first_unseen = rows.row_of.iter().position(|&row| row as usize == rows.len() - 1).unwrap();
+    counts[first_unseen] = unseen.after_unseen(&rows.sums(&predecessors));
+    for (input, counts) in counts.iter_mut().enumerate() {
+        let total = unseen.after(input) + counts[rows.len() - 1];
+        rows.unseen_rows().zip(unseen.bands()).for_each(|(row, part)| counts[row] = total * part);
+    }
+    let membership =
+        |&own: &u32| Vec::from_iter((0..rows.len() as u32).map(|row| f64::from(row == own)));
+    let members = Tensor::new(Vec::from_iter(rows.row_of.iter().map(membership)), &Device::Cpu)?;
+    let of_rows = by_class.exp()?.sum(2)?.matmul(&members)?.log()?;
+
+    let of_even = (by_class.mean(2)? * Tensor::new(even, &Device::Cpu)?)?.sum_all()?;
+    (of_even + (of_rows * Tensor::new(counts, &Device::Cpu)?)?.sum_all()?)?.neg()
 }
 
 /// The textbook computation: a row of logits for every token of the text, in f64.
@@ -153,7 +199,7 @@ fn token_by_token(
         )?;
         let mut logits = variables[BIAS].broadcast_as((size, size))?.contiguous()?;
         if variables.contains_key(EMBEDDINGS) {
-            logits = (logits + class_logits(&variables, &rows)?)?;
+            logits = class_logits(&variables, &rows)?.log_sum_exp(2)?;
         } else if let Some(input_factors) = variables.get(INPUT_FACTORS) {
             logits = (logits + input_factors.matmul(&variables[TARGET_FACTORS].t()?)?)?;
         }
@@ -169,19 +215,10 @@ fn token_by_token(
     let logits = table.index_select(&Tensor::new(inputs, &device)?, 0)?;
     let loss = candle_nn::loss::cross_entropy(&logits, &Tensor::new(targets, &device)?)?;
 
-    let unseen = Vec::from_iter(
-        (0..size as u32).filter(|&id| rows.row_of[id as usize] as usize == rows.unseen_row()),
-    );
     let mut objective = loss.clone();
-    if variables.contains_key(EMBEDDINGS) && !unseen.is_empty() {
-        // Each pair whose target occurs once also counts as 1.4 pairs with an unseen target.
-        let is_once = |target: &u32| targets.iter().filter(|&other| other == target).count() == 1;
-        let weights = Tensor::from_iter(
-            targets.iter().map(|target| 1.4 * f64::from(is_once(target))),
-            &device,
-        )?;
-        let of_unseen = logits.index_select(&Tensor::new(unseen, &device)?, 1)?.log_sum_exp(1)?;
-        objective = (objective - ((of_unseen - logits.log_sum_exp(1)?)? * weights)?.mean_all()?)?;
+    if variables.contains_key(EMBEDDINGS) {
+        let summed = prior_loss(&class_logits(&variables, &rows)?, &table, pairs, &rows)?;
+        objective = (objective + summed / inputs.len() as f64)?;
     }
     let gradients = objective.backward()?;
     let narrow = |variable: &Var| {
@@ -364,6 +401,8 @@ fn the_optimizer_does_not_change_the_objective() {
     assert!(objective(|train| train.discount_smoothing = 2.0) != with_newton);
     assert!(objective(|train| train.projection_penalty_scale = 2.0) != with_newton);
     assert!(objective(|train| train.unseen_weight = 2.0) != with_newton);
+    assert!(objective(|train| train.unseen_margin = 2.0) != with_newton);
+    assert!(objective(|train| train.class_smoothing = 2.0) != with_newton);
 }
 
 #[test]
@@ -382,6 +421,31 @@ fn the_kneser_ney_model_gives_every_pair_the_baselines_probability_even_at_huge_
             }
         }
     }
+}
+
+#[test]
+fn singletons_stand_for_the_unseen_tokens_in_an_example_worked_out_by_hand() {
+    // Tokens 1, 8 and 9 come once, and so does the run of 2s. Tokens 3 to 7 and 10 are unseen.
+    let pairs = counted(11, &[0, 1, 0, 2, 2, 2, 0, 8, 9, 0]);
+    let rows = RowMap::pooled(&pairs, &|id| id.to_string().into());
+    // The bands of half an octave have IDs 3 to 4, 5 to 6, and 7 to 10.
+    let first = rows.unseen_rows().start as u32;
+    assert_eq!([3, 4, 5, 6, 7, 10].map(|id| rows.row_of[id] - first), [0, 0, 1, 1, 2, 2]);
+
+    let mut train = config(KINDS[0]).train;
+    (train.unseen_weight, train.unseen_margin) = (1.0, 0.5);
+    let unseen = unseen::UnseenPairs::new(&pairs, &rows, &train);
+    let by_chance = 5.0 * 6.0 / 11.0;
+    assert_near(unseen.after(0), 2.0 + 0.5 + 0.5 * by_chance * 3.0 / 8.0, 1e-12);
+    assert_near(unseen.after(1), 0.5 * by_chance / 8.0, 1e-12);
+    let bands = unseen.bands();
+    assert!(bands.len() == 3 && bands[0] == bands[1] && bands[2] > bands[1]);
+    assert_near(bands.iter().sum(), 1.0, 1e-12);
+
+    // Singletons lead to token 0 three times, and to singletons three times.
+    let after_unseen = unseen.after_unseen(&vec![0.0; rows.len()]);
+    assert_near(after_unseen[rows.row_of[0] as usize], 0.5 * 3.0, 1e-12);
+    assert!(after_unseen[rows.len() - 1] > 0.5 * 3.0);
 }
 
 #[test]
@@ -469,7 +533,16 @@ fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
     }
 }
 
-const ANY_OUTLIERS: [&str; 6] = ["", TABLE, BIAS, PAIR_WEIGHTS, INPUT_FACTORS, TARGET_FACTORS];
+const ANY_OUTLIERS: [&str; 8] = [
+    "",
+    TABLE,
+    BIAS,
+    PAIR_WEIGHTS,
+    INPUT_FACTORS,
+    TARGET_FACTORS,
+    UNSEEN_TARGET_FACTORS,
+    BAND_BIASES,
+];
 
 proptest! {
     #![proptest_config(seeded(40))]

@@ -27,6 +27,11 @@ pub const EMBEDDINGS: &str = "embeddings";
 pub const INPUT_PROJECTION: &str = "input_projection";
 /// Q, which turns an embedding into target factors.
 pub const TARGET_PROJECTION: &str = "output_projection";
+/// E and U, for all the tokens that training never saw.
+pub const UNSEEN_INPUT_FACTORS: &str = "unseen_input_factors";
+pub const UNSEEN_TARGET_FACTORS: &str = "unseen_output_factors";
+/// For each band of IDs, what is added to the bias of its tokens that training never saw.
+pub const BAND_BIASES: &str = "band_biases";
 
 /// Weights, gradients or optimizer state, by name. The order is fixed, so files repeat exactly.
 pub type Tensors = BTreeMap<String, Tensor>;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::migrate;
 use crate::error::{Error, Result};
 use crate::model::weights::{Tensors, get_tensors, put_tensors};
 use crate::run::snapshots::{Frame, Snapshots};
@@ -164,7 +165,8 @@ impl Checkpoints<'_> {
             return Err(Error::damaged(&path, format!("is missing{effect}")));
         }
         let bytes = read_bytes(&path)?;
-        let container = Container::parse(&path, &bytes)?;
+        let mut container = Container::parse(&path, &bytes)?;
+        migrate::checkpoint(&mut container, &self.setup.config);
         match container.body()? {
             CheckpointHeader { run, .. } if run != self.identity => {
                 Err(Error::damaged(&path, "belongs to another run than counts.safetensors does"))

@@ -10,11 +10,12 @@ use serde_json::json;
 
 use super::saved::Run;
 use super::snapshots::Snapshots;
-use crate::config::{Config, Values};
+use crate::config::{Config, OptimizerKind, Values};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::model::RowMap;
+use crate::model::weights::{BAND_BIASES, UNSEEN_INPUT_FACTORS, UNSEEN_TARGET_FACTORS};
 use crate::support::container::Container;
 use crate::tokenizer::{Omission, Tokenizer};
 use crate::training_loop::State;
@@ -88,8 +89,28 @@ pub(super) fn with_recipe(mut settings: Values, format: u64) -> Values {
             settings.insert(key.into(), if is_newton { with_newton } else { otherwise }.into());
         }
         settings.insert("train.damping".into(), 1.0.into());
+        for key in ["train.unseen_learning_rate", "train.unseen_margin", "train.class_smoothing"] {
+            settings.insert(key.into(), 0.0.into());
+        }
     }
     settings
+}
+
+/// Gives a checkpoint from before format 4 the tensors of the unseen tokens, which were all zero.
+/// Such a run has one band.
+pub(super) fn checkpoint(file: &mut Container, config: &Config) {
+    let classes = config.model.classes;
+    if file.format >= 4 || classes == 0 {
+        return;
+    }
+    let running_means = if config.train.optimizer == OptimizerKind::Sgd { 1 } else { 2 };
+    for (name, size) in
+        [(UNSEEN_INPUT_FACTORS, classes), (UNSEEN_TARGET_FACTORS, classes), (BAND_BIASES, 1)]
+    {
+        file.put(name, &[], vec![0_f32; size]);
+        file.put(&format!("best.{name}"), &[], vec![0_f32; size]);
+        file.put(&format!("optimizer.{name}"), &[size], vec![0_f32; running_means * size]);
+    }
 }
 
 /// The row map of a run of format 1 or 2, which stored none. With classes, each token that training

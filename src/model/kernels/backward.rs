@@ -8,26 +8,38 @@ use rayon::prelude::*;
 use super::factors;
 use super::pairs::refilled;
 use super::sparse::{Activations, Buffers, narrowed, row_products};
-use super::vector::{Tile, simd, sum, take};
+use super::vector::{Tile, simd, take};
 use crate::model::mixture::{Mixture, ROWS_IN_A_TASK, TOKENS_IN_A_TASK, weighted_sum};
-use crate::model::weights::{BIAS, EMBEDDINGS, PAIR_WEIGHTS, Tensors};
+use crate::model::weights::{BAND_BIASES, BIAS, PAIR_WEIGHTS, Tensors};
 
 impl Activations {
     pub fn backward(mut self) -> Result<Tensors> {
         // Add up the tasks' scales: for each row, the gradient of its background's sum, A . C.
         let scale = |row: usize| self.buffers.pair_sums.iter().map(|sums| sums.scales[row]).sum();
-        let scales = Vec::from_iter((0..self.kernel.rows.len()).map(scale));
-        let class_sum_gradients = narrowed(&weighted_sum(&self.mixture.input_factors, &scales));
-
-        let mut tensors = Tensors::new();
-        if self.kernel.weights.contains_key(EMBEDDINGS) {
-            self.write_product_gradients();
-            let e_gradients = self.e_gradients(&scales);
-            let u_gradients = self.u_gradients(&class_sum_gradients);
-            tensors =
-                factors::backward(&self.mixture, &self.kernel.weights, &e_gradients, &u_gradients)?;
+        let mut scales = Vec::from_iter((0..self.kernel.rows.len()).map(scale));
+        let kernel = self.kernel.clone();
+        if let Some(prior) = &kernel.prior {
+            prior.add_to_scales(&self.background_sums, &mut scales);
         }
-        tensors.insert(BIAS.into(), self.bias_gradients(&class_sum_gradients)?);
+        let class_sum_gradients = narrowed(&weighted_sum(&self.mixture.input_factors, &scales));
+        let mut mass_gradients = row_products(&self.mixture.target_factors, &class_sum_gradients);
+
+        // Without a prior there are no classes, and so no factors.
+        let mut tensors = Tensors::new();
+        if let Some(prior) = &kernel.prior {
+            self.write_product_gradients();
+            let mut e_gradients = self.e_gradients(&scales);
+            let mut u_gradients = self.u_gradients(&class_sum_gradients);
+            prior.add_to_factors(&self.mixture, &mut e_gradients, &mut u_gradients);
+            prior.add_to_masses(&self.mixture, &mut mass_gradients);
+            tensors =
+                factors::backward(&self.mixture, &kernel.weights, &e_gradients, &u_gradients)?;
+
+            let of_band = |row: usize| self.mixture.row_masses[row] as f32 * mass_gradients[row];
+            let band_gradients = kernel.rows.unseen_rows().map(of_band);
+            tensors.insert(BAND_BIASES.into(), Tensor::from_iter(band_gradients, &Device::Cpu)?);
+        }
+        tensors.insert(BIAS.into(), self.bias_gradients(&mass_gradients)?);
         tensors.insert(PAIR_WEIGHTS.into(), self.buffers.pair_weight_gradients.clone());
         *self.kernel.spare_buffers.lock().expect("no holder panics") = Some(self.buffers);
         Ok(tensors)
@@ -47,9 +59,10 @@ impl Activations {
         });
     }
 
-    /// The gradient of e. The same pass leaves the cells' part of B's gradient in `b_gradients`.
+    /// The gradient of e: `(scale x C + the cells' part of A's gradient) x A`. The same pass leaves
+    /// the cells' part of B's gradient in `b_gradients`.
     fn e_gradients(&mut self, scales: &[f64]) -> Vec<Tile> {
-        let Self { kernel, mixture, class_sums, buffers } = self;
+        let Self { kernel, mixture, class_sums, buffers, .. } = self;
         let Buffers { product_gradients, b_gradients, .. } = buffers;
         let length = mixture.input_factors.len();
         let mut e_gradients: Vec<_> = rayon::iter::repeat_n(Tile::ZERO, length).collect();
@@ -73,9 +86,10 @@ impl Activations {
                     );
                     let by_row = gradients.chunks_exact_mut(mixture.tiles);
                     for (row, gradients) in rows.clone().zip(by_row) {
-                        let scale = scales[row] as f32;
-                        let unseen_share = kernel.unseen_by_row[row];
-                        finish_row(mixture, row, scale, class_sums, unseen_share, gradients);
+                        for (tile, a) in mixture.input_row(row).iter().enumerate() {
+                            gradients[tile].add_scaled(scales[row] as f32, &class_sums[tile]);
+                            gradients[tile] = gradients[tile].times(a);
+                        }
                     }
                 },
             )
@@ -96,13 +110,8 @@ impl Activations {
     }
 
     /// The gradient of b: `w x the gradient of its row's mass + the seen pairs' part`.
-    fn bias_gradients(&self, class_sum_gradients: &[Tile]) -> Result<Tensor> {
-        let Mixture { rows, row_masses, token_weights, target_factors, .. } = &self.mixture;
-        let mut mass_gradients = row_products(target_factors, class_sum_gradients);
-        if !self.kernel.unseen_shares.is_empty() {
-            let unseen = rows.unseen_row();
-            mass_gradients[unseen] -= sum(&self.kernel.unseen_by_row) / row_masses[unseen] as f32;
-        }
+    fn bias_gradients(&self, mass_gradients: &[f32]) -> Result<Tensor> {
+        let Mixture { rows, token_weights, .. } = &self.mixture;
         let mut gradients = vec![0.0; token_weights.len()];
         gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
             let first = task * TOKENS_IN_A_TASK;
@@ -110,36 +119,15 @@ impl Activations {
             for (gradient, (weight, &row)) in gradients.iter_mut().zip(tokens) {
                 *gradient = weight * mass_gradients[row as usize];
             }
+            if let Some(prior) = &self.kernel.prior {
+                let even_shares = &prior.even_targets[first..];
+                gradients.iter_mut().zip(even_shares).for_each(|(sum, share)| *sum -= share);
+            }
             for sums in &self.buffers.pair_sums {
                 add_to(gradients, &sums.by_target[first..]);
             }
         });
         Tensor::from_vec(gradients, token_weights.len(), &Device::Cpu)
-    }
-}
-
-/// Turns the cells' part of the gradient of one `row` of A into the whole gradient of e:
-///
-/// ```text
-/// d / d A = the cells' part + scale x C - unseen_share / sum of A
-/// d / d e = d / d A x A
-/// ```
-#[inline(always)]
-fn finish_row(
-    mixture: &Mixture,
-    row: usize,
-    scale: f32,
-    class_sums: &[Tile],
-    unseen_share: f32,
-    gradients: &mut [Tile],
-) {
-    let a = mixture.input_row(row);
-    let ones = mixture.target_row(mixture.rows.unseen_row());
-    let of_unseen = unseen_share / a.iter().map(|tile| sum(&tile.0)).sum::<f32>();
-    for (tile, gradient) in gradients.iter_mut().enumerate() {
-        gradient.add_scaled(scale, &class_sums[tile]);
-        gradient.add_scaled(-of_unseen, &ones[tile]);
-        *gradient = gradient.times(&a[tile]);
     }
 }
 

@@ -31,9 +31,9 @@ pub fn backward(
     };
     let mut tensors = Tensors::new();
     let mut x_gradients = vec![Embedding::ZERO; rows.len()];
-    for (gradients, own_name, projection_name) in [
-        (e_gradients, INPUT_FACTORS, INPUT_PROJECTION),
-        (u_gradients, TARGET_FACTORS, TARGET_PROJECTION),
+    for (gradients, own_name, unseen_name, projection_name) in [
+        (e_gradients, INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION),
+        (u_gradients, TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION),
     ] {
         let mut transposed = Embedding::pack(&to_vec(&weights[projection_name].t()?)?, WIDTH);
         transposed.resize(tiles * TILE, Embedding::ZERO);
@@ -60,6 +60,8 @@ pub fn backward(
         }
         tensors.insert(projection_name.into(), as_tensor(&projection)?);
         tensors.insert(own_name.into(), as_tensor(&gradients[..rows.with_factors() * tiles])?);
+        let of_bands = as_tensor(&gradients[rows.unseen_rows().start * tiles..])?;
+        tensors.insert(unseen_name.into(), of_bands.sum(0)?);
     }
 
     // An extra row collects the gradients of the index that means "no embedding".

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `cross_entropy.rs` | `model::loss::cross_entropy` |
 //! | `sparse.rs`, `backward.rs`, `pairs.rs`, `cells.rs`, `factors.rs` | `model::sparse` |
+//! | `prior.rs` | `model::prior` |
 //!
 //! The work is divided into these units:
 //!
@@ -23,6 +24,7 @@ mod cells;
 mod cross_entropy;
 mod factors;
 mod pairs;
+mod prior;
 pub mod sparse;
 pub mod storage;
 pub mod vector;

@@ -22,7 +22,8 @@ const BLOCK_PAIRS: usize = 1024;
 pub struct PairPass<'a> {
     pub mixture: &'a Mixture,
     pub batch: &'a Batch,
-    pub unseen_shares: &'a [f32],
+    /// Each input's pseudo-counts. Empty without classes.
+    pub prior_shares: &'a [f32],
     pub pair_weights: &'a [f32],
     /// The low 16 bits of each pair's input, which are enough to tell one block's inputs apart.
     pub input_of_pair: &'a [u16],
@@ -98,7 +99,7 @@ impl PairPass<'_> {
                 // If nearly every target is seen, rounding can make this difference negative.
                 let unseen = (self.background_sums[row] - seen_background as f32).max(0.0);
                 let input_share =
-                    self.batch.input_shares[input] + self.unseen_shares.get(input).unwrap_or(&0.0);
+                    self.batch.input_shares[input] + self.prior_shares.get(input).unwrap_or(&0.0);
                 input_reciprocals[at] = 1.0 / (unseen + seen as f32);
                 input_scales[at] = input_share * input_reciprocals[at];
                 scales[row] += f64::from(input_scales[at]);

@@ -22,6 +22,7 @@ use super::vector::{TILE, Tile, simd, take};
 use crate::dataset::{Batch, PairCounts};
 use crate::model::loss::{Loss, Model, Predictions};
 use crate::model::mixture::Mixture;
+use crate::model::prior::Prior;
 use crate::model::rows::RowMap;
 use crate::model::weights::{PAIR_WEIGHTS, Tensors};
 
@@ -34,9 +35,8 @@ pub(super) struct Kernel {
     pub rows: Arc<RowMap>,
     pub cells: Cells,
     input_of_pair: Vec<u16>,
-    pub unseen_shares: Vec<f32>,
-    /// `unseen_shares`, summed by row.
-    pub unseen_by_row: Vec<f32>,
+    /// Only a model with classes has one.
+    pub prior: Option<Prior>,
     /// The range of inputs of each task in the pass over pairs.
     input_tasks: Vec<Range<usize>>,
     /// The range of input rows of each task in the passes over cells.
@@ -63,6 +63,8 @@ pub(super) struct Activations {
     pub mixture: Mixture,
     /// C, in f32.
     pub class_sums: Vec<Tile>,
+    /// A . C, for each input row.
+    pub background_sums: Vec<f32>,
     pub buffers: Buffers,
 }
 
@@ -70,13 +72,9 @@ impl KernelModel {
     pub fn new(
         pairs: &PairCounts,
         rows: &Arc<RowMap>,
-        unseen_shares: Vec<f32>,
+        prior: Option<Prior>,
         weights: Tensors,
     ) -> Self {
-        let mut unseen_by_row = vec![0.0; rows.len()];
-        for (&row, share) in rows.row_of.iter().zip(&unseen_shares) {
-            unseen_by_row[row as usize] += share;
-        }
         let cells = Cells::new(pairs, rows);
         let tasks = task_count(pairs);
         let inputs = pairs.inputs_in_rows(0..pairs.vocab_size());
@@ -84,8 +82,7 @@ impl KernelModel {
             weights,
             rows: rows.clone(),
             input_of_pair: inputs.map(|input| input as u16).collect(),
-            unseen_shares,
-            unseen_by_row,
+            prior,
             input_tasks: even_ranges(pairs.vocab_size(), tasks, |input| pairs.rows(0..input).len()),
             row_tasks: even_ranges(rows.len(), tasks, |row| cells.starts[row]),
             cells,
@@ -126,7 +123,8 @@ impl Model for KernelModel {
         let mut buffers = kernel.buffers()?;
         kernel.cells.forward(&mixture, &kernel.row_tasks, &mut buffers.products);
         let class_sums = narrowed(&mixture.class_sums);
-        Ok(Box::new(Activations { kernel, mixture, class_sums, buffers }))
+        let background_sums = row_products(&mixture.input_factors, &class_sums);
+        Ok(Box::new(Activations { kernel, mixture, class_sums, background_sums, buffers }))
     }
 }
 
@@ -140,16 +138,16 @@ impl Predictions for Activations {
 
 impl Activations {
     fn pass_over_pairs(&mut self, batch: &Batch) -> Result<()> {
-        let Self { kernel, mixture, class_sums, buffers } = self;
+        let Self { kernel, mixture, background_sums, buffers, .. } = self;
         let pass = PairPass {
             mixture,
             batch,
-            unseen_shares: &kernel.unseen_shares,
+            prior_shares: kernel.prior.as_ref().map_or(&[], |prior| &prior.inputs),
             pair_weights: &values(&kernel.weights[PAIR_WEIGHTS])?,
             input_of_pair: &kernel.input_of_pair,
             cell_of_pair: &kernel.cells.of_pair,
             products: &buffers.products,
-            background_sums: &row_products(&mixture.input_factors, class_sums),
+            background_sums,
         };
         in_place(&buffers.pair_weight_gradients, |mut gradients| {
             let part_of = |inputs: &Range<usize>| {
