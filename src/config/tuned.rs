@@ -4,18 +4,20 @@ use super::choices::{BatchSize, ModelKind, OptimizerKind, TokenizerKind};
 use super::keys::TrainSettings;
 use super::settings::Settings;
 
-/// A vocabulary up to this size counts as an alphabet: the 256 bytes, with some room to spare.
-const LARGEST_ALPHABET: usize = 300;
+/// With the pair penalty, a higher discount would take all the count of a pair that was seen once.
+const HIGHEST_DISCOUNT: f64 = 0.87;
 
-/// The sizes that decide the cost of a step.
+/// The sizes that decide the cost of a step, and the discount.
 #[derive(Clone, Copy)]
 pub(crate) struct CorpusSize {
     pub distinct_pairs: usize,
     pub inputs: usize,
     pub vocab_size: usize,
+    pub pairs_seen_once: usize,
+    pub pairs_seen_twice: usize,
 }
 
-/// Values that were tuned together. A field without a comment is the `[train]` key of that name.
+/// How to take steps. A field without a comment is the `[train]` key of that name.
 #[derive(Clone, Copy)]
 struct Recipe {
     /// For a large corpus.
@@ -30,34 +32,18 @@ struct Recipe {
     hold: f64,
     momentum: f64,
     beta2: f64,
-    discount: f64,
-    discount_smoothing: f64,
-    pair_penalty: f64,
-    bias_penalty: f64,
-    factor_penalty: f64,
-    projection_penalty_scale: f64,
-    unseen_weight: f64,
 }
 
 const NEWTON: Recipe = Recipe {
     steps: 30,
     most_further_steps: 100,
-    steps_at_full_rate: 38.0,
+    steps_at_full_rate: 33.0,
     learning_rate: 0.8,
     factor_rate_share: 0.87,
-    hold: 0.76,
+    hold: 0.8,
     // A full batch has no noise to average away, so the running means can be short.
-    momentum: 0.81,
-    beta2: 0.66,
-    discount: 0.86,
-    discount_smoothing: 0.7,
-    pair_penalty: 0.012,
-    bias_penalty: 0.13,
-    factor_penalty: 0.27,
-    projection_penalty_scale: 58.0,
-    // Text from another source has far more unseen tokens, and a margin for them costs almost
-    // nothing on text like the corpus.
-    unseen_weight: 1.4,
+    momentum: 0.83,
+    beta2: 0.63,
 };
 
 const ADAM: Recipe = Recipe {
@@ -69,35 +55,12 @@ const ADAM: Recipe = Recipe {
     hold: 0.1,
     momentum: 0.75,
     beta2: 0.75,
-    discount: 0.75,
-    discount_smoothing: 1.0,
-    pair_penalty: 0.025,
-    bias_penalty: 0.04,
-    factor_penalty: 0.35,
-    projection_penalty_scale: 34.0,
-    unseen_weight: 1.0,
 };
 
-const ADAM_WITHOUT_CLASSES: Recipe = Recipe {
-    learning_rate: 1.5,
-    hold: 0.3,
-    momentum: 0.7,
-    beta2: 0.85,
-    discount: 0.5,
-    pair_penalty: 0.035,
-    bias_penalty: 0.07,
-    factor_penalty: 0.0,
-    ..ADAM
-};
+const ADAM_WITHOUT_CLASSES: Recipe =
+    Recipe { learning_rate: 1.5, hold: 0.3, momentum: 0.7, beta2: 0.85, ..ADAM };
 
-const TABLE: Recipe = Recipe {
-    steps: 150,
-    learning_rate: 0.3,
-    discount: 0.0,
-    pair_penalty: 0.0,
-    bias_penalty: 0.0,
-    ..ADAM_WITHOUT_CLASSES
-};
+const TABLE: Recipe = Recipe { steps: 150, learning_rate: 0.3, ..ADAM_WITHOUT_CLASSES };
 
 /// The defaults that suit the `asked` settings, which have their fixed defaults already.
 pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Settings {
@@ -105,10 +68,7 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     let is_counted = asked.model.kind == Some(ModelKind::KneserNey);
     let is_full_batch = asked.train.batch_size == Some(BatchSize::Full);
     let classes = asked.model.classes.unwrap_or(if is_table || is_counted { 0 } else { 32 });
-    // With a small alphabet nearly every useful pair has been seen, so the pair weights are most of
-    // the model. Adam fits those better than Newton's method, and its extra steps are cheap there.
-    let has_tail = classes > 0 && corpus.is_none_or(|size| size.vocab_size > LARGEST_ALPHABET);
-    let suits_newton = is_full_batch && !is_table && has_tail;
+    let suits_newton = is_full_batch && !is_table && classes > 0;
     let best_optimizer = if suits_newton { OptimizerKind::Newton } else { OptimizerKind::Adam };
     let optimizer = asked.train.optimizer.unwrap_or(best_optimizer);
 
@@ -140,27 +100,19 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     let learning_rate = asked.train.learning_rate.unwrap_or(rounded(recipe.learning_rate));
     // On a large corpus evaluations are slow too, so they are at least 6 steps apart.
     let is_large = corpus.is_some_and(|size| affordable_steps(size) < 30);
+    let factor_learning_rate = rounded(learning_rate * recipe.factor_rate_share);
     let train = TrainSettings {
         steps: Some(steps),
         eval_every: Some(steps.div_ceil(10).max(if is_large { 6 } else { 1 })),
         optimizer: Some(optimizer),
         learning_rate: Some(learning_rate),
-        factor_learning_rate: Some(rounded(learning_rate * recipe.factor_rate_share)),
-        unseen_learning_rate: Some(rounded(learning_rate * recipe.factor_rate_share * 0.5)),
+        factor_learning_rate: Some(factor_learning_rate),
+        unseen_learning_rate: Some(factor_learning_rate / 2.0),
         hold: Some(recipe.hold),
         momentum: Some(recipe.momentum),
         beta2: Some(recipe.beta2),
-        damping: Some(0.02),
-        discount: Some(recipe.discount),
-        discount_smoothing: Some(recipe.discount_smoothing),
-        pair_penalty: Some(recipe.pair_penalty),
-        bias_penalty: Some(recipe.bias_penalty),
-        factor_penalty: Some(recipe.factor_penalty),
-        projection_penalty_scale: Some(recipe.projection_penalty_scale),
-        unseen_weight: Some(recipe.unseen_weight),
-        unseen_margin: Some(0.45),
-        class_smoothing: Some(0.018),
-        ..TrainSettings::default()
+        damping: Some(0.01),
+        ..objective(is_table, classes, corpus)
     };
     let mut defaults = Settings { train, ..Settings::default() };
     defaults.model.classes = Some(classes);
@@ -170,14 +122,46 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     defaults
 }
 
+/// The penalties and the pseudo-counts. They are the same for every optimizer.
+fn objective(is_table: bool, classes: usize, corpus: Option<CorpusSize>) -> TrainSettings {
+    let counted = corpus.map_or(HIGHEST_DISCOUNT, discount_from_counts);
+    let (discount, discount_smoothing, pair_penalty, bias_penalty) = match classes {
+        _ if is_table => (0.0, 1.0, 0.0, 0.0),
+        0 => (0.5, 1.0, 0.035, 0.07),
+        // The pair penalty takes from a pair's count too, so it shrinks with the discount.
+        _ => (counted, 0.5, rounded(0.015 * counted), 0.13),
+    };
+    TrainSettings {
+        discount: Some(discount),
+        discount_smoothing: Some(discount_smoothing),
+        pair_penalty: Some(pair_penalty),
+        bias_penalty: Some(bias_penalty),
+        factor_penalty: Some(0.28),
+        projection_penalty_scale: Some(58.0),
+        unseen_weight: Some(1.0),
+        unseen_margin: Some(0.5),
+        class_smoothing: Some(0.018),
+        ..TrainSettings::default()
+    }
+}
+
+/// Ney's estimate, n1 / (n1 + 2 n2), which is low where few pairs are new. The penalty's gradient
+/// only approaches the discount, so a tenth is added.
+fn discount_from_counts(size: CorpusSize) -> f64 {
+    let once = size.pairs_seen_once as f64;
+    let twice = size.pairs_seen_twice as f64;
+    let estimate = once / (once + 2.0 * twice).max(1.0);
+    rounded(estimate + 0.1).min(HIGHEST_DISCOUNT)
+}
+
 /// How many steps take a few hundredths of a second.
 fn affordable_steps(size: CorpusSize) -> u64 {
     // A token that training saw costs as much as 25 pairs, and any other token as much as one.
     let cost = size.distinct_pairs + 24 * size.inputs + size.vocab_size;
-    (7_500_000 / cost.max(1)) as u64
+    (5_500_000 / cost.max(1)) as u64
 }
 
-/// Rounds to four significant digits, because people read these rates.
-fn rounded(rate: f64) -> f64 {
-    format!("{rate:.3e}").parse().unwrap_or(rate)
+/// Rounds to four significant digits, because people read these values.
+fn rounded(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
 }

@@ -152,10 +152,13 @@ impl PairCounts {
     }
 
     pub(crate) fn size(&self) -> CorpusSize {
+        let seen = |times| self.counts.iter().filter(|&&count| count == times).count();
         CorpusSize {
             distinct_pairs: self.distinct(),
             inputs: self.inputs().count(),
             vocab_size: self.vocab_size(),
+            pairs_seen_once: seen(1),
+            pairs_seen_twice: seen(2),
         }
     }
 

@@ -30,6 +30,13 @@ pub const TOKENS_IN_A_TASK: usize = 32_768;
 
 pub type Embedding = Vector<WIDTH>;
 
+/// exp(s): the factor by which a pair weight multiplies its pair's background. s is clamped to
+/// within `widest` of zero.
+#[inline(always)]
+pub fn gain(pair_weight: f32, widest: f32) -> f32 {
+    exp(pair_weight.clamp(-widest, widest))
+}
+
 /// The background of one set of weights: a mixture of classes.
 pub struct Mixture {
     pub rows: Arc<RowMap>,
@@ -50,6 +57,7 @@ pub struct Mixture {
     pub class_sums: Vec<f64>,
     /// For each input row, the constant that the scaling subtracted from all of its logits.
     pub logit_shifts: Vec<f32>,
+    /// The bound on the pair weights of a frozen model.
     pub widest_pair_weight: f32,
 }
 
@@ -122,12 +130,6 @@ impl Mixture {
         })
     }
 
-    /// exp(s): the factor by which a pair weight multiplies its pair's background.
-    #[inline(always)]
-    pub fn gain(&self, pair_weight: f32) -> f32 {
-        exp(pair_weight.clamp(-self.widest_pair_weight, self.widest_pair_weight))
-    }
-
     /// One row of A.
     #[inline(always)]
     pub fn input_row(&self, row: usize) -> &[Tile] {
@@ -173,7 +175,7 @@ impl Mixture {
         let chunks = targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len()));
         dispatch!(Level::new(), simd => for (targets, pair_weights) in chunks {
             for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
-                *slot = self.gain(pair_weight);
+                *slot = gain(pair_weight, self.widest_pair_weight);
             }
             for (&target, &gain) in targets.iter().zip(&gains) {
                 let background = self.background_with(input, target as usize, simd);

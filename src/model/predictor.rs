@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::kernels::vector::Tile;
-use super::mixture::{Mixture, weighted_sum};
+use super::mixture::{Mixture, gain, weighted_sum};
 use crate::dataset::PairCounts;
 
 /// Marks a log normalizer that has not been computed. These are the bits of a NaN that no sum
@@ -71,7 +71,8 @@ impl Predictor {
         let pair_weight = pair.and_then(|pair| self.pair_weights.get(pair).copied()).unwrap_or(0.0);
         match &self.base {
             BaseLogits::Mixture(mixture) => {
-                (mixture.background(input, target) * f64::from(mixture.gain(pair_weight))).ln()
+                let gain = gain(pair_weight, mixture.widest_pair_weight);
+                (mixture.background(input, target) * f64::from(gain)).ln()
             }
             BaseLogits::Dense(logit) => logit(input, target) + f64::from(pair_weight),
         }

@@ -114,10 +114,10 @@ fn newton_task(
             let expected = (gradient[pair] + shares[pair]).max(0.0);
             let wanted = (shares[pair] - penalty_gradient).max(0.0);
             let m = 0.5 * (expected + wanted);
-            let curvature = m + EPSILON as f32 + penalty_curvature;
-            let own_movement = (gradient[pair] + penalty_gradient) / curvature;
+            let inverse_curvature = 1.0 / (m + EPSILON as f32 + penalty_curvature);
+            let own_movement = (gradient[pair] + penalty_gradient) * inverse_curvature;
             weights[pair] -= rate * own_movement;
-            responses[pair] = m / curvature;
+            responses[pair] = m * inverse_curvature;
             joint_gradients[pair] = m * own_movement;
             cancelled[pair] = m * responses[pair];
         }

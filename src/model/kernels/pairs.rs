@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use super::vector::{ln, resized, sum, take};
 use crate::dataset::Batch;
-use crate::model::mixture::Mixture;
+use crate::model::mixture::{Mixture, WIDEST_PAIR_WEIGHT, gain};
 use crate::support::prefetch::prefetch;
 
 /// With this many pairs, a block's arrays fit in a core's first-level cache.
@@ -77,7 +77,7 @@ impl PairPass<'_> {
                     token_weights[targets[pair] as usize] * self.products[cells[pair] as usize];
             }
             for pair in 0..length {
-                exp_logits[pair] = backgrounds[pair] * self.mixture.gain(pair_weights[pair]);
+                exp_logits[pair] = backgrounds[pair] * gain(pair_weights[pair], WIDEST_PAIR_WEIGHT);
             }
             // Sum g and exp(logit) for each input, in running sums that restart without a branch.
             // Most inputs have a pair or two, so a loop for each input would be mispredicted.
