@@ -435,9 +435,9 @@ fn singletons_stand_for_the_unseen_tokens_in_an_example_worked_out_by_hand() {
     let mut train = config(KINDS[0]).train;
     (train.unseen_weight, train.unseen_margin) = (1.0, 0.5);
     let unseen = unseen::UnseenPairs::new(&pairs, &rows, &train);
-    let by_chance = 5.0 * 6.0 / 11.0;
-    assert_near(unseen.after(0), 2.0 + 0.5 + 0.5 * by_chance * 3.0 / 8.0, 1e-12);
-    assert_near(unseen.after(1), 0.5 * by_chance / 8.0, 1e-12);
+    let further = 2.0 * 5.0 * 6.0 / 11.0;
+    assert_near(unseen.after(0), 2.0 + 0.5 + 0.5 * further * 3.0 / 8.0, 1e-12);
+    assert_near(unseen.after(1), 0.5 * further / 8.0, 1e-12);
     let bands = unseen.bands();
     assert!(bands.len() == 3 && bands[0] == bands[1] && bands[2] > bands[1]);
     assert_near(bands.iter().sum(), 1.0, 1e-12);

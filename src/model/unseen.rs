@@ -15,9 +15,13 @@ use crate::dataset::PairCounts;
 /// favours the narrow bands of low IDs, whose tokens are common in most text but this corpus.
 const BAND_PSEUDO_COUNT: f64 = 10.0;
 
-/// An alphabet has few singletons or none. So after an unseen input the margin also has a pair for
-/// each seen token, up to this many.
-const MOST_PAIRS_FOR_AN_ALPHABET: f64 = 100.0;
+/// The share of the unseen targets that ignores the bands, because not every tokenizer's IDs are in
+/// order of frequency.
+const EVEN_SHARE: f64 = 0.25;
+
+/// An alphabet has few singletons or none. So in the margin each seen token counts again, up to
+/// this many.
+const ALPHABET: f64 = 100.0;
 
 /// Of the margin's pairs after an unseen input, those with an unseen target, for each other one.
 /// Unseen tokens come in runs, as the bytes of a foreign word do.
@@ -32,9 +36,9 @@ pub(super) struct UnseenPairs<'a> {
     totals: Vec<u64>,
     /// Whether each token came just once, if a run of its repeats counts as once.
     came_once: Vec<bool>,
-    seen_tokens: f64,
-    /// How many of the seen tokens would be unseen ones, had they been drawn from all V at random.
-    by_chance: f64,
+    /// The margin's pairs with an unseen target, and with an unseen input, beyond the singletons'.
+    further_targets: f64,
+    further_inputs: f64,
 }
 
 impl<'a> UnseenPairs<'a> {
@@ -43,6 +47,9 @@ impl<'a> UnseenPairs<'a> {
         let seen_tokens = rows.row_of.iter().filter(|&&row| row < first_band).count() as f64;
         let unseen_share = 1.0 - seen_tokens / pairs.vocab_size() as f64;
         let if_any = |weight| if unseen_share > 0.0 { weight } else { 0.0 };
+        // This many of the seen tokens would be unseen ones, had they been drawn from all V.
+        let by_chance = seen_tokens * unseen_share;
+        let alphabet = seen_tokens.min(ALPHABET);
         let totals = pairs.target_totals();
         let came_once = |(id, &total): (usize, &u64)| {
             total == 1 || total == 1 + pairs.count(id as u32, id as u32)
@@ -54,8 +61,8 @@ impl<'a> UnseenPairs<'a> {
             margin: if_any(train.unseen_margin),
             came_once: totals.par_iter().enumerate().map(came_once).collect(),
             totals,
-            seen_tokens,
-            by_chance: seen_tokens * unseen_share,
+            further_targets: by_chance + alphabet * unseen_share,
+            further_inputs: by_chance + alphabet,
         }
     }
 
@@ -69,18 +76,17 @@ impl<'a> UnseenPairs<'a> {
         };
         // As under Kneser-Ney, an input with many different targets is likelier to get a new one.
         let share = targets.len() as f64 / self.pairs.distinct() as f64;
-        targets.iter().map(stands_for).sum::<f64>() + self.margin * self.by_chance * share
+        targets.iter().map(stands_for).sum::<f64>() + self.margin * self.further_targets * share
     }
 
     /// For each target row, how often to expect it after an unseen input. The last row stands for
     /// all unseen targets. `distinct_pairs` has each target row's number of distinct pairs.
     pub fn after_unseen(&self, distinct_pairs: &[f32]) -> Vec<f64> {
-        let Self { pairs, rows, .. } = self;
-        let further_pairs = self.by_chance + self.seen_tokens.min(MOST_PAIRS_FOR_AN_ALPHABET);
-        let part_of = |&own: &f32| further_pairs * f64::from(own) / pairs.distinct() as f64;
+        let Self { pairs, rows, further_inputs, .. } = self;
+        let part_of = |&own: &f32| further_inputs * f64::from(own) / pairs.distinct() as f64;
         let mut counts = Vec::from_iter(distinct_pairs.iter().map(part_of));
         let unseen_row = rows.len() - 1;
-        counts[unseen_row] += further_pairs * UNSEEN_AFTER_UNSEEN;
+        counts[unseen_row] += further_inputs * UNSEEN_AFTER_UNSEEN;
 
         for pair in self.singletons().flat_map(|input| pairs.row(input)) {
             let target = pairs.targets()[pair] as usize;
@@ -108,9 +114,14 @@ impl<'a> UnseenPairs<'a> {
             let tokens = tokens.len() as f64;
             tokens * (singletons + BAND_PSEUDO_COUNT) / (tokens + BAND_PSEUDO_COUNT)
         };
-        let counts = Vec::from_iter(unseen.chunk_by(|a, b| a.1 == b.1).map(expected_count));
-        let total: f64 = counts.iter().sum();
-        counts.into_iter().map(|count| count / total).collect()
+        let bands = || unseen.chunk_by(|a, b| a.1 == b.1);
+        let total: f64 = bands().map(expected_count).sum();
+        let probability = |tokens: &[(u32, &u32)]| {
+            let estimated = expected_count(tokens) / total;
+            let even = tokens.len() as f64 / unseen.len() as f64;
+            (1.0 - EVEN_SHARE) * estimated + EVEN_SHARE * even
+        };
+        bands().map(probability).collect()
     }
 
     fn singletons(&self) -> impl Iterator<Item = usize> {
