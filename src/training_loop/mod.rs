@@ -15,3 +15,6 @@ pub use history::{Checkpoint, Ending, History, Metrics};
 pub use state::State;
 pub use step::{Step, TrainingLoop};
 pub use verdict::Verdict;
+
+#[cfg(test)]
+mod tests;
