@@ -1,4 +1,5 @@
-//! The default model beside `lmplz -o 2` on equal work: all of the same text, and every word of it.
+//! The default model and Kneser-Ney beside `lmplz -o 2`, on equal work: all of the same text, and
+//! every word of it.
 
 use std::fs;
 use std::path::Path;
@@ -16,17 +17,20 @@ pub fn run(folder: &Path, large_corpora: &[impl AsRef<Path>], kenlm: &Path) -> R
     let scratch = tempfile::tempdir()?;
     let validation = format!("data.validation_files={}", absolute(&folder.join("valid.txt"))?);
     let settings = [&EVERY_WORD[..], &[&validation]].concat();
+    let kneser_ney = [&settings[..], &["model.kind=kneser-ney"]].concat();
 
     // lmplz refuses the word <unk>.
     let renamed = scratch.path().join("train.txt");
     fs::write(&renamed, fs::read_to_string(folder.join("train.txt"))?.replace("<unk>", "UNK"))?;
-    let [ours, theirs] = in_turns(
+    let [ours, counted, theirs] = in_turns(
         15,
-        [&|| Process::train(&folder.join("train.txt"), &settings), &|| {
-            Process::lmplz(kenlm, "200M", &renamed)
-        }],
+        [
+            &|| Process::train(&folder.join("train.txt"), &settings),
+            &|| Process::train(&folder.join("train.txt"), &kneser_ney),
+            &|| Process::lmplz(kenlm, "200M", &renamed),
+        ],
     )?;
-    report("Penn Treebank", &ours, &theirs)?;
+    report("Penn Treebank", &ours, &counted, &theirs)?;
     let model = ours.run()?.language_model(Checkpoint::Best)?;
     let test = model.evaluate_on(
         bigram::Source::files([folder.join("test.txt")]),
@@ -41,15 +45,16 @@ pub fn run(folder: &Path, large_corpora: &[impl AsRef<Path>], kenlm: &Path) -> R
 
     for corpus in large_corpora.iter().map(AsRef::as_ref) {
         let tenth = start_of(corpus, 10, scratch.path())?;
-        let [ours, theirs, small] = in_turns(
+        let [ours, counted, theirs, small] = in_turns(
             3,
             [
                 &|| Process::train(corpus, &settings),
+                &|| Process::train(corpus, &kneser_ney),
                 &|| Process::lmplz(kenlm, "1G", corpus),
                 &|| Process::train(&tenth, &settings),
             ],
         )?;
-        report(&corpus.display().to_string(), &ours, &theirs)?;
+        report(&corpus.display().to_string(), &ours, &counted, &theirs)?;
         let pairs = |process: &Process| {
             anyhow::Ok(process.run()?.dataset()[Split::Train].pairs.distinct() as f64)
         };
@@ -79,9 +84,10 @@ pub fn run(folder: &Path, large_corpora: &[impl AsRef<Path>], kenlm: &Path) -> R
     Ok(())
 }
 
-fn report(name: &str, ours: &Process, theirs: &Process) -> Result<()> {
+fn report(name: &str, ours: &Process, counted: &Process, theirs: &Process) -> Result<()> {
     let distinct = ours.run()?.dataset()[Split::Train].pairs.distinct();
     println!("{name}: V = {}, {distinct} distinct pairs", ours.number("/vocab_size"));
     println!("  bigram: {ours}; lmplz: {theirs}; {:.2} of its time", ours.seconds / theirs.seconds);
+    println!("  kneser-ney: {counted}; {:.2} of its time", counted.seconds / theirs.seconds);
     Ok(())
 }

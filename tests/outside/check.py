@@ -1,9 +1,9 @@
 """Checks that other programs read runs and their exports, and get bigram's figures.
 
-usage: check.py BIGRAM KENLM_QUERY TRAINING VALIDATION
+usage: check.py BIGRAM KENLM TRAINING HELD_OUT
 
-The last two are UTF-8 files of sentences, one a line. Needs numpy, safetensors and tokenizers 1.x.
-Exits with 1 on any disagreement.
+KENLM is the folder of lmplz and query. The last two are UTF-8 files of sentences, one a line.
+Needs numpy, safetensors and tokenizers 1.x. Exits with 1 on any disagreement.
 """
 
 import json
@@ -47,6 +47,9 @@ def class_factors(weights: Tensors, counts: Tensors) -> list[Array]:
     for role in ("input", "output"):
         of_rows = x @ weights[f"{role}_projection"]
         of_rows[: len(weights[f"{role}_factors"])] += weights[f"{role}_factors"]
+        of_rows[-len(weights["band_biases"]) :] += weights[f"unseen_{role}_factors"]
+        if role == "output":
+            of_rows[-len(weights["band_biases"]) :] += weights["band_biases"][:, None]
         factors.append(of_rows[counts["row_of"]])
     return factors
 
@@ -79,6 +82,31 @@ def agree(name: str, ours: float, theirs: float, tolerance: float) -> bool:
     return abs(theirs - ours) <= tolerance
 
 
+def kenlm_losses(query: Path, arpa: Path, sentences: str) -> list[float]:
+    """-ln p of each line of `sentences`."""
+    answers = output_of(query, "-v", "sentence", arpa, given=sentences)
+    return [-math.log(10) * float(total) for total in re.findall(r"Total: (\S+)", answers)]
+
+
+def check_kneser_ney(bigram: Path, kenlm: Path, training: Path, text: Path, folder: Path) -> bool:
+    """Whether the export gives each sentence the probability that lmplz's own model does."""
+    # lmplz refuses the word <unk>.
+    corpus, sentences = (
+        path.read_text(encoding="utf-8").replace("<unk>", "UNK") for path in (training, text)
+    )
+    ours, theirs = folder / "bigram.arpa", folder / "lmplz.arpa"
+    output_of(kenlm / "lmplz", "-o", "2", "-S", "200M", "--arpa", theirs, given=corpus)
+    settings = [*WORDS, "model.kind=kneser-ney", "data.validation=0", "data.test=0"]
+    flags = [f"--set={key}" for key in settings]
+    output_of(bigram, "train", "-", *flags, "--out", folder / "run", given=corpus)
+    output_of(bigram, "export", folder / "run", "--format", "arpa", "--out", ours)
+
+    losses = [kenlm_losses(kenlm / "query", arpa, sentences) for arpa in (ours, theirs)]
+    print(f"  {len(losses[0])} sentences")
+    worst = max(zip(*losses, strict=True), key=lambda both: abs(both[0] - both[1]))
+    return agree("lmplz's -ln p, on the sentence that agrees least", *worst, 1e-3)
+
+
 def check(bigram: Path, query: Path, run: Path, text: Path) -> bool:
     scored = output_of(bigram, "score", run, "--lines", text, "--json").rstrip("\n").split("\n")
     lines = [*map(json.loads, scored)]
@@ -100,8 +128,7 @@ def check(bigram: Path, query: Path, run: Path, text: Path) -> bool:
     output_of(bigram, "export", run, "--format", "safetensors", "--out", dense)
     exported = output_of(bigram, "export", run, "--format", "arpa", "--out", arpa)
     words = "".join(" ".join(spellings[token] for token in own) + "\n" for own in ids)
-    answers = output_of(query, "-v", "sentence", arpa, given=words)
-    kenlm = [-math.log(10) * float(total) for total in re.findall(r"Total: (\S+)", answers)]
+    kenlm = kenlm_losses(query, arpa, words)
 
     from_export = loss_of(load_file(dense)["log_probs"].__getitem__, sentences)
     results = [
@@ -124,14 +151,17 @@ def check(bigram: Path, query: Path, run: Path, text: Path) -> bool:
     return agree("KenLM's -ln p, on the sentence that agrees least", *worst, 1e-3) & all(results)
 
 
-def main(bigram: Path, query: Path, training: Path, validation: Path) -> int:
+def main(bigram: Path, kenlm: Path, training: Path, validation: Path) -> int:
     results = []
     for name, settings in RUNS.items():
         print(name, flush=True)
         with tempfile.TemporaryDirectory() as folder:
             flags = [f"--set={key}" for key in [*settings, f"data.validation_files={validation}"]]
             output_of(bigram, "train", training, *flags, "--out", Path(folder, "run"))
-            results.append(check(bigram, query, Path(folder, "run"), validation))
+            results.append(check(bigram, kenlm / "query", Path(folder, "run"), validation))
+    print("kneser-ney", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        results.append(check_kneser_ney(bigram, kenlm, training, validation, Path(folder)))
     return 0 if all(results) else 1
 
 
