@@ -126,3 +126,21 @@ def test_a_notebook_shows_the_loss_curve(model):
     page = model._repr_html_()
     assert f"V = {model.vocab_size:,}" in page and "&lt;bigram.Model" in page
     assert "<svg" in page and "Kneser-Ney" in page
+
+
+def test_kneser_ney_is_a_model_and_all_the_text_can_be_trained_on(tmp_path: Path) -> None:
+    counted = bigram.train(config="places.toml", settings={"model.kind": "kneser-ney"})
+    scores = counted.evaluate("test")
+    assert scores["loss"] == pytest.approx(scores["baselines"]["kneser_ney"], abs=1e-5)
+
+    for kind in ("sparse", "kneser-ney"):
+        settings = {"model.kind": kind, "data.validation": 0, "data.test": 0}
+        model = bigram.train(config="places.toml", settings=settings)
+        assert model.history[-1]["step"] == model.step
+        assert all(row["validation_loss"] is None for row in model.history)
+        assert "NaN" not in model._repr_html_()
+        with pytest.raises(ValueError, match="holds out no text"):
+            model.evaluate("validation")
+        model.save(tmp_path / kind)
+        loaded = bigram.load(tmp_path / kind)
+        assert (loaded.history, loaded.score("Oslo")) == (model.history, model.score("Oslo"))
