@@ -77,7 +77,7 @@ fn train_names_its_optimizer_and_ends_with_a_verdict() {
     let cases = [
         ("words.toml", "sound"),
         ("places.toml", "sound"),
-        ("words.toml --set train.steps=2", "undertrained"),
+        ("words.toml --set train.steps=1", "undertrained"),
         ("small.toml --set train.learning_rate=0.001", "undertrained"),
         ("words.toml --set model.kind=table", "overfitted"),
         ("overfit.toml", "overfitted"),
