@@ -48,6 +48,8 @@ def train(
 ) -> Model:
     """Trains a model, and gives the checkpoint with the lowest validation loss.
 
+    Without a validation split, that is the last checkpoint.
+
     Args:
         files: A file or folder, or several, in any format that the command reads. A model, or a
             run's folder, stands for its tokenizer and its counts, and the rest is added to those.

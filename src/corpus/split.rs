@@ -170,6 +170,10 @@ impl Splitter {
                     if self.length.has_continuous_text { characters(content) } else { 1 };
                 Some(split)
             }
+            // If no text is held out, a copy cannot leak, and so it counts.
+            SplitMethod::Shuffled if self.data.validation + self.data.test == 0.0 => {
+                Some(Split::Train)
+            }
             SplitMethod::Shuffled
                 if trimmed.len() < SHORTEST_COPY || self.seen.insert(hash(trimmed)) =>
             {

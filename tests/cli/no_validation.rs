@@ -75,3 +75,14 @@ fn scoring_a_split_that_is_not_there_names_what_can_be_scored() {
     sandbox.refused("eval all", &["holds out no text", "name files"]);
     sandbox.refused("compare all all", &["holds out no text", "--on"]);
 }
+
+#[test]
+fn copies_count_unless_some_text_is_held_out() {
+    let sandbox = Sandbox::new();
+    let line = PROSE.lines().find(|line| line.len() > 64).unwrap();
+    let text = format!("{PLACES}{line}\n{line}\n");
+    let train = "train text.txt --set data.document=line --set data.validation=0";
+    let all = sandbox.write("text.txt", &text).json(&format!("{train} --set data.test=0"));
+    assert!(all["copies"] == 0 && all["pairs"]["train"] == text.chars().count(), "{all}");
+    assert_eq!(sandbox.json(train)["copies"], 1);
+}
