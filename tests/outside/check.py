@@ -8,6 +8,7 @@ Needs numpy, safetensors and tokenizers 1.x. Exits with 1 on any disagreement.
 
 import json
 import math
+import random
 import re
 import subprocess
 import sys
@@ -88,6 +89,22 @@ def kenlm_losses(query: Path, arpa: Path, sentences: str) -> list[float]:
     return [-math.log(10) * float(total) for total in re.findall(r"Total: (\S+)", answers)]
 
 
+def in_order_for_lmplz(corpus: str) -> str:
+    """The same lines, in an order in which lmplz estimates its discounts as the formula says.
+
+    It tallies the last word that it meets by that word's count, and all others by their numbers of
+    predecessors. So the lines are shuffled until those two are equal for the last word.
+    """
+    lines = [["<s>", *line.split()] for line in corpus.splitlines()]
+    predecessors = Counter(word for _, word in {pair for line in lines for pair in pairwise(line)})
+    for seed in range(100):
+        random.Random(seed).shuffle(lines)
+        word, count = Counter(word for line in lines for word in line).popitem()
+        if count == predecessors[word]:
+            break
+    return "".join(" ".join(line[1:]) + "\n" for line in lines)
+
+
 def check_kneser_ney(bigram: Path, kenlm: Path, training: Path, text: Path, folder: Path) -> bool:
     """Whether the export gives each sentence the probability that lmplz's own model does."""
     # lmplz refuses the word <unk>.
@@ -95,7 +112,8 @@ def check_kneser_ney(bigram: Path, kenlm: Path, training: Path, text: Path, fold
         path.read_text(encoding="utf-8").replace("<unk>", "UNK") for path in (training, text)
     )
     ours, theirs = folder / "bigram.arpa", folder / "lmplz.arpa"
-    output_of(kenlm / "lmplz", "-o", "2", "-S", "200M", "--arpa", theirs, given=corpus)
+    lmplz: list[str | Path] = [kenlm / "lmplz", "-o", "2", "-S", "200M", "--arpa", theirs]
+    output_of(*lmplz, given=in_order_for_lmplz(corpus))
     settings = [*WORDS, "model.kind=kneser-ney", "data.validation=0", "data.test=0"]
     flags = [f"--set={key}" for key in settings]
     output_of(bigram, "train", "-", *flags, "--out", folder / "run", given=corpus)
@@ -104,7 +122,7 @@ def check_kneser_ney(bigram: Path, kenlm: Path, training: Path, text: Path, fold
     losses = [kenlm_losses(kenlm / "query", arpa, sentences) for arpa in (ours, theirs)]
     print(f"  {len(losses[0])} sentences")
     worst = max(zip(*losses, strict=True), key=lambda both: abs(both[0] - both[1]))
-    return agree("lmplz's -ln p, on the sentence that agrees least", *worst, 1e-3)
+    return agree("lmplz's -ln p, on the sentence that agrees least", *worst, 2e-4)
 
 
 def check(bigram: Path, query: Path, run: Path, text: Path) -> bool:
