@@ -131,6 +131,9 @@ fn objective(is_table: bool, classes: usize, corpus: Option<CorpusSize>) -> Trai
         // The pair penalty takes from a pair's count too, so it shrinks with the discount.
         _ => (counted, 0.5, rounded(0.015 * counted), 0.13),
     };
+    // The classes of a small corpus rule out the most on the least evidence.
+    let for_few_pairs = corpus.map_or(0.0, |size| 200.0 / size.distinct_pairs as f64);
+    let class_smoothing = (0.016 + for_few_pairs).min(0.08);
     TrainSettings {
         discount: Some(discount),
         discount_smoothing: Some(discount_smoothing),
@@ -140,7 +143,7 @@ fn objective(is_table: bool, classes: usize, corpus: Option<CorpusSize>) -> Trai
         projection_penalty_scale: Some(58.0),
         unseen_weight: Some(1.0),
         unseen_margin: Some(0.5),
-        class_smoothing: Some(0.018),
+        class_smoothing: Some(rounded(class_smoothing)),
         ..TrainSettings::default()
     }
 }
