@@ -66,9 +66,9 @@ impl Architecture for SparseArchitecture {
 
     fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
         let train = &self.config.train;
-        let has_prior = self.config.model.classes > 0;
+        // The prior and the kernel's indexes are slow to build, and zero steps never use them.
+        let has_prior = self.config.model.classes > 0 && train.steps > 0;
         let prior = has_prior.then(|| Prior::new(&self.pairs, &self.rows, train));
-        // The kernel's indexes are slow to build, and a run of zero steps never uses them.
         if train.uses_kernels() && train.steps > 0 {
             Box::new(KernelModel::new(&self.pairs, &self.rows, prior, tensors(weights)))
         } else {
