@@ -32,7 +32,7 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         ("format-3/classes", 3.1857833, 3.07671),
         ("format-3/words", 3.3740993, 3.27675),
         ("format-4/table", 3.1201978, 2.90456),
-        ("format-4/words", 3.3740993, 3.27675),
+        ("format-4/words", 3.3787744, 3.29117),
     ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
@@ -48,7 +48,7 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         } else {
             runs.push(sandbox.json("train --config run/config.toml --out again"));
         }
-        // A new run pools its rare tokens, so it is only near the old one.
+        // A new run has today's tuned defaults, so it is only near the old one.
         for (run, tolerance) in runs.iter().zip([1e-4, 0.03]) {
             assert_eq!(run["step"], 20);
             assert_near(&run["best_validation_loss"], final_loss, tolerance);
@@ -64,6 +64,30 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
                 extended["best_validation_loss"]
             );
         }
+    }
+}
+
+#[test]
+fn runs_of_format_4_may_have_no_steps_or_no_validation() {
+    for (name, saved_loss, final_loss) in [
+        ("format-4/kneser-ney", 2.5991641, 2.59916),
+        ("format-4/no-validation", 2.5774848, 2.56951),
+    ] {
+        let sandbox = with_fixture(name);
+        assert_near(&sandbox.json("eval run")["loss"], saved_loss, 1e-6);
+        assert_eq!(sandbox.json("train --resume run")["finished"], true);
+        assert_near(&sandbox.json("eval run")["loss"], final_loss, 1e-4);
+    }
+}
+
+#[test]
+fn a_run_from_before_format_4_never_learns_weights_for_its_unseen_tokens() {
+    let sandbox = with_fixture("format-3/classes");
+    sandbox.ok("train --resume run");
+    let path = sandbox.path("run/last.safetensors");
+    let weights = candle_core::safetensors::load(path, &candle_core::Device::Cpu).unwrap();
+    for name in ["unseen_input_factors", "unseen_output_factors", "band_biases"] {
+        assert!(weights[name].to_vec1::<f32>().unwrap().iter().all(|&weight| weight == 0.0));
     }
 }
 
@@ -91,6 +115,7 @@ fn a_run_from_before_format_4_gets_the_objective_that_its_optimizer_implied() {
         let train = &run.config().train;
         let found = [train.discount_smoothing, train.projection_penalty_scale, train.unseen_weight];
         assert_eq!(found, expected, "{name}");
+        assert_eq!([train.damping, train.unseen_margin, train.class_smoothing], [1.0, 0.0, 0.0]);
     }
 }
 
