@@ -2,6 +2,7 @@
 
 mod adding;
 mod corpora;
+mod elsewhere;
 mod faults;
 mod figures;
 mod fixtures;
