@@ -119,9 +119,9 @@ def check_kneser_ney(bigram: Path, kenlm: Path, training: Path, text: Path, fold
     output_of(bigram, "train", "-", *flags, "--out", folder / "run", given=corpus)
     output_of(bigram, "export", folder / "run", "--format", "arpa", "--out", ours)
 
-    losses = [kenlm_losses(kenlm / "query", arpa, sentences) for arpa in (ours, theirs)]
-    print(f"  {len(losses[0])} sentences")
-    worst = max(zip(*losses, strict=True), key=lambda both: abs(both[0] - both[1]))
+    own, lmplzs = (kenlm_losses(kenlm / "query", arpa, sentences) for arpa in (ours, theirs))
+    print(f"  {len(own)} sentences")
+    worst = max(zip(own, lmplzs, strict=True), key=lambda both: abs(both[0] - both[1]))
     return agree("lmplz's -ln p, on the sentence that agrees least", *worst, 2e-4)
 
 
