@@ -239,7 +239,7 @@ fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
 }
 
 /// Returns A or B, and the `highest` of each row. With f = `own + x projection` and `highest` the
-/// largest value of f, a row is exp(f - highest). Only the first and the last rows have own factors.
+/// largest value of f, a row is exp(f - highest). Only the first and last rows have own factors.
 fn scaled_factors(
     embeddings: &[Embedding],
     [first_rows, last_rows]: &[Vec<Tile>; 2],

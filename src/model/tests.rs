@@ -142,7 +142,7 @@ fn class_logits(variables: &Variables, rows: &RowMap) -> candle_core::Result<Ten
     e.unsqueeze(1)?.broadcast_add(&u.broadcast_add(&b.unsqueeze(1)?)?.unsqueeze(0)?)
 }
 
-/// The summed loss of the pseudo-counts, pair by pair, from the `class_logits` and the whole `table`.
+/// The summed loss of the pseudo-counts, pair by pair, from `class_logits` and the whole `table`.
 fn prior_loss(
     class_logits: &Tensor,
     table: &Tensor,

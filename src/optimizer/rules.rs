@@ -61,11 +61,11 @@ impl Update {
 
     /// Newton's method for the pair weights, one input at a time. It needs no state.
     ///
-    /// With m the pairs' expected shares of the batch and n their input's share, a softmax's Hessian
-    /// is `diag(m) - m m' / n`. Without its second term the step would stall wherever the seen pairs
-    /// have nearly all of the probability. `damping` scales that term down, and the formula of
-    /// Sherman and Morrison inverts the whole. m is the mean of the shares at the present weights
-    /// and at the optimum, which bounds the step.
+    /// With m the pairs' expected shares of the batch and n their input's share, a softmax's
+    /// Hessian is `diag(m) - m m' / n`. Without its second term the step would stall wherever the
+    /// seen pairs have nearly all of the probability. `damping` scales that term down, and the
+    /// formula of Sherman and Morrison inverts the whole. m is the mean of the shares at the
+    /// present weights and at the optimum, which bounds the step.
     pub fn newton(&self, weights: &Var, gradient: &Tensor, batch: &Batch) -> Result<()> {
         let device = weights.device();
         let shares = Tensor::new(&*batch.shares, device)?;
