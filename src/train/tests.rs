@@ -329,8 +329,9 @@ fn a_saved_config_repeats_its_run_and_its_tuned_values_follow_any_change() {
         run(&settings("preset:prose.txt", &asked), &folder.path().join("first"), false, None)
             .unwrap();
     let saved = || Settings::load(folder.path().join("first/config.toml")).unwrap();
+    let corpus = first.run.setup().pairs(Split::Train).size();
     assert_eq!(
-        (&saved().resolve().unwrap(), saved().run_name()),
+        (&saved().resolve_for(Some(corpus)).unwrap(), saved().run_name()),
         (first.run.config(), Some("first".into()))
     );
     let as_a_table = crate::testing::config(&[&asked[..], &["model.kind=table"]].concat());
