@@ -19,11 +19,11 @@ const BAND_PSEUDO_COUNT: f64 = 10.0;
 /// order of frequency.
 const EVEN_SHARE: f64 = 0.25;
 
-/// An alphabet has few singletons or none. So in the margin each seen token counts again, up to
-/// this many.
-const ALPHABET: f64 = 100.0;
+/// An alphabet has few singletons or none, and so the margin has a further pair for each seen
+/// token. The bound keeps that from mattering in a large vocabulary.
+const LARGEST_ALPHABET: f64 = 100.0;
 
-/// Of the margin's pairs after an unseen input, those with an unseen target, for each other one.
+/// After an unseen input, the margin has this many unseen targets for each seen one.
 /// Unseen tokens come in runs, as the bytes of a foreign word do.
 const UNSEEN_AFTER_UNSEEN: f64 = 0.5;
 
@@ -49,7 +49,7 @@ impl<'a> UnseenPairs<'a> {
         let if_any = |weight| if unseen_share > 0.0 { weight } else { 0.0 };
         // This many of the seen tokens would be unseen ones, had they been drawn from all V.
         let by_chance = seen_tokens * unseen_share;
-        let alphabet = seen_tokens.min(ALPHABET);
+        let alphabet = seen_tokens.min(LARGEST_ALPHABET);
         let totals = pairs.target_totals();
         let came_once = |(id, &total): (usize, &u64)| {
             total == 1 || total == 1 + pairs.count(id as u32, id as u32)
