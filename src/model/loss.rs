@@ -21,6 +21,12 @@ pub fn cross_entropy(logits: &Tensor, shares: &Tensor) -> Result<Tensor> {
     (log_probabilities * shares)?.to_dtype(DType::F64)?.sum_all()?.neg()
 }
 
+/// The same mean from the `log_probabilities` of the pairs themselves, each with its share.
+pub(super) fn mean_loss(log_probabilities: &Tensor, shares: &[f32]) -> Result<Tensor> {
+    let shares = Tensor::new(shares, log_probabilities.device())?.to_dtype(DType::F64)?;
+    (log_probabilities * shares)?.sum_all()?.neg()
+}
+
 /// What the training loop needs of a model.
 pub trait Model {
     /// Divides the inputs of `batch` into ranges of token IDs, each small enough for one forward

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `loss.rs` | cross-entropy on counts, and the three passes that every model has |
 //! | `table.rs`, `module.rs` | the textbook model, and how it or any other candle `Module` is run |
-//! | `sparse.rs` | the default model, which scales to any vocabulary |
+//! | `sparse.rs`, `background.rs` | the default model, which scales to any vocabulary |
 //! | `prior.rs`, `unseen.rs` | what that model expects of new text, beyond its training pairs |
 //! | `kneser_ney.rs` | its weights without classes, from a formula and not from steps |
 //! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
@@ -12,6 +12,7 @@
 
 mod architecture;
 mod back_off;
+mod background;
 mod draw;
 pub(crate) mod kernels;
 mod kneser_ney;

@@ -11,8 +11,9 @@ use std::ops::Range;
 use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
+use super::background::Background;
+use super::loss::mean_loss;
 use super::rows::RowMap;
-use super::sparse::{Background, mean_loss};
 use super::unseen::UnseenPairs;
 use crate::config::TrainConfig;
 use crate::dataset::PairCounts;
