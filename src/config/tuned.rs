@@ -133,7 +133,7 @@ fn objective(is_table: bool, classes: usize, corpus: Option<CorpusSize>) -> Trai
     };
     // The classes of a small corpus rule out the most on the least evidence.
     let for_few_pairs = corpus.map_or(0.0, |size| 200.0 / size.distinct_pairs as f64);
-    let class_smoothing = (0.016 + for_few_pairs).min(0.08);
+    let class_smoothing = (0.016 + for_few_pairs).min(0.05);
     TrainSettings {
         discount: Some(discount),
         discount_smoothing: Some(discount_smoothing),
