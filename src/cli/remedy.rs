@@ -8,7 +8,7 @@ pub fn for_error(error: &Error) -> &'static str {
         Error::NoCorpus => ", or try --config small.toml",
         Error::NoTestSplit => ": use --split validation",
         Error::NoValidationSplit => ": use --split test",
-        Error::NothingHeldOut => ": name files after `eval RUN`, or after `compare RUNS --on`",
+        Error::NothingHeldOut => ": name files after the run's folder",
         Error::FileExists(_) => ": choose another --out, or replace it with --force",
         Error::ForeignFile(_) => ": choose another --out",
         Error::RunExists(_) => ": continue it with --resume, or choose another --out",

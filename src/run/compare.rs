@@ -48,6 +48,13 @@ pub struct Entry {
 pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
     let mut shared_text = None;
     ranked(paths.iter().map(Run::open), |run, model| {
+        if !model.setup().has(split) {
+            return Err(Error::Incomparable(format!(
+                "{} has no {split} split: compare the runs on a split that they all have, or on \
+                 other files",
+                run.path().display()
+            )));
+        }
         let evaluation = model.evaluate(split)?;
         let text = &model.setup().dataset[split].text;
         let first = shared_text.get_or_insert_with(|| text.clone());

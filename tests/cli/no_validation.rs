@@ -66,14 +66,13 @@ fn scoring_a_split_that_is_not_there_names_what_can_be_scored() {
         assert!(number(&sandbox.json(&format!("eval {split}"))["pairs"]) > 1000.0);
         sandbox.refused(&format!("eval {split} --split validation"), &["--split test"]);
     }
-    sandbox.refused("compare grouped grouped", &["validation split", "--split test"]);
+    sandbox.refused("compare grouped grouped", &["grouped has no validation split", "--on"]);
     sandbox.ok("compare grouped grouped --split test");
 
     let train = format!("train --config places.toml --out all {ALL_THE_TEXT}");
     let warnings = sandbox.warnings(&format!("{train} --set train.patience=2"));
     assert_has(&warnings, &["train.patience has no effect"]);
     sandbox.refused("eval all", &["holds out no text", "name files"]);
-    sandbox.refused("compare all all", &["holds out no text", "--on"]);
 }
 
 #[test]
