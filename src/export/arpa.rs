@@ -4,10 +4,12 @@
 //! A table model lists every pair. Any other model lists the pairs seen in training, and is
 //! approximated on the rest by the nearest back-off model.
 
-use std::collections::HashSet;
 use std::f64::consts::LN_10;
 use std::io::{self, Write};
 
+use foldhash::HashSet;
+
+use super::parallel::write_parts;
 use crate::config::ModelKind;
 use crate::corpus::Split;
 use crate::dataset::FIRST_TOKEN;
@@ -19,6 +21,8 @@ const END: &str = "</s>";
 const UNKNOWN: &str = "<unk>";
 /// ARPA's way to say "never".
 const IMPOSSIBLE: f64 = -99.0;
+/// Enough lines to pay for handing them to a thread.
+const LINES_IN_A_PART: usize = 4096;
 
 /// A model as an ARPA file.
 pub struct Arpa {
@@ -39,11 +43,11 @@ impl Arpa {
             _ => Word::Token(model.tokenizer().token_string(id).into()),
         };
         let is_table = model.setup().config.model.kind == ModelKind::Table;
-        Self {
-            model: model.clone(),
-            words: distinct_words((0..vocabulary.size as u32).map(word_of).collect()),
-            back_off: (!is_table).then(|| BackOff::new(&model.predictor)),
-        }
+        let (words, back_off) = rayon::join(
+            || distinct_words((0..vocabulary.size as u32).map(word_of).collect()),
+            || (!is_table).then(|| BackOff::new(&model.predictor)),
+        );
+        Self { model: model.clone(), words, back_off }
     }
 
     /// Whether the file has the model's own probabilities for every pair.
@@ -66,9 +70,8 @@ impl Arpa {
 
     /// Writes the file.
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
-        let predictor = &self.model.predictor;
         let vocabulary = self.model.vocabulary();
-        let pairs = predictor.training_pairs();
+        let pairs = self.model.predictor.training_pairs();
         let vocab_size = vocabulary.size;
         let boundary = vocabulary.boundary.map(|id| id as usize);
         let log10 = |value: f64| value.log10().max(IMPOSSIBLE);
@@ -97,33 +100,49 @@ impl Arpa {
         if vocabulary.unknown.is_none() {
             writeln!(file, "{IMPOSSIBLE}\t{UNKNOWN}\t0")?;
         }
-        for (id, word) in self.words.iter().enumerate() {
-            let weight = if Some(id) == boundary { 0.0 } else { backoff(id) };
-            writeln!(file, "{:.7}\t{word}\t{weight:.7}", unigram(id))?;
-        }
+        write_parts(file, (0..vocab_size).step_by(LINES_IN_A_PART), |first, part| {
+            for (id, word) in (first..).zip(&self.words[first..]).take(LINES_IN_A_PART) {
+                let weight = if Some(id) == boundary { 0.0 } else { backoff(id) };
+                writeln!(part, "{:.7}\t{word}\t{weight:.7}", unigram(id))?;
+            }
+            Ok(())
+        })?;
 
         writeln!(file, "\n\\2-grams:")?;
-        let every_id = Vec::from_iter(0..vocab_size as u32);
-
-        for (&id, word) in every_id.iter().zip(&self.words).filter(|_| boundary.is_none()) {
+        for (id, word) in (0..).zip(&self.words).filter(|_| boundary.is_none()) {
             writeln!(
                 file,
                 "{:.7}\t{START} {word}",
                 -self.model.extra_costs().of(FIRST_TOKEN, id) / LN_10
             )?;
         }
-        for (input, word) in self.words.iter().enumerate() {
-            let context = if Some(input) == boundary { START } else { word };
-            let targets = if self.back_off.is_some() { pairs.targets_of(input) } else { &every_id };
-            for &target in targets {
-                let log10 = predictor.log_probability(input as u32, target) / LN_10;
-                writeln!(file, "{log10:.7}\t{context} {}", self.words[target as usize])?;
-            }
-            if boundary.is_none() {
-                writeln!(file, "0\t{word} {END}")?;
-            }
-        }
+        // A table lists V pairs for each input, so one input is enough for a part.
+        let size = if self.back_off.is_some() { LINES_IN_A_PART } else { 0 };
+        write_parts(file, pairs.row_ranges(0..vocab_size, size), |mut inputs, part| {
+            inputs.try_for_each(|input| self.write_pairs_of(input as u32, part))
+        })?;
         writeln!(file, "\n\\end\\")
+    }
+
+    fn write_pairs_of(&self, input: u32, file: &mut Vec<u8>) -> io::Result<()> {
+        let predictor = &self.model.predictor;
+        let boundary = self.model.vocabulary().boundary;
+        let word = &self.words[input as usize];
+        let context = if Some(input) == boundary { START } else { word };
+        let write_pair = |target: u32| {
+            let log10 = predictor.log_probability(input, target) / LN_10;
+            writeln!(file, "{log10:.7}\t{context} {}", self.words[target as usize])
+        };
+        if self.back_off.is_some() {
+            let seen = predictor.training_pairs().targets_of(input as usize);
+            seen.iter().copied().try_for_each(write_pair)?;
+        } else {
+            (0..self.words.len() as u32).try_for_each(write_pair)?;
+        }
+        if boundary.is_none() {
+            writeln!(file, "0\t{word} {END}")?;
+        }
+        Ok(())
     }
 }
 
@@ -145,7 +164,7 @@ fn distinct_words(tokens: Vec<Word>) -> Vec<String> {
         };
         String::from_iter(token.char_indices().map(escape))
     };
-    let mut taken = HashSet::from([START, END, UNKNOWN, "<UNK>", ""].map(String::from));
+    let mut taken = HashSet::from_iter([START, END, UNKNOWN, "<UNK>", ""].map(String::from));
     // A token that needs no escape has the first claim to its own string.
     let claim = |token: &Word| match token {
         Word::Special(word) => Some(word.to_string()),

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use safetensors::Dtype;
 
+use super::parallel::write_parts;
 use crate::error::{Error, Result};
 use crate::language_model::LanguageModel;
 use crate::model::Predictor;
@@ -14,7 +14,6 @@ use crate::support::display::{grouped, size};
 
 /// At this V the file is 4.3 GB, and it grows with the square of V.
 const LARGEST_VOCABULARY: usize = 32_768;
-const ROWS_AT_ONCE: usize = 64;
 
 /// One f32 tensor, `log_probs`, whose `[i, j]` is ln p(j | i).
 pub struct Dense(Arc<Predictor>);
@@ -39,20 +38,10 @@ impl Dense {
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
         let vocab_size = self.0.training_pairs().vocab_size();
         write_header(file, None, [("log_probs", Dtype::F32, [vocab_size, vocab_size].as_slice())])?;
-        let row_bytes = |input: usize| {
-            self.0
-                .row(input as u32)
-                .into_iter()
-                .flat_map(|value| (value as f32).to_le_bytes())
-                .collect()
-        };
-        for first in (0..vocab_size).step_by(ROWS_AT_ONCE) {
-            let rows: Vec<Vec<u8>> = (first..vocab_size.min(first + ROWS_AT_ONCE))
-                .into_par_iter()
-                .map(row_bytes)
-                .collect();
-            rows.iter().try_for_each(|row| file.write_all(row))?;
-        }
-        Ok(())
+        write_parts(file, 0..vocab_size as u32, |input, bytes| {
+            let row = self.0.row(input);
+            bytes.extend(row.into_iter().flat_map(|value| (value as f32).to_le_bytes()));
+            Ok(())
+        })
     }
 }

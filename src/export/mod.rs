@@ -3,6 +3,7 @@
 
 mod arpa;
 mod dense;
+mod parallel;
 mod splits;
 
 pub use arpa::Arpa;

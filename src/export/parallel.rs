@@ -1,0 +1,27 @@
+//! Writes a large file whose parts are made on all cores.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+
+/// This many parts are in memory at a time.
+const PARTS_AT_ONCE: usize = 64;
+
+/// Writes to `file`, in order, the bytes that `fill` writes for each of `parts`.
+pub(super) fn write_parts<Part: Send>(
+    file: &mut dyn Write,
+    parts: impl Iterator<Item = Part>,
+    fill: impl Fn(Part, &mut Vec<u8>) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    let bytes_of = |part| {
+        let mut bytes = Vec::new();
+        fill(part, &mut bytes).map(|()| bytes)
+    };
+    let mut parts = parts.peekable();
+    while parts.peek().is_some() {
+        let some = Vec::from_iter(parts.by_ref().take(PARTS_AT_ONCE));
+        let filled: Vec<_> = some.into_par_iter().map(bytes_of).collect();
+        filled.into_iter().try_for_each(|bytes| file.write_all(&bytes?))?;
+    }
+    Ok(())
+}
