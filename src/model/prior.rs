@@ -50,7 +50,7 @@ impl Prior {
         let from_unseen = unseen.after_unseen(&rows.sums(&predecessors));
         let from_unseen = Vec::from_iter(from_unseen.into_iter().map(share));
 
-        let all_unseen_targets = to_unseen.iter().sum::<f32>() + from_unseen[rows.len() - 1];
+        let all_unseen_targets = to_unseen.iter().sum::<f32>() + from_unseen[rows.unseen_row()];
         let mut target_rows = from_unseen.clone();
         for (row, probability) in rows.unseen_rows().zip(unseen.bands()) {
             target_rows[row] = all_unseen_targets * probability as f32;

@@ -47,7 +47,7 @@ impl RowMap {
     /// Unseen tokens have a row for each [band](Self::band) in which there are any.
     pub fn pooled(pairs: &PairCounts, strings: TokenStrings) -> Self {
         let mut rows = Self::new(pairs, strings, MOST_OWN_ROWS, 0);
-        let unseen_row = rows.len() as u32 - 1;
+        let unseen_row = rows.unseen_row() as u32;
         let no_embeddings = rows.embeddings_of[unseen_row as usize];
         let mut latest_band = None;
         for (id, row) in (0..).zip(&mut rows.row_of).filter(|(_, row)| **row == unseen_row) {
@@ -132,8 +132,13 @@ impl RowMap {
 
     /// The rows of the tokens that training never saw: one for each band, and at least one.
     pub fn unseen_rows(&self) -> Range<usize> {
-        let none = self.embeddings_of[self.len() - 1];
+        let none = self.embeddings_of[self.unseen_row()];
         self.embeddings_of.partition_point(|&picks| picks != none)..self.len()
+    }
+
+    /// The last of the unseen rows. They all have the same factors, so it stands for them all.
+    pub fn unseen_row(&self) -> usize {
+        self.len() - 1
     }
 
     /// For each row, the sum of its tokens' `values`.
@@ -152,7 +157,7 @@ impl RowMap {
 
     /// How many embeddings there are.
     pub fn embeddings(&self) -> usize {
-        self.embeddings_of[self.len() - 1][0] as usize
+        self.embeddings_of[self.unseen_row()][0] as usize
     }
 
     /// How many rows, from the first on, have factors E and U of their own.

@@ -85,7 +85,7 @@ impl<'a> UnseenPairs<'a> {
         let Self { pairs, rows, further_inputs, .. } = self;
         let part_of = |&own: &f32| further_inputs * f64::from(own) / pairs.distinct() as f64;
         let mut counts = Vec::from_iter(distinct_pairs.iter().map(part_of));
-        let unseen_row = rows.len() - 1;
+        let unseen_row = rows.unseen_row();
         counts[unseen_row] += further_inputs * UNSEEN_AFTER_UNSEEN;
 
         for pair in self.singletons().flat_map(|input| pairs.row(input)) {

@@ -39,7 +39,7 @@ impl Prior {
         u_gradients: &mut [Tile],
     ) {
         let Mixture { input_factors: a, target_factors: b, classes, .. } = mixture;
-        let unseen_row = mixture.rows.len() - 1;
+        let unseen_row = mixture.rows.unseen_row();
         let unseen_a = mixture.input_row(unseen_row);
         let unseen_b = mixture.target_row(unseen_row);
         let (of_unseen_u, of_unseen_e) = rayon::join(
