@@ -43,8 +43,7 @@ pub(crate) struct KneserNey<'a> {
 
 impl<'a> KneserNey<'a> {
     pub fn new(pairs: &'a PairCounts) -> Self {
-        let mut predecessors = vec![0; pairs.vocab_size()];
-        pairs.targets().iter().for_each(|&target| predecessors[target as usize] += 1);
+        let predecessors = pairs.predecessors();
         let lower = Discounts::estimate(&predecessors);
         let (total, taken) = lower.apply(&predecessors);
         let spread = taken / pairs.vocab_size() as f64;

@@ -236,6 +236,13 @@ impl PairCounts {
         totals
     }
 
+    /// How many different tokens each token has followed.
+    pub(crate) fn predecessors(&self) -> Vec<u64> {
+        let mut predecessors = vec![0; self.vocab_size()];
+        self.targets.iter().for_each(|&target| predecessors[target as usize] += 1);
+        predecessors
+    }
+
     /// How often each token occurs: the larger of its totals as an input and as a target.
     pub(crate) fn token_totals(&self) -> Vec<u64> {
         self.input_totals()

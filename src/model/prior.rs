@@ -41,8 +41,8 @@ impl Prior {
         let by_input = |count: &(dyn Fn(usize) -> f64 + Sync)| -> Vec<f32> {
             (0..pairs.vocab_size()).into_par_iter().map(|input| share(count(input))).collect()
         };
-        let mut predecessors = vec![0.0; pairs.vocab_size()];
-        pairs.targets().iter().for_each(|&target| predecessors[target as usize] += 1.0);
+        let predecessors =
+            Vec::from_iter(pairs.predecessors().into_iter().map(|count| count as f32));
 
         let unseen = UnseenPairs::new(pairs, rows, train);
         let unseen_targets = by_input(&|input| unseen.after(input));
