@@ -126,7 +126,8 @@ pub(super) const TO_A_FALLING_RATE: Applies = ToRuns("a schedule that falls", |c
 });
 
 pub(super) const TO_THE_CPU: Applies = ToRuns("training on the CPU", |config| {
-    config.model.is_learned() && config.device() == DeviceKind::Cpu
+    let is_on_gpu = config.model.kind == ModelKind::Table && config.train.device != DeviceKind::Cpu;
+    config.model.is_learned() && !is_on_gpu
 });
 
 impl Key {

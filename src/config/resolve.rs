@@ -37,11 +37,6 @@ impl Config {
         self.train.steps == 0 && self.model.is_learned()
     }
 
-    /// Where its model trains, whatever `train.device` asks for.
-    pub(crate) fn device(&self) -> DeviceKind {
-        if self.model.kind == ModelKind::Table { self.train.device } else { DeviceKind::Cpu }
-    }
-
     /// Its values by dotted name, as a run stores them.
     pub(crate) fn values(&self) -> Values {
         let settings = self.settings();
@@ -70,8 +65,13 @@ impl Settings {
         self.check_ranges()?;
         let config = self.with_defaults(corpus);
         self.check_contradictions(&config)?;
-        // A setting that does not apply gets its default, so that it cannot change another default.
-        Ok(self.only(|key| key.applies_to(&config)).with_defaults(corpus))
+        Ok(self.in_effect(&config, corpus))
+    }
+
+    /// Like [`Self::with_defaults`], which gave `config`. But a setting that does not apply gets
+    /// its default, so that it changes nothing, not even another default.
+    pub(crate) fn in_effect(&self, config: &Config, corpus: Option<CorpusSize>) -> Config {
+        self.only(|key| key.applies_to(config)).with_defaults(corpus)
     }
 
     /// Fills in the defaults, and checks nothing.

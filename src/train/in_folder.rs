@@ -113,7 +113,7 @@ impl Driver {
         let folder = Folder::for_resuming(&path)?;
         let mut run = Run::open(&path)?;
         let (state, mut snapshots) = run.checkpoints().read_last()?;
-        let asked = resume::asked_config(&run, &settings, listener)?;
+        let asked = resume::asked_config(&run, &settings, listener)?.train;
 
         let best_step = run.checkpoints().saved_best_step();
         let state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;
@@ -121,13 +121,12 @@ impl Driver {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
-        let is_longer = asked.model.is_learned() && asked.train.steps > config.steps;
-        if is_longer && !state.history.is_out_of_patience(config.patience) {
-            run.raise_steps(asked.train.steps)?;
+        if asked.steps > config.steps && !state.history.is_out_of_patience(config.patience) {
+            run.raise_steps(asked.steps)?;
         }
         let mut setup = run.setup().clone();
-        if setup.config.train.device != asked.device() {
-            Arc::make_mut(&mut setup).config.train.device = asked.device();
+        if setup.config.train.device != asked.device {
+            Arc::make_mut(&mut setup).config.train.device = asked.device;
         }
         Ok(Self {
             _folder: folder,

@@ -32,7 +32,8 @@ pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -
     let own = run.config().settings();
     let kept = own.only(|key| !is_deleted_line(run, settings, key));
     let corpus_size = run.setup().pairs(Split::Train).size();
-    let requested = asked.or(&kept).with_defaults(Some(corpus_size));
+    let merged = asked.or(&kept);
+    let requested = merged.with_defaults(Some(corpus_size));
 
     let changes = asked.only(|key| key.differs(&asked, &own));
     changes.check_ranges()?;
@@ -41,7 +42,7 @@ pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -
     for warning in changes.check_effect(run.config(), &FileKinds::default())? {
         listener(Reading::Notice(&warning))?;
     }
-    Ok(requested)
+    Ok(merged.in_effect(&requested, Some(corpus_size)))
 }
 
 /// Whether `key` is set by a config line that is as it was when the run began.
