@@ -66,7 +66,10 @@ fn mistakes_name_the_key() {
         ("train.steps=1.5", "train.steps must be a whole number"),
         ("train.learning_rate=nan", "train.learning_rate must be a number above 0"),
         ("train.batch_size=0", "train.batch_size must be \"full\" or"),
-        ("model.kind=rnn", "model.kind must be one of \"table\", \"sparse\", \"kneser-ney\", not"),
+        (
+            "model.kind=rnn",
+            r#"model.kind must be one of "table", "sparse", "kneser-ney", not "rnn""#,
+        ),
         ("data.encoding=ebcdic", "data.encoding must be a WHATWG label"),
         ("data.test=0.9", "data.validation and data.test leave no text"),
         ("tokenizer.source=gpt2", "tokenizer.source needs tokenizer.kind"),

@@ -25,3 +25,16 @@ pub(super) fn write_parts<Part: Send>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bytes_are_those_of_writing_the_parts_one_by_one() {
+        let parts = 0..3 * PARTS_AT_ONCE + 5;
+        let mut file = Vec::new();
+        write_parts(&mut file, parts.clone(), |part, bytes| writeln!(bytes, "{part}")).unwrap();
+        assert_eq!(file, String::from_iter(parts.map(|part| format!("{part}\n"))).as_bytes());
+    }
+}
