@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::weights::{Tensors, get_tensors, put_tensors};
 use crate::run::snapshots::{Frame, Snapshots};
 use crate::setup::Setup;
-use crate::support::container::{Container, read_bytes};
+use crate::support::container::Container;
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write;
 use crate::training_loop::{History, State};
@@ -95,7 +95,7 @@ impl Checkpoints<'_> {
 
     /// The step of `best.safetensors`, if that file is sound.
     pub fn saved_best_step(&self) -> Option<u64> {
-        self.read(BEST, |step, _| Ok(step)).ok()
+        self.read(BEST, |_| false).ok().map(|(step, _)| step)
     }
 
     /// The history in `metrics.jsonl`, if that file is sound.
@@ -127,20 +127,19 @@ impl Checkpoints<'_> {
     }
 
     pub fn read_weights(&self, file: &str) -> Result<(u64, Tensors)> {
-        self.read(file, |step, container| {
-            let weights = get_tensors(container, "", &self.weight_names())?;
-            self.check_shapes(container, &weights)?;
-            Ok((step, weights))
-        })
+        let names = self.weight_names();
+        let (step, container) = self.read(file, |name| names.iter().any(|own| own == name))?;
+        let weights = get_tensors(&container, "", &names)?;
+        self.check_shapes(&container, &weights)?;
+        Ok((step, weights))
     }
 
     pub fn read_last(&self) -> Result<(State, Snapshots)> {
-        self.read(LAST, |step, last| {
-            let state = State::get(last, "", step, &self.weight_names())?;
-            self.check_shapes(last, &state.best_weights)?;
-            // Snapshots are optional: an older format has none, nor has a run of 0 steps.
-            Ok((state, get_snapshots(last).unwrap_or_default()))
-        })
+        let (step, last) = self.read(LAST, |_| true)?;
+        let state = State::get(&last, "", step, &self.weight_names())?;
+        self.check_shapes(&last, &state.best_weights)?;
+        // Snapshots are optional: an older format has none, nor has a run of 0 steps.
+        Ok((state, get_snapshots(&last).unwrap_or_default()))
     }
 
     fn weight_names(&self) -> Vec<String> {
@@ -153,8 +152,8 @@ impl Checkpoints<'_> {
         misfit.map_or(Ok(()), |parameter| Err(file.misfit(&parameter.name)))
     }
 
-    /// Checks that `file` is this run's, and gives its step and its tensors to `take`.
-    fn read<T>(&self, file: &str, take: impl FnOnce(u64, &Container) -> Result<T>) -> Result<T> {
+    /// Verifies `file`, and checks that it is this run's. Gives its step and its `wanted` tensors.
+    fn read(&self, file: &str, wanted: impl Fn(&str) -> bool) -> Result<(u64, Container<'static>)> {
         let path = self.folder.join(file);
         if !path.exists() {
             let effect = if file == LAST {
@@ -164,8 +163,7 @@ impl Checkpoints<'_> {
             };
             return Err(Error::damaged(&path, format!("is missing{effect}")));
         }
-        let bytes = read_bytes(&path)?;
-        let mut container = Container::parse(&path, &bytes)?;
+        let mut container = Container::read(&path, wanted)?;
         migrate::checkpoint(&mut container, &self.setup.config);
         match container.body()? {
             CheckpointHeader { run, .. } if run != self.identity => {
@@ -174,7 +172,7 @@ impl Checkpoints<'_> {
             CheckpointHeader { file: own, .. } if own != file => {
                 Err(Error::damaged(&path, format!("is a renamed {own}")))
             }
-            CheckpointHeader { step, .. } => take(step, &container),
+            CheckpointHeader { step, .. } => Ok((step, container)),
         }
     }
 }

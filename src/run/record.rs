@@ -13,7 +13,7 @@ use crate::dataset::{Dataset, TextSummary};
 use crate::error::{Error, Result};
 use crate::model::RowMap;
 use crate::setup::Setup;
-use crate::support::container::{Container, read_bytes};
+use crate::support::container::Container;
 use crate::support::display::{checksum, hex};
 use crate::support::run_files::{COUNTS, TOKENIZER};
 use crate::tokenizer::{Tokenizer, Vocabulary};
@@ -89,11 +89,9 @@ impl Record {
     /// The record of the run in `folder`, and the setup that the run began with. If `parsed` is the
     /// same tokenizer as this run's, it is shared and not parsed again.
     pub fn load(folder: &Path, parsed: Option<&Arc<Tokenizer>>) -> Result<(Self, Setup)> {
-        let path = folder.join(COUNTS);
-        let (bytes, json) =
-            rayon::join(|| read_bytes(&path), || read_bytes(&folder.join(TOKENIZER)));
-        let bytes = bytes?;
-        let file = &mut Container::parse(&path, &bytes)?;
+        let json_path = folder.join(TOKENIZER);
+        let file = &mut Container::read(&folder.join(COUNTS), |_| true)?;
+        let json = std::fs::read(&json_path).map_err(Error::io("read", &json_path))?;
         migrate::counts(file)?;
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
@@ -101,10 +99,9 @@ impl Record {
         let settings = migrate::with_recipe(origins.settings, file.format);
         let config = Config::from_values(&settings).ok_or_else(|| file.misfit("origins"))?;
         let size = record.vocabulary.size;
-        let json =
-            String::from_utf8(json?).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
+        let json = String::from_utf8(json).ok().filter(|json| record.is_tokenizer(json.as_bytes()));
         let problem = "is damaged, or is not the tokenizer that counts.safetensors was made with";
-        let json = json.ok_or_else(|| Error::damaged(&folder.join(TOKENIZER), problem))?;
+        let json = json.ok_or_else(|| Error::damaged(&json_path, problem))?;
         // Shards share a tokenizer, and parsing it takes longer than reading their counts.
         let parsed = parsed
             .filter(|parsed| parsed.vocabulary() == record.vocabulary && parsed.json() == json);

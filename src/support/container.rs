@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use candle_core::{Device, Tensor, WithDType};
+use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +23,9 @@ use crate::support::write;
 
 /// The only metadata key. safetensors writes several in hash order, which differs from run to run.
 const KEY: &str = "bigram";
+
+/// A tensor that is only checked passes through a buffer of this size, which stays in cache.
+const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -68,37 +72,57 @@ impl<'a> Container<'a> {
         }
     }
 
-    /// Checks the `bytes` of a file, and borrows its tensors from them.
-    pub fn parse(path: &Path, bytes: &'a [u8]) -> Result<Self> {
-        let damaged = |reason: &dyn std::fmt::Display| {
-            Error::damaged(path, format!("is cut off or damaged ({reason})"))
-        };
-        let tensors = SafeTensors::deserialize(bytes).map_err(|reason| damaged(&reason))?;
-        let envelope = envelope_of(bytes).ok_or_else(|| {
+    /// Reads the file at `path`, and verifies all of it. Only the tensors whose names are `wanted`
+    /// take memory.
+    pub fn read(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Self> {
+        let failed = || Error::io("read", path);
+        let damaged =
+            |reason: &str| Error::damaged(path, format!("is cut off or damaged ({reason})"));
+        let mut file = File::open(path).map_err(failed())?;
+        let (start, header) = read_header(&file).ok_or_else(|| damaged("its header is invalid"))?;
+        let length = file.metadata().map_err(failed())?.len();
+        if length.checked_sub(start) != Some(header.data_len() as u64) {
+            return Err(damaged("its length is not what its header says"));
+        }
+        let envelope = envelope_of(&header).ok_or_else(|| {
             Error::damaged(path, "has no format version, so it is damaged or not from bigram")
         })?;
-        if !(1..=FORMAT).contains(&envelope.format) {
+        if envelope.format > FORMAT {
             return Err(Error::NewerFormat { path: path.into(), format: envelope.format });
         }
+
         let mut container = Self { format: envelope.format, ..Self::new(path, envelope.body) };
-        for (name, view) in tensors.iter() {
-            let array = Array {
-                dtype: view.dtype(),
-                shape: view.shape().into(),
-                values: Box::new(view.data()),
-            };
-            container.arrays.insert(name.into(), array);
+        let mut checksum = Checksum::of_body(&container.body);
+        for (name, info) in BTreeMap::from_iter(header.tensors()) {
+            let TensorInfo { dtype, shape, data_offsets: (first, end) } = info.clone();
+            checksum.begin_tensor(&name, dtype, &shape);
+            file.seek(SeekFrom::Start(start + first as u64)).map_err(failed())?;
+            let mut bytes = (&file).take((end - first) as u64);
+            if wanted(&name) {
+                let mut values = Vec::with_capacity(end - first);
+                bytes.read_to_end(&mut values).map_err(failed())?;
+                checksum.0.update(&values);
+                container.arrays.insert(name, Array { dtype, shape, values: Box::new(values) });
+            } else {
+                let mut bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
+                io::copy(&mut bytes, &mut checksum.0).map_err(failed())?;
+            }
         }
-        if container.checksum() != envelope.checksum {
-            return Err(damaged(&"its checksum does not match"));
+        if envelope.format == 0 || checksum.finish() != envelope.checksum {
+            return Err(damaged("its checksum does not match"));
         }
         Ok(container)
     }
 
     /// Reads only a file's header, so the checksum is not verified. Use the result only as a hint.
     pub fn peek(path: &Path) -> Option<Self> {
-        let envelope = envelope_of(io::BufReader::new(std::fs::File::open(path).ok()?))?;
+        let (_, header) = read_header(&File::open(path).ok()?)?;
+        let envelope = envelope_of(&header)?;
         Some(Self { format: envelope.format, ..Self::new(path, envelope.body) })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.arrays.contains_key(name)
     }
 
     pub fn body<Body: DeserializeOwned>(&self) -> Result<Body> {
@@ -152,17 +176,13 @@ impl<'a> Container<'a> {
         Error::damaged(&self.path, format!("has no tensor {name:?} that fits this run"))
     }
 
-    /// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
     fn checksum(&self) -> String {
-        let mut body = self.body.clone();
-        body.sort_all_objects();
-        let mut hasher = Xxh3::new();
-        hasher.update(body.to_string().as_bytes());
+        let mut checksum = Checksum::of_body(&self.body);
         for (name, Array { dtype, shape, values }) in &self.arrays {
-            hasher.update(serde_json::json!([name, dtype, shape]).to_string().as_bytes());
-            hasher.update((**values).bytes());
+            checksum.begin_tensor(name, *dtype, shape);
+            checksum.0.update((**values).bytes());
         }
-        hex(hasher.digest128())
+        checksum.finish()
     }
 
     pub fn save(&self) -> Result<()> {
@@ -185,15 +205,38 @@ impl<'a> Container<'a> {
     }
 }
 
-fn envelope_of(mut file: impl Read) -> Option<Envelope> {
-    let mut length = [0; 8];
-    file.read_exact(&mut length).ok()?;
-    let header: Value = serde_json::from_reader(file.take(u64::from_le_bytes(length))).ok()?;
-    serde_json::from_str(header["__metadata__"][KEY].as_str()?).ok()
+/// XXH3-128 of the body, and of each tensor's name, type, shape and bytes in order of name.
+struct Checksum(Xxh3);
+
+impl Checksum {
+    fn of_body(body: &Value) -> Self {
+        let mut body = body.clone();
+        body.sort_all_objects();
+        let mut hasher = Xxh3::new();
+        hasher.update(body.to_string().as_bytes());
+        Self(hasher)
+    }
+
+    fn begin_tensor(&mut self, name: &str, dtype: Dtype, shape: &[usize]) {
+        self.0.update(serde_json::json!([name, dtype, shape]).to_string().as_bytes());
+    }
+
+    fn finish(&self) -> String {
+        hex(self.0.digest128())
+    }
 }
 
-pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(Error::io("read", path))
+/// The offset at which a file's tensors start, and its header.
+fn read_header(mut file: &File) -> Option<(u64, Metadata)> {
+    let mut length = [0; 8];
+    file.read_exact(&mut length).ok()?;
+    let length = u64::from_le_bytes(length);
+    let header = serde_json::from_reader(BufReader::new(file.take(length))).ok()?;
+    Some((length.checked_add(8)?, header))
+}
+
+fn envelope_of(header: &Metadata) -> Option<Envelope> {
+    serde_json::from_str(header.metadata().as_ref()?.get(KEY)?).ok()
 }
 
 /// Starts a safetensors file. The tensors' bytes must follow, in this order.

@@ -11,7 +11,7 @@ use super::step::TrainingLoop;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::model::weights::{self, Tensors, copied, get_tensors, put_tensors};
-use crate::support::container::{Container, read_bytes};
+use crate::support::container::Container;
 use crate::support::display::hex;
 
 /// The prefixes of the tensors' names in a saved state.
@@ -53,8 +53,7 @@ impl State {
 
     /// Reads and verifies a file that [`Self::save`] wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let bytes = read_bytes(path.as_ref())?;
-        let file = Container::parse(path.as_ref(), &bytes)?;
+        let file = Container::read(path.as_ref(), |_| true)?;
         let StateHeader { step, weights, pairs_hash } = file.body()?;
         Ok(Self { pairs_hash, ..Self::get(&file, WEIGHTS, step, &weights)? })
     }
