@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::support::display::{counted, listed};
+use crate::support::run_files::{BEST, LAST, METRICS};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -149,7 +150,7 @@ pub enum Error {
     NotAddable(String),
 
     /// A file of a run is damaged, or belongs to another run.
-    #[error("{} {problem}. Restore it from a copy, or train the run again", path.display())]
+    #[error("{} {problem}. Restore it from a copy, or {}", path.display(), way_without(path))]
     Damaged {
         /// The file.
         path: PathBuf,
@@ -222,6 +223,18 @@ impl Error {
 
     pub(crate) fn damaged(path: &Path, problem: impl Into<String>) -> Self {
         Self::Damaged { path: path.to_owned(), problem: problem.into() }
+    }
+}
+
+/// How to go on without a run's damaged file.
+fn way_without(path: &Path) -> &'static str {
+    let has = |file| path.with_file_name(file).exists();
+    if path.ends_with(LAST) && has(LAST) && has(BEST) {
+        "remove it to use the best checkpoint, which cannot be resumed"
+    } else if (path.ends_with(BEST) || path.ends_with(METRICS)) && has(LAST) {
+        "resume the run, which restores it from last.safetensors"
+    } else {
+        "train the run again"
     }
 }
 

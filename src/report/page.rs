@@ -36,7 +36,7 @@ pub fn report(run: &Run) -> Result<String> {
     let absolute = std::fs::canonicalize(run.path()).map_err(Error::io("find", run.path()))?;
     let name = printable(&absolute.file_name().unwrap_or_default().to_string_lossy());
     let commonest = model.setup().pairs(Split::Train).commonest();
-    let (film, heat_map) = film::film(&model, run.snapshots());
+    let (film, heat_map) = film::film(&model, run.checkpoints().read_snapshots()?);
 
     let warnings = model.warning().into_iter().chain(evaluation.warnings.clone());
 

@@ -1,5 +1,6 @@
 //! Saving and loading `last.safetensors`, and the two files that are copied out of it.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::setup::Setup;
 use crate::support::container::Container;
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write;
-use crate::training_loop::{History, State};
+use crate::training_loop::{HISTORY, History, State};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckpointHeader {
@@ -86,7 +87,8 @@ impl Checkpoints<'_> {
             restored.push(self.folder.join(BEST));
         }
         // Compared as text, because a validation loss of NaN is not equal to itself.
-        if self.read_metrics().map(|saved| saved.to_jsonl()) != Some(state.history.to_jsonl()) {
+        let is_current = |saved: History| saved.to_jsonl() == state.history.to_jsonl();
+        if !self.read_metrics().is_ok_and(|saved| saved.is_some_and(is_current)) {
             self.save_metrics(&state.history)?;
             restored.push(self.folder.join(METRICS));
         }
@@ -98,11 +100,46 @@ impl Checkpoints<'_> {
         self.read(BEST, |_| false).ok().map(|(step, _)| step)
     }
 
-    /// The history in `metrics.jsonl`, if that file is sound.
-    pub fn read_metrics(&self) -> Option<History> {
-        let text = std::fs::read_to_string(self.folder.join(METRICS)).ok()?;
-        let lines = text.lines().map(|line| serde_json::from_str(line).ok());
-        History::new(lines.collect::<Option<Vec<_>>>()?)
+    /// Fails if a checkpoint or `metrics.jsonl` is damaged. Any of them may be missing, or behind
+    /// the others, because a run may be shipped in part or killed in the middle of a save.
+    pub fn verify(&self) -> Result<()> {
+        let has_best = self.folder.join(BEST).exists();
+        let (best, history) = rayon::join(
+            || has_best.then(|| self.read(BEST, |_| false).map(drop)).transpose(),
+            || self.read_history(),
+        );
+        let history = history?;
+        best?;
+        // `metrics.jsonl` has no checksum, so it is checked against its original.
+        let Some((copy, original)) = self.read_metrics()?.zip(history) else { return Ok(()) };
+        let [copy, original] = [copy, original].map(|history| history.to_jsonl());
+        if copy.starts_with(&original) || original.starts_with(&copy) {
+            return Ok(());
+        }
+        Err(Error::damaged(&self.folder.join(METRICS), format!("disagrees with {LAST}")))
+    }
+
+    /// The history in `last.safetensors`, if there is such a file.
+    pub fn read_history(&self) -> Result<Option<History>> {
+        let read = || State::get_history(&self.read(LAST, |name| name == HISTORY)?.1);
+        self.has_last().then(read).transpose()
+    }
+
+    /// The history in `metrics.jsonl`, if there is such a file.
+    pub fn read_metrics(&self) -> Result<Option<History>> {
+        let path = self.folder.join(METRICS);
+        let bytes = match std::fs::read(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(Error::io("read", &path))?,
+        };
+        let lines = serde_json::Deserializer::from_slice(&bytes).into_iter();
+        let history = lines.collect::<Result<Vec<_>, _>>().ok().and_then(History::new);
+        history.map(Some).ok_or_else(|| Error::damaged(&path, "is cut off or damaged"))
+    }
+
+    /// A model may be shipped without `last.safetensors`.
+    pub fn has_last(&self) -> bool {
+        self.folder.join(LAST).exists()
     }
 
     /// The header of `last.safetensors`, unchecked.
@@ -138,8 +175,15 @@ impl Checkpoints<'_> {
         let (step, last) = self.read(LAST, |_| true)?;
         let state = State::get(&last, "", step, &self.weight_names())?;
         self.check_shapes(&last, &state.best_weights)?;
-        // Snapshots are optional: an older format has none, nor has a run of 0 steps.
-        Ok((state, get_snapshots(&last).unwrap_or_default()))
+        Ok((state, get_snapshots(&last)?))
+    }
+
+    /// The snapshots in `last.safetensors`. A run without that file has none.
+    pub fn read_snapshots(&self) -> Result<Snapshots> {
+        if !self.has_last() {
+            return Ok(Snapshots::default());
+        }
+        get_snapshots(&self.read(LAST, |name| name.starts_with("snapshots."))?.1)
     }
 
     fn weight_names(&self) -> Vec<String> {
@@ -178,6 +222,10 @@ impl Checkpoints<'_> {
 }
 
 fn get_snapshots(last: &Container) -> Result<Snapshots> {
+    // An older format has none, nor has a run of 0 steps.
+    if !last.has("snapshots.cells") {
+        return Ok(Snapshots::default());
+    }
     let cells: Arc<[_]> = last.get("snapshots.cells", &[2])?.as_chunks().0.into();
     let steps = last.get::<f64>("snapshots.steps", &[2])?;
     let values = last.get("snapshots.values", &[cells.len()])?;

@@ -76,10 +76,8 @@ pub(super) fn get_split(
         .zip(&*shares)
         .map(group)
         .collect::<Option<_>>();
-    let lines = file
-        .get::<i64>(&name("lines"), &[2])
-        .ok()
-        .map(|lines| LineSample(bytemuck::cast_slice(&lines).to_vec()));
+    let lines = file.has(&name("lines")).then(|| file.get::<i64>(&name("lines"), &[2]));
+    let lines = lines.transpose()?.map(|lines| LineSample(bytemuck::cast_slice(&lines).to_vec()));
     Ok(CountedText { pairs: pairs.into(), text, extras, lines, groups: groups.ok_or_else(misfit)? })
 }
 

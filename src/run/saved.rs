@@ -11,11 +11,10 @@ use super::{config_file, folder};
 use crate::config::{Config, Settings};
 use crate::corpus::Split;
 use crate::dataset::Dataset;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
-use crate::run::snapshots::Snapshots;
 use crate::setup::Setup;
-use crate::support::run_files::{CONFIG, LAST, TOKENIZER};
+use crate::support::run_files::{CONFIG, LAST, METRICS, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
 use crate::training_loop::{Checkpoint, History, is_better};
@@ -37,6 +36,13 @@ impl Run {
 
     /// Like [`Self::open`], but shares `tokenizer` if the run has the same one.
     pub(crate) fn open_sharing(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
+        let run = Self::open_unverified(path, tokenizer)?;
+        run.checkpoints().verify()?;
+        Ok(run)
+    }
+
+    /// Opens a run without a look at its checkpoints and metrics, for a resume that restores them.
+    pub(crate) fn open_unverified(path: &Path, tokenizer: Option<&Arc<Tokenizer>>) -> Result<Self> {
         folder::expect_run(path)?;
         let (record, mut setup) = Record::load(path, tokenizer)?;
         let lines = config_file::read(&path.join(CONFIG), Some(&setup.config))?;
@@ -78,12 +84,7 @@ impl Run {
     /// also compete to be the best.
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let checkpoints = self.checkpoints();
-        // `metrics.jsonl` is the fastest source of the history, but it can be out of date until the
-        // run has ended.
-        let final_history = checkpoints
-            .read_metrics()
-            .filter(|history| history.ending(&self.config().train).is_some());
-        let history = final_history.or_else(|| self.history().ok());
+        let history = self.saved_history()?;
         let model_of = |weights| {
             LanguageModel::new(
                 &self.setup,
@@ -113,16 +114,16 @@ impl Run {
 
     /// Every evaluation up to the last save.
     pub fn history(&self) -> Result<History> {
-        // A model may be shipped without `last.safetensors`. Then only `metrics.jsonl` is left.
-        match self.checkpoints().read_metrics().filter(|_| !self.path.join(LAST).exists()) {
-            Some(history) => Ok(history),
-            None => Ok(self.checkpoints().read_last()?.0.history),
-        }
+        self.saved_history()?.ok_or_else(|| Error::damaged(&self.path.join(METRICS), "is missing"))
     }
 
-    /// Its snapshots. A run without its last checkpoint has none.
-    pub(crate) fn snapshots(&self) -> Snapshots {
-        self.checkpoints().read_last().map(|(_, snapshots)| snapshots).unwrap_or_default()
+    /// A model may be shipped with neither of the two files that hold its history.
+    fn saved_history(&self) -> Result<Option<History>> {
+        // `metrics.jsonl` is faster to read, but it can be out of date until the run has ended.
+        match self.checkpoints().read_metrics()? {
+            Some(history) if history.ending(&self.config().train).is_some() => Ok(Some(history)),
+            unfinished => Ok(self.checkpoints().read_history()?.or(unfinished)),
+        }
     }
 
     /// Its folder.

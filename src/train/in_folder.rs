@@ -111,7 +111,7 @@ impl Driver {
     fn resume(mut settings: Settings, options: &Options, listener: Listener) -> Result<Self> {
         let path = resume::chosen_run(&mut settings, options.out.as_deref())?;
         let folder = Folder::for_resuming(&path)?;
-        let mut run = Run::open(&path)?;
+        let mut run = Run::open_unverified(&path, None)?;
         let (state, mut snapshots) = run.checkpoints().read_last()?;
         let asked = resume::asked_config(&run, &settings, listener)?.train;
 

@@ -235,8 +235,8 @@ fn a_mutated_run_file_gives_an_error_that_names_it_or_the_right_result() {
             Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
         }
     });
-    // The metrics are restored, and a comment in the config may say anything.
-    assert!((50..200).contains(&loaded.get()), "{loaded:?} loaded");
+    // A comment in the config may say anything, and JSON has several ways to write a number.
+    assert!((5..40).contains(&loaded.get()), "{loaded:?} loaded");
 }
 
 #[test]

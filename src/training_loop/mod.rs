@@ -12,6 +12,7 @@ mod verdict;
 pub use evaluate::SplitLoss;
 pub(crate) use history::is_better;
 pub use history::{Checkpoint, Ending, History, Metrics};
+pub(crate) use state::HISTORY;
 pub use state::State;
 pub use step::{Step, TrainingLoop};
 pub use verdict::Verdict;

@@ -18,7 +18,7 @@ use crate::support::display::hex;
 const WEIGHTS: &str = "weights.";
 const OPTIMIZER: &str = "optimizer.";
 const BEST: &str = "best.";
-const HISTORY: &str = "metrics";
+pub(crate) const HISTORY: &str = "metrics";
 
 /// All that training needs to resume exactly as if it had never stopped.
 pub struct State {
@@ -72,19 +72,24 @@ impl State {
 
     /// Reads what [`Self::put`] wrote. `step` and the weights' `names` come from the file's header.
     pub(crate) fn get(file: &Container, prefix: &str, step: u64, names: &[String]) -> Result<Self> {
-        let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
-            step: step as u64,
-            train_loss,
-            validation_loss,
-        };
-        let history = History::new(file.get(HISTORY, &[3])?.as_chunks().0.iter().map(metrics));
-        let history = history.ok_or_else(|| file.misfit(HISTORY))?;
+        let history = Self::get_history(file)?;
         let weights = get_tensors(file, prefix, names)?;
         let optimizer =
             if step > 0 { get_tensors(file, OPTIMIZER, names)? } else { Tensors::new() };
         let is_best = history.best().step == step;
         let best_weights = if is_best { weights.clone() } else { get_tensors(file, BEST, names)? };
         Ok(Self { step, weights, optimizer, history, best_weights, pairs_hash: None })
+    }
+
+    /// Reads the tensor [`HISTORY`] alone.
+    pub(crate) fn get_history(file: &Container) -> Result<History> {
+        let metrics = |&[step, train_loss, validation_loss]: &[f64; 3]| Metrics {
+            step: step as u64,
+            train_loss,
+            validation_loss,
+        };
+        let history = History::new(file.get(HISTORY, &[3])?.as_chunks().0.iter().map(metrics));
+        history.ok_or_else(|| file.misfit(HISTORY))
     }
 }
 
