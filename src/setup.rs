@@ -70,16 +70,6 @@ impl Setup {
         let Counts { tokenizer, dataset, provenance } = counts;
         let pairs = &dataset[Split::Train].pairs;
         let config = settings.resolve_for(Some(pairs.size()))?;
-        // A run that only counts its text may lack a split, but not all three.
-        let has_text = Split::ALL.iter().any(|&split| dataset[split].pairs.total() > 0);
-        if !config.only_counts() || !has_text {
-            expect_pairs(&dataset, &provenance, Split::Train, "training")?;
-            let has_own_files = !provenance.files[Split::Validation as usize].is_empty();
-            if config.data.validation > 0.0 || has_own_files {
-                expect_pairs(&dataset, &provenance, Split::Validation, "validation")?;
-            }
-        }
-        model::check_size(&config, pairs.vocab_size(), pairs.distinct())?;
         let rows = match config.model.classes {
             1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.token_string(id)),
             _ => RowMap::single(pairs.vocab_size()),
@@ -87,6 +77,9 @@ impl Setup {
         let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
         let seconds = config.train.steps as f64 * step_seconds;
         let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into() };
+        if !setup.config.only_counts() {
+            setup.check_trainable()?;
+        }
 
         let validation = &setup.dataset[Split::Validation];
         let mut warnings = setup.warnings_about(validation, "the validation split");
@@ -98,6 +91,18 @@ impl Setup {
         }
         warnings.iter().try_for_each(|warning| listener(Reading::Notice(warning)))?;
         Ok(setup)
+    }
+
+    /// Refuses a split that training needs and that is empty, and a model that is too large.
+    pub(crate) fn check_trainable(&self) -> Result<()> {
+        let Self { config, dataset, provenance, .. } = self;
+        expect_pairs(dataset, provenance, Split::Train, "training")?;
+        let has_own_files = !provenance.files[Split::Validation as usize].is_empty();
+        if config.data.validation > 0.0 || has_own_files {
+            expect_pairs(dataset, provenance, Split::Validation, "validation")?;
+        }
+        let pairs = self.pairs(Split::Train);
+        model::check_size(config, pairs.vocab_size(), pairs.distinct())
     }
 
     pub(crate) fn into_counts(self) -> Counts {

@@ -5,7 +5,7 @@ use std::path::Path;
 use console::style;
 
 use super::terminal::shown;
-use crate::config::{BatchSize, Config, OptimizerKind, Schedule};
+use crate::config::{BatchSize, Config, OptimizerKind, Schedule, TokenizerKind};
 use crate::support::display::{counted, grouped, listed, percent, printable, size};
 use crate::train::Setup;
 use crate::{Settings, Split, Trainer};
@@ -26,11 +26,12 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     );
 
     let texts = Split::ALL.map(|split| &dataset[split].text);
-    let bytes = Some(texts.iter().map(|text| text.bytes).sum())
-        .filter(|&bytes| bytes > 0)
-        .map_or("token IDs".into(), size);
+    let bytes = match tokenizer.vocabulary().kind {
+        TokenizerKind::Ids => "token IDs".into(),
+        _ => size(texts.iter().map(|text| text.bytes).sum()),
+    };
     let amount = match texts.iter().map(|text| text.documents).sum() {
-        0 => format!("{bytes} of running text"),
+        0 if tokenizer.vocabulary().boundary.is_none() => format!("{bytes} of running text"),
         documents => format!("{bytes} in {}", counted(documents, "document")),
     };
     let names =
@@ -70,8 +71,13 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     if let Some(share) = provenance.unknown_in_new_text {
         add("new text", format!("{} of its tokens are unknown to that tokenizer", percent(share)));
     }
-    add("model", format!("{}, {}", config.model, counted(trainer.weight_count() as u64, "weight")));
-    if config.model.is_learned() {
+    if config.only_counts() {
+        add("model", "none: this run only counts".into());
+    } else {
+        let weights = counted(trainer.weight_count() as u64, "weight");
+        add("model", format!("{}, {weights}", config.model));
+    }
+    if config.train.steps > 0 {
         add("optimizer", optimizer(config));
     }
     let resumed =

@@ -6,6 +6,7 @@ use rand::Rng;
 
 use super::trained::LanguageModel;
 use crate::corpus::normalized;
+use crate::dataset::PairCounts;
 use crate::error::{Error, Result, Warning};
 use crate::model::{Drawer, Lottery};
 use crate::run::Run;
@@ -151,30 +152,31 @@ impl Sampler {
                 if self.sampling.temperature == 0.0 { Some(1) } else { self.sampling.top_k };
             let is_cut = top_k.is_some() || self.sampling.top_p < 1.0;
             let count = top_k.unwrap_or(usize::MAX);
-            let candidates = match previous {
-                Some(input) if is_cut => predictor.likeliest(input, count, is_allowed),
-                Some(input) => {
+            let row_after = |input| match is_cut {
+                true => predictor.likeliest(input, count, is_allowed),
+                false => {
                     (0..).zip(predictor.row(input)).filter(|&(id, _)| is_allowed(id)).collect()
                 }
-                None => {
-                    // Draw the first token of continuous text by its frequency in training.
-                    let totals = predictor.training_pairs().input_totals();
-                    let commonest = predictor
-                        .training_pairs()
-                        .commonest()
-                        .into_iter()
-                        .filter(|&id| totals[id as usize] > 0);
-                    commonest
-                        .take(count)
-                        .map(|id| (id, (totals[id as usize] as f64).ln()))
-                        .collect()
-                }
+            };
+            let candidates = match previous {
+                Some(input) => row_after(input),
+                // Without training pairs the model is uniform, so any row will do.
+                None if predictor.training_pairs().total() == 0 => row_after(0),
+                None => first_tokens(predictor.training_pairs(), count),
             };
             self.cached += candidates.len();
             lottery(&candidates, &self.sampling)
         });
         lottery.pick(generator.random())
     }
+}
+
+/// The `count` commonest inputs of the training `pairs`, with the logarithms of their totals. The
+/// first token of continuous text is drawn from these.
+fn first_tokens(pairs: &PairCounts, count: usize) -> Vec<(u32, f64)> {
+    let totals = pairs.input_totals();
+    let commonest = pairs.commonest().into_iter().filter(|&id| totals[id as usize] > 0);
+    commonest.take(count).map(|id| (id, (totals[id as usize] as f64).ln())).collect()
 }
 
 /// What `ids` add to the text of `context`.

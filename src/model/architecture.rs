@@ -11,6 +11,7 @@ use super::rank::RankArchitecture;
 use super::rows::RowMap;
 use super::sparse_weights::SparseArchitecture;
 use super::table::TableArchitecture;
+use super::uniform::UniformArchitecture;
 use super::weights::{Parameter, Tensors, Variables, starting_weights};
 use crate::config::{Config, ModelKind};
 use crate::dataset::PairCounts;
@@ -45,6 +46,7 @@ pub fn architecture(
     let pairs = pairs.clone();
     let rows = rows.clone();
     match (config.model.kind, config.model.rank) {
+        _ if config.only_counts() => Box::new(UniformArchitecture { pairs }),
         (ModelKind::Table, _) => Box::new(TableArchitecture { config, pairs }),
         (ModelKind::Sparse, None) => Box::new(SparseArchitecture { config, pairs, rows }),
         (ModelKind::KneserNey, _) => {

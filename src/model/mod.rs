@@ -7,6 +7,7 @@
 //! | `sparse.rs`, `background.rs` | the default model, which scales to any vocabulary |
 //! | `prior.rs`, `unseen.rs` | what that model expects of new text, beyond its training pairs |
 //! | `kneser_ney.rs` | its weights without classes, from a formula and not from steps |
+//! | `uniform.rs` | no weights at all, for a run that only counts |
 //! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
 
@@ -27,6 +28,7 @@ mod rows;
 mod sparse;
 mod sparse_weights;
 mod table;
+mod uniform;
 mod unseen;
 pub mod weights;
 

@@ -28,6 +28,9 @@ pub fn device(kind: DeviceKind) -> Result<Device> {
 
 /// Refuses a model that is past its limit or cannot fit in memory, before any of it is allocated.
 pub fn check_size(config: &Config, vocab_size: usize, distinct_pairs: usize) -> Result<()> {
+    if config.only_counts() {
+        return Ok(());
+    }
     let tokens = vocab_size as u64;
     let is_table = config.model.kind == ModelKind::Table;
     // In f32s: weights, gradients, the optimizer's state, the best weights and a copy to evaluate.

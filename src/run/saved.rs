@@ -13,6 +13,7 @@ use crate::corpus::Split;
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
+use crate::run::snapshots::Snapshots;
 use crate::setup::Setup;
 use crate::support::run_files::{CONFIG, LAST, METRICS, TOKENIZER};
 use crate::support::write;
@@ -69,11 +70,17 @@ impl Run {
     }
 
     pub(crate) fn raise_steps(&mut self, steps: u64) -> Result<()> {
-        let config = &mut Arc::make_mut(&mut self.setup).config;
-        config.train.steps = steps;
+        let had_no_weights = self.config().only_counts();
+        Arc::make_mut(&mut self.setup).config.train.steps = steps;
+        // The weights are saved before the config that needs them.
+        if had_no_weights {
+            self.setup.check_trainable()?;
+            let start = self.setup.training_loop()?.shared_state()?;
+            self.checkpoints().save(&start, &Snapshots::default(), false)?;
+        }
         // The default of `eval_every` depends on the steps, so the config must state both.
         self.chosen.extend(["train.steps", "train.eval_every"].map(String::from));
-        config_file::write(&self.path.join(CONFIG), config, &self.chosen)
+        config_file::write(&self.path.join(CONFIG), self.config(), &self.chosen)
     }
 
     pub(crate) fn checkpoints(&self) -> Checkpoints<'_> {

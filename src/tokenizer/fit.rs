@@ -105,7 +105,8 @@ fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<TokenL
 /// The tokens of the `ids` kind: each number below `vocab_size`, or else up to the highest ID in
 /// any split.
 fn numbers(corpus: &Corpus, vocab_size: Option<u64>) -> Result<TokenList> {
-    let mut size = vocab_size.unwrap_or(0);
+    // V is at least 1, even for a corpus with no IDs.
+    let mut size = vocab_size.unwrap_or(1);
     if vocab_size.is_none() {
         corpus.read(PURPOSE, &Split::ALL, &mut |_, content| {
             let Content::Ids(ids) = content else {

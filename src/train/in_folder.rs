@@ -116,13 +116,17 @@ impl Driver {
         let asked = resume::asked_config(&run, &settings, listener)?.train;
 
         let best_step = run.checkpoints().saved_best_step();
-        let state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;
+        let mut state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;
         for path in run.checkpoints().restore_copies(&state, best_step)? {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
         if asked.steps > config.steps && !state.history.is_out_of_patience(config.patience) {
             run.raise_steps(asked.steps)?;
+            // A run that only counted has just been given its weights.
+            if state.weights.is_empty() {
+                (state, _) = run.checkpoints().read_last()?;
+            }
         }
         let mut setup = run.setup().clone();
         if setup.config.train.device != asked.device {
