@@ -9,13 +9,13 @@
 use crate::corpus::{Chunk, Content, Span};
 
 /// Reaching this many groups halves their number. 20 to 40 are enough to estimate a spread.
-const MOST_GROUPS: usize = 40;
+pub(super) const MOST_GROUPS: usize = 40;
 /// About three lines.
-const SHORTEST_GROUP: u64 = 256;
+pub(super) const SHORTEST_GROUP: u64 = 256;
 /// Groups are doubled up to this length, so up to 2.6 MB of a split is kept whole.
 const LONGEST_DOUBLED: u64 = 64 << 10;
 /// Only this much of a group is kept, which bounds memory if a document is very long.
-const MOST_KEPT: usize = 96 << 10;
+pub(super) const MOST_KEPT: usize = 96 << 10;
 
 /// The text of one group.
 #[derive(Default)]

@@ -11,6 +11,7 @@ mod counted;
 mod groups;
 mod overlap;
 mod pairs;
+mod regroup;
 mod sum;
 mod tally;
 mod worker;

@@ -1,13 +1,11 @@
 //! Adds up one split of several corpora: the pair counts, and all else that is known of the text.
 
-use super::counted::{CountedText, Group};
+use super::counted::{CountedText, add_extras};
 use super::overlap::LineSample;
+use super::regroup::regroup;
 use super::tally::Tally;
 use crate::error::{Error, Result};
 use crate::support::display::checksum;
-
-/// Twice the most groups of one text. Above this they are thinned, which bounds their memory.
-const MOST_GROUPS: usize = 80;
 
 /// One split of several corpora that have one tokenizer.
 pub(crate) struct TextSum {
@@ -50,16 +48,18 @@ impl TextSum {
         sum.text.omission = sum.text.omission.max(part.text.omission);
         let fingerprints = sum.text.fingerprint.take().zip(part.text.fingerprint.as_deref());
         sum.text.fingerprint = fingerprints.map(|(first, second)| checksum(first + second));
-        part.extras.iter().for_each(|(&key, count)| *sum.extras.entry(key).or_default() += count);
+        add_extras(&mut sum.extras, &part.extras);
         sum.lines = sum
             .lines
             .take()
             .zip(part.lines.as_ref())
             .map(|(first, second)| LineSample::new([&*first.0, &second.0].concat()));
         // Groups from only some of the text would say nothing of the rest.
-        let groups = std::mem::take(&mut sum.groups);
-        if !groups.is_empty() && !part.groups.is_empty() {
-            sum.groups = thinned([groups, part.groups.clone()].concat());
+        if sum.groups.is_empty() || part.groups.is_empty() {
+            sum.groups.clear();
+        } else {
+            sum.groups.extend_from_slice(&part.groups);
+            regroup(&mut sum.groups, sum.text.bytes + sum.text.documents);
         }
         Ok(())
     }
@@ -70,22 +70,4 @@ impl TextSum {
             None => self.so_far,
         }
     }
-}
-
-/// Drops every other one of the most densely sampled groups until few enough are left, so that all
-/// texts end up sampled at about the same rate.
-fn thinned(mut groups: Vec<Group>) -> Vec<Group> {
-    while groups.len() > MOST_GROUPS {
-        let highest_share = groups.iter().map(|group| group.share).fold(0.0, f64::max);
-        let mut is_kept = false;
-        groups.retain_mut(|group| {
-            if group.share <= highest_share / 2.0 {
-                return true;
-            }
-            group.share /= 2.0;
-            is_kept = !is_kept;
-            is_kept
-        });
-    }
-    groups
 }
