@@ -1,16 +1,15 @@
 //! One pass over a corpus: tokenize each chunk, shift, and count.
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::Xxh3;
 
 use super::counted::{CountedText, Dataset, Group, TextSummary};
+use super::fingerprint::Fingerprint;
 use super::groups::{GroupText, Grouper};
 use super::overlap::LineSampler;
 use super::tally::Tally;
 use super::worker::{Totals, Worker, count_chunk, join};
-use crate::corpus::{CHUNK_BYTES, Content, Corpus, Packer, Provenance, Span, Split};
+use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Provenance, Split};
 use crate::error::Result;
-use crate::support::display::hex;
 use crate::tokenizer::{Fidelity, Tokenizer};
 
 /// Counts the pairs of all three splits. The result does not depend on the number of threads.
@@ -54,12 +53,14 @@ pub(super) fn count_in_chunks(
         Split::ALL.into_iter().zip(tallies).zip(totals).zip(groupers)
     {
         let Totals { measured, documents, extras } = totals;
+        let fingerprint = (split != Split::Train).then_some(&fingerprints[split as usize]);
         let text = TextSummary {
             bytes: measured.bytes,
             documents,
             lossless: measured.fidelity == Fidelity::Lossless,
             omission: measured.fidelity.omission(),
-            fingerprint: (split != Split::Train).then(|| fingerprints[split as usize].finish()),
+            fingerprint: fingerprint.map(Fingerprint::ordered),
+            unordered_fingerprint: fingerprint.map(Fingerprint::unordered),
         };
         let (texts, share) = grouper.finish();
         let groups = texts
@@ -75,24 +76,6 @@ pub(super) fn count_in_chunks(
         });
     }
     Ok((Dataset(splits.try_into().expect("there are three")), provenance))
-}
-
-/// XXH3-128 of a split's text, and of where its documents and segments start.
-#[derive(Default)]
-pub(crate) struct Fingerprint(Xxh3);
-
-impl Fingerprint {
-    pub fn add(&mut self, span: Span, content: Content) {
-        if !span.continues {
-            // Mark the start with 0xFE or 0xFF, which never occur in UTF-8.
-            self.0.update(&[0xFE + u8::from(span.is_record())]);
-        }
-        self.0.update(content.bytes());
-    }
-
-    pub fn finish(&self) -> String {
-        hex(self.0.digest128())
-    }
 }
 
 fn count_group(

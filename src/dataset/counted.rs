@@ -25,6 +25,9 @@ pub struct TextSummary {
     pub omission: Option<Omission>,
     /// XXH3-128 of a held-out text. It is the same for every tokenizer.
     pub fingerprint: Option<String>,
+    /// The sum of the hashes of a held-out text's documents and segments. It is the same in any
+    /// order, and however the text was divided into shards.
+    pub unordered_fingerprint: Option<String>,
 }
 
 /// One split, counted.

@@ -33,9 +33,8 @@ pub(super) fn regroup(groups: &mut Vec<Group>, seed: u64) {
 fn shortest_neighbours(groups: &[Group]) -> Option<(usize, u64)> {
     // A group that was sampled or cut short has text left out beside it, so it has no neighbour.
     let is_whole = |group: &Group| group.share == 1.0 && group.weight == 1.0;
-    let joint_length = |pair: &[Group; 2]| {
-        pair.iter().all(is_whole).then(|| pair[0].length() + pair[1].length())
-    };
+    let joint_length =
+        |pair: &[Group; 2]| pair.iter().all(is_whole).then(|| pair[0].length() + pair[1].length());
     let lengths = groups.array_windows().map(joint_length).enumerate();
     lengths
         .filter_map(|(at, length)| Some((at, length?)))

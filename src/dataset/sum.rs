@@ -5,7 +5,6 @@ use super::overlap::LineSample;
 use super::regroup::regroup;
 use super::tally::Tally;
 use crate::error::{Error, Result};
-use crate::support::display::checksum;
 
 /// One split of several corpora that have one tokenizer.
 pub(crate) struct TextSum {
@@ -46,8 +45,7 @@ impl TextSum {
         sum.text.documents += part.text.documents;
         sum.text.lossless &= part.text.lossless;
         sum.text.omission = sum.text.omission.max(part.text.omission);
-        let fingerprints = sum.text.fingerprint.take().zip(part.text.fingerprint.as_deref());
-        sum.text.fingerprint = fingerprints.map(|(first, second)| checksum(first + second));
+        sum.text.add_fingerprints(&part.text);
         add_extras(&mut sum.extras, &part.extras);
         sum.lines = sum
             .lines

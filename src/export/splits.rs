@@ -92,7 +92,7 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
             .text
             .fingerprint
             .as_ref()
-            .is_none_or(|stored| *stored == fingerprints[split as usize].finish())
+            .is_none_or(|stored| *stored == fingerprints[split as usize].ordered())
     };
     // A plain file counts as a document but not as a record, so allow a difference of one for each
     // file.

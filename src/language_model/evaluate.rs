@@ -117,9 +117,8 @@ impl LanguageModel {
             [(own, pairs), (own - counted, pairs), (bits, group.bytes as f64)]
         };
         let sums: Vec<_> = scored.groups.par_iter().map(sums_of).collect();
-        let [loss_residuals, lead_residuals, bits_residuals] = [0, 1, 2].map(|figure| {
-            Residuals::of_ratio(&scored.groups, sums.iter().map(|sums| sums[figure]))
-        });
+        let [loss_residuals, lead_residuals, bits_residuals] = [0, 1, 2]
+            .map(|figure| Residuals::of_ratio(scored, sums.iter().map(|sums| sums[figure])));
         let above_zero = |interval: [f64; 2]| interval.map(|end| end.max(0.0));
 
         let omission = self.omission(scored.text.omission);

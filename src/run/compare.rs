@@ -34,6 +34,7 @@ pub struct Entry {
     /// Its bits per byte minus those of the best run.
     pub difference: f64,
     /// The 95% interval of `difference`, from both runs' losses on the same groups of text.
+    /// It is `None` if the two cut the text into different groups.
     pub difference_interval: Option<[f64; 2]>,
     /// Its value of each setting in which the runs differ.
     pub settings: BTreeMap<String, Option<toml::Value>>,
@@ -58,7 +59,7 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
         let evaluation = model.evaluate(split)?;
         let text = &model.setup().dataset[split].text;
         let first = shared_text.get_or_insert_with(|| text.clone());
-        if text.fingerprint.is_some() && text.fingerprint == first.fingerprint {
+        if text.is_same_text(first) {
             return Ok(evaluation);
         }
         Err(Error::Incomparable(format!(
@@ -139,7 +140,7 @@ pub(crate) fn ranked(
         entry.difference = entry.evaluation.bits_per_byte - best.evaluation.bits_per_byte;
         let residuals = entry.evaluation.bits_residuals.minus(&best.evaluation.bits_residuals);
         entry.difference_interval = residuals
-            .interval(entry.difference)
+            .and_then(|residuals| residuals.interval(entry.difference))
             .filter(|_| entry.evaluation.complete == best.evaluation.complete);
     }
     Ok(entries)
