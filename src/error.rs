@@ -263,6 +263,9 @@ pub enum Warning {
     #[error("{} is plain text among files of records, and is trained on too", .0.display())]
     PlainAmongRecords(PathBuf),
 
+    #[error("{} {} nothing to read", listed(.0), if .0.len() == 1 { "has" } else { "have" })]
+    EmptyFiles(Vec<PathBuf>),
+
     #[error("skipped {}", counted(*.0, "null or empty record"))]
     SkippedRecords(u64),
 

@@ -72,6 +72,9 @@ pub struct CorpusFile {
     pub bytes: u64,
     /// XXH3-128 of its bytes once decompressed. It is known once the file has been read.
     pub fingerprint: String,
+    /// Whether it gave no text and no token ID. That too is known once it has been read.
+    #[serde(default)]
+    pub is_empty: bool,
     /// What was skipped or replaced while it was read.
     #[serde(skip)]
     pub(crate) mended: Mended,
@@ -199,6 +202,9 @@ pub struct Provenance {
     pub has_uncounted_copies: bool,
     /// If text was added to a run, the share of that text's tokens that are unknown.
     pub unknown_in_new_text: Option<f64>,
+    /// Whether some of the counts came from saved runs, and not from text.
+    #[serde(default)]
+    pub is_from_runs: bool,
 }
 
 impl Provenance {
@@ -208,7 +214,10 @@ impl Provenance {
             (self.skipped_records > 0).then_some(Warning::SkippedRecords(self.skipped_records));
         let replaced = (self.replaced_surrogates > 0)
             .then_some(Warning::ReplacedSurrogates(self.replaced_surrogates));
-        skipped.into_iter().chain(replaced).collect()
+        let empty = self.files.iter().flatten().filter(|file| file.is_empty);
+        let empty = Vec::from_iter(empty.map(|file| file.path.clone()));
+        let empty = (!empty.is_empty()).then_some(Warning::EmptyFiles(empty));
+        [skipped, replaced, empty].into_iter().flatten().collect()
     }
 
     /// A warning for each of `files` that has the same bytes as a file of the split `role`.
@@ -219,7 +228,7 @@ impl Provenance {
         let role = if role == Split::Train { "training" } else { "validation" };
         files
             .iter()
-            .filter(|file| known.contains(&file.fingerprint))
+            .filter(|file| !file.is_empty && known.contains(&file.fingerprint))
             .map(|file| Warning::Leak { file: file.path.clone(), role })
             .collect()
     }

@@ -59,6 +59,12 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
             run.path().display()
         ))
     };
+    if run.setup().provenance.is_from_runs {
+        return Err(changed(
+            "it was made from the counts of other runs, and counts keep no text. Write the splits \
+             of each run that read the text, or train one run on all of the text",
+        ));
+    }
     if data.files.is_empty() || data.files.iter().any(|path| path == STANDARD_INPUT) {
         return Err(changed("its corpus was not in files"));
     }

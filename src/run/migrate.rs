@@ -11,12 +11,13 @@ use serde_json::json;
 use super::saved::Run;
 use super::snapshots::Snapshots;
 use crate::config::{Config, OptimizerKind, Values};
-use crate::corpus::Split;
+use crate::corpus::{Provenance, Split};
 use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::model::RowMap;
 use crate::model::weights::{BAND_BIASES, UNSEEN_INPUT_FACTORS, UNSEEN_TARGET_FACTORS};
 use crate::support::container::Container;
+use crate::support::display::checksum;
 use crate::tokenizer::{Omission, Tokenizer};
 use crate::training_loop::State;
 
@@ -74,6 +75,18 @@ pub(super) fn counts(file: &mut Container) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Works out what a `provenance` from before format 4 did not store, as far as it shows.
+pub(super) fn provenance(mut provenance: Provenance, format: u64) -> Provenance {
+    if format < 4 {
+        provenance.is_from_runs = provenance.has_uncounted_copies;
+        let of_no_bytes = checksum("");
+        for file in provenance.files.iter_mut().flatten() {
+            file.is_empty = file.fingerprint == of_no_bytes;
+        }
+    }
+    provenance
 }
 
 /// Adds to a run's stored `settings` those that came with format 4, with the values that keep its

@@ -120,8 +120,8 @@ impl Record {
         })?;
         let rows = migrate::rows(file, &config, &dataset, &tokenizer)
             .map_or_else(|| stored_rows(file, size), Ok)?;
-        let setup =
-            Setup { config, tokenizer, dataset, provenance: origins.provenance, rows: rows.into() };
+        let provenance = migrate::provenance(origins.provenance, file.format);
+        let setup = Setup { config, tokenizer, dataset, provenance, rows: rows.into() };
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 

@@ -31,7 +31,7 @@ impl CountsSum {
         Self {
             tokenizer: first.tokenizer,
             splits: first.dataset.0.each_ref().map(TextSum::new),
-            provenance: first.provenance,
+            provenance: Provenance { is_from_runs: true, ..first.provenance },
             owners,
             first_name: name.into(),
         }
@@ -115,7 +115,7 @@ fn texts_of(counts: &Counts, splits: &[Split]) -> impl Iterator<Item = (String, 
     let files = splits
         .iter()
         .flat_map(|&split| &counts.provenance.files[split as usize])
-        .filter(|file| file.bytes > 0);
+        .filter(|file| !file.is_empty);
     // The same text gives the same validation split, whichever files it is stored in.
     let validation = &counts.dataset[Split::Validation].text;
     let of_validation = validation

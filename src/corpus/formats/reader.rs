@@ -125,6 +125,7 @@ impl Reader {
         sink.check_ids()?;
         let mut file = file.clone();
         file.mended = sink.mended;
+        file.is_empty = !sink.has_begun;
         file.fingerprint = bytes.fingerprint(&file.path)?;
         Ok(file)
     }

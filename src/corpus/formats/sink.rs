@@ -56,8 +56,8 @@ pub(super) struct Sink<'a> {
     send: &'a mut dyn FnMut(Chunk) -> Result<()>,
     chunk: Chunk,
     id_tally: IdTally,
-    /// Whether any continuous text has come.
-    has_begun: bool,
+    /// Whether any document or continuous text has come.
+    pub has_begun: bool,
     /// The length so far of the word in which the continuous text ends.
     open_word: usize,
 }
@@ -184,6 +184,7 @@ impl<'a> Sink<'a> {
             content.text().split_whitespace().try_for_each(|word| self.check_word(word.len()))?;
         }
         self.chunk.push(Span::record(line), content);
+        self.has_begun = true;
         self.chunk.records.extend(self.reader.keeps_records.then(whole));
         if self.chunk.len() > 2 * CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
