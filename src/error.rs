@@ -303,6 +303,12 @@ pub enum Warning {
     )]
     Overlap { share: f64, text: String },
 
+    #[error(
+        "{:.0}% of the long lines of {text} are in {other} too, and so count twice",
+        100.0 * share
+    )]
+    AddedTwice { share: f64, text: String, other: String },
+
     #[error("left out {}", listed(.0))]
     LeftOut(Vec<PathBuf>),
 

@@ -15,9 +15,9 @@ use crate::training_loop::TrainingLoop;
 /// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
 const MANY_UNKNOWN: f64 = 0.05;
 
-/// Ordinary prose repeats a few percent of its long lines. A larger share than this in both the
-/// training and the held-out text suggests a leak.
-const LARGE_OVERLAP: f64 = 0.1;
+/// Ordinary prose repeats a few percent of its long lines. If two texts share more than this, one
+/// has probably been copied into the other.
+pub(crate) const LARGE_OVERLAP: f64 = 0.1;
 
 /// A default number of steps that takes longer than this would surprise, so it gets a warning.
 const SLOW_SECONDS: f64 = 120.0;

@@ -125,8 +125,14 @@ impl Bytes {
     }
 
     /// Reads whatever is left, and returns the XXH3-128 of all the decompressed bytes.
-    pub fn fingerprint(mut self, path: &Path) -> Result<String> {
-        io::copy(&mut self, &mut io::sink()).map_err(|cause| unreadable(path, cause))?;
+    pub fn fingerprint(self, path: &Path) -> Result<String> {
+        self.fingerprint_of_first(u64::MAX, path)
+    }
+
+    /// The fingerprint that the file would have if it ended after this many more `bytes`.
+    pub fn fingerprint_of_first(mut self, bytes: u64, path: &Path) -> Result<String> {
+        let mut first = self.by_ref().take(bytes);
+        io::copy(&mut first, &mut io::sink()).map_err(|cause| unreadable(path, cause))?;
         Ok(hex(self.hasher.digest128()))
     }
 }

@@ -1,10 +1,12 @@
 //! A corpus's files, and each pass over them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::ahead::read_in_order;
+use super::bytes::Bytes;
 use super::chunk::{Emit, Span};
 use super::formats::Reader;
 use super::listener::{Listener, Reading};
@@ -151,6 +153,23 @@ impl<'a> Corpus<'a> {
             read?;
         }
         Ok((bytes > 0).then(|| hasher.digest128()))
+    }
+
+    /// A training file that has only been appended to since `earlier` was read. Samples of long
+    /// lines cannot show that for token IDs, or for short lines.
+    pub fn grown_since(&self, earlier: &Provenance) -> Result<Option<&Path>> {
+        let files = self.listing.files[Split::Train as usize].iter();
+        let by_path = HashMap::<_, _>::from_iter(files.map(|file| (&file.path, file)));
+        for old in earlier.files.iter().flatten().filter(|old| !old.is_empty) {
+            let Some(&file) = by_path.get(&old.path).filter(|file| file.bytes > old.bytes) else {
+                continue;
+            };
+            (self.listener)(Reading::Working("looking for copies"))?;
+            if Bytes::open(file)?.fingerprint_of_first(old.bytes, &file.path)? == old.fingerprint {
+                return Ok(Some(&file.path));
+            }
+        }
+        Ok(None)
     }
 
     /// Streams the text of `splits` to `emit`, in order. Returns what was read, skipped and mended.

@@ -23,7 +23,8 @@ pub(crate) struct LineSample(pub Vec<[u64; 2]>);
 impl LineSample {
     /// The sample of `lines`, which may be in any order.
     pub fn new(mut lines: Vec<[u64; 2]>) -> Self {
-        lines.sort_unstable();
+        // A stable sort merges lines that are sorted already.
+        lines.sort();
         lines.dedup_by(|[hash, bytes], [earlier_hash, earlier_bytes]| {
             *earlier_bytes += if hash == earlier_hash { *bytes } else { 0 };
             hash == earlier_hash
@@ -32,17 +33,28 @@ impl LineSample {
         Self(lines)
     }
 
+    /// Makes it the sample of its own text and of that of `other`.
+    pub fn add(&mut self, other: &Self) {
+        *self = Self::new([&*self.0, &other.0].concat());
+    }
+
+    /// Whether it says much about its whole text, which has this many `bytes`. A few long lines
+    /// among many short ones do not: they may be a heading that many texts have.
+    pub fn stands_for(&self, bytes: u64) -> bool {
+        let sampled_bytes: u64 = self.0.iter().map(|[_, bytes]| bytes).sum();
+        self.0.len() >= FEWEST_COMPARED || sampled_bytes >= bytes / 2
+    }
+
     /// The sample has every long line of its text whose hash is at most this.
     fn reach(&self) -> u64 {
         self.0.get(MOST_LINES - 1).map_or(u64::MAX, |&[hash, _]| hash)
     }
 
-    /// The share of its text's long lines, by bytes, that `training` has too.
-    pub fn overlap(&self, training: &Self) -> Option<f64> {
-        let compared = &self.0[..self.0.partition_point(|&[hash, _]| hash <= training.reach())];
-        let is_shared = |[hash, _]: &&[u64; 2]| {
-            training.0.binary_search_by_key(hash, |&[hash, _]| hash).is_ok()
-        };
+    /// The share of its text's long lines, by bytes, that the `other` text has too.
+    pub fn overlap(&self, other: &Self) -> Option<f64> {
+        let compared = &self.0[..self.0.partition_point(|&[hash, _]| hash <= other.reach())];
+        let is_shared =
+            |[hash, _]: &&[u64; 2]| other.0.binary_search_by_key(hash, |&[hash, _]| hash).is_ok();
         let shared: u64 = compared.iter().filter(is_shared).map(|[_, bytes]| bytes).sum();
         let all: u64 = compared.iter().map(|[_, bytes]| bytes).sum();
         (all > 0 && compared.len() >= self.0.len().min(FEWEST_COMPARED))

@@ -1,7 +1,6 @@
 //! Adds up one split of several corpora: the pair counts, and all else that is known of the text.
 
 use super::counted::{CountedText, add_extras};
-use super::overlap::LineSample;
 use super::regroup::regroup;
 use super::tally::Tally;
 use crate::error::{Error, Result};
@@ -47,11 +46,10 @@ impl TextSum {
         sum.text.omission = sum.text.omission.max(part.text.omission);
         sum.text.add_fingerprints(&part.text);
         add_extras(&mut sum.extras, &part.extras);
-        sum.lines = sum
-            .lines
-            .take()
-            .zip(part.lines.as_ref())
-            .map(|(first, second)| LineSample::new([&*first.0, &second.0].concat()));
+        match (&mut sum.lines, &part.lines) {
+            (Some(lines), Some(more)) => lines.add(more),
+            (lines, _) => *lines = None,
+        }
         // Groups from only some of the text would say nothing of the rest.
         if sum.groups.is_empty() || part.groups.is_empty() {
             sum.groups.clear();

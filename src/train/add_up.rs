@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::prepare::list_files;
+use super::seen::counted_twice;
 use super::sum::CountsSum;
 use crate::config::{Settings, Stage};
 use crate::corpus::{Corpus, Listener, Reading, Source, Split, files_under};
@@ -27,7 +28,7 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     let mut sum = CountsSum::new(&runs[0].display().to_string(), first.into_counts());
     for path in &runs[1..] {
         let run = open(path, Some(&sum.tokenizer), listener)?;
-        sum.add(&path.display().to_string(), run.into_counts())?;
+        sum.add(&path.display().to_string(), run.into_counts(), listener)?;
     }
     if files.is_empty() {
         return Setup::new(&settings, sum.finish(), listener);
@@ -40,10 +41,15 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
         sum.check_documents(&name, has_documents)?;
     }
     let reader = tokenizer::reader(&config, Some(&sum.tokenizer), has_documents);
-    let new = Counts::new(&config, &Corpus::new(files, reader, listener)?, sum.tokenizer.clone())?;
+    let corpus = Corpus::new(files, reader, listener)?;
+    if let Some(grown) = corpus.grown_since(&sum.provenance)? {
+        let problem = format!("{} has grown since it was counted", grown.display());
+        return Err(counted_twice(&name, &problem));
+    }
+    let new = Counts::new(&config, &corpus, sum.tokenizer.clone())?;
     let unknown = sum.tokenizer.vocabulary().unknown;
     let unknown_share = new.dataset[Split::Train].pairs.target_share(unknown);
-    sum.add(&name, new)?;
+    sum.add(&name, new, listener)?;
 
     let mut counts = sum.finish();
     counts.provenance.unknown_in_new_text = unknown_share.is_finite().then_some(unknown_share);

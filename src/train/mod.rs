@@ -9,6 +9,7 @@ mod in_folder;
 mod prepare;
 mod resume;
 mod same_corpus;
+mod seen;
 mod sum;
 mod trainer;
 

@@ -149,13 +149,15 @@ fn what_does_not_add_up_is_refused_with_its_cause() {
 fn copies_across_runs_show_as_overlap_and_shared_held_out_files_count_once() {
     let sandbox = Sandbox::new();
     let texts = sentences();
+    let upper_case = Vec::from_iter(texts.iter().map(|text| text.to_uppercase()));
+    let shouted = upper_case.iter().map(String::as_str).step_by(2);
     sandbox
         .write("a.jsonl", jsonl(texts.iter().copied()))
-        .write("b.jsonl", jsonl(texts.iter().copied().rev()))
+        .write("b.jsonl", jsonl(texts.iter().copied().rev().step_by(2).chain(shouted)))
         .write("held.jsonl", jsonl(PLACES.lines()));
     assert_eq!(sandbox.json("train a.jsonl --out a --set train.steps=0")["overlap"], 0.0);
     let sum = sandbox.json("train a b.jsonl --set train.steps=0");
-    assert!(number(&sum["overlap"]) > 0.6 && sum["copies_is_lower_bound"] == true, "{sum}");
+    assert!(number(&sum["overlap"]) > 0.3 && sum["copies_is_lower_bound"] == true, "{sum}");
 
     let count = |run| {
         sandbox.json(&format!(
@@ -163,11 +165,11 @@ fn copies_across_runs_show_as_overlap_and_shared_held_out_files_count_once() {
              --set data.validation_files=held.jsonl --set train.steps=0"
         ))
     };
-    let [first, _] = ["a", "b"].map(count).map(|mut run| run["pairs"].take());
+    let [first, second] = ["a", "b"].map(count).map(|mut run| run["pairs"].take());
     let sum = sandbox.json("train held-a held-b")["pairs"].take();
     assert!(
         sum["validation"] == first["validation"]
-            && number(&sum["train"]) == 2.0 * number(&first["train"])
+            && number(&sum["train"]) == number(&first["train"]) + number(&second["train"])
     );
 }
 
