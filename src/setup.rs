@@ -97,15 +97,19 @@ impl Setup {
     pub(crate) fn check_trainable(&self) -> Result<()> {
         let Self { config, dataset, provenance, .. } = self;
         expect_pairs(dataset, provenance, Split::Train, "training")?;
-        let has_own_files = !provenance.files[Split::Validation as usize].is_empty();
-        if config.data.validation > 0.0 || has_own_files {
+        if config.data.validation > 0.0 || provenance.is_ready_made(Split::Validation) {
             expect_pairs(dataset, provenance, Split::Validation, "validation")?;
         }
         let pairs = self.pairs(Split::Train);
         model::check_size(config, pairs.vocab_size(), pairs.distinct())
     }
 
-    pub(crate) fn into_counts(self) -> Counts {
+    /// Its counts, without the held-out splits that are to be `replaced`.
+    pub(crate) fn into_counts(mut self, replaced: &[Split]) -> Counts {
+        for &split in replaced {
+            self.dataset.0[split as usize] = CountedText::empty(self.tokenizer.vocabulary().size);
+            self.provenance.files[split as usize].clear();
+        }
         Counts { tokenizer: self.tokenizer, dataset: self.dataset, provenance: self.provenance }
     }
 
@@ -144,7 +148,8 @@ impl Setup {
             path.is_dir() || Reader::has_extension_of(path, self.provenance.files.iter().flatten())
         };
         // The corpus's format says nothing about a file with another extension.
-        if !source.paths().iter().all(is_like_corpus) {
+        let held_out = asked.data.paths().into_iter().skip(1).flatten().flatten();
+        if !source.paths().iter().chain(held_out).all(is_like_corpus) {
             data.format = None;
         }
         // Nor does its encoding say anything about a pipe.

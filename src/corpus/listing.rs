@@ -22,6 +22,11 @@ pub(crate) struct Listing {
     /// Files that are not read: cards, copies, a dataset folder's other files, and held-out files
     /// that the settings replace.
     pub left_out: Vec<PathBuf>,
+    /// The held-out splits whose files were named, and not found in a dataset folder.
+    pub named: Vec<Split>,
+    /// The splits that are ready-made in the runs that this text is added to. It gives them no
+    /// share.
+    pub ready_made_in_runs: Vec<Split>,
 }
 
 impl Listing {
@@ -40,12 +45,13 @@ impl Listing {
                 }
             }
         }
-        for (split, paths) in
-            data.paths().into_iter().enumerate().skip(1).filter(|(_, paths)| !paths.is_empty())
-        {
-            let named = listing.files_at(paths)?;
-            let replaced = std::mem::replace(&mut listing.files[split], named);
-            listing.left_out.extend(replaced.into_iter().map(|file| file.path));
+        for split in Split::HELD_OUT {
+            let named = listing.files_at(data.paths()[split as usize])?;
+            if !named.is_empty() {
+                let replaced = std::mem::replace(&mut listing.files[split as usize], named);
+                listing.left_out.extend(replaced.into_iter().map(|file| file.path));
+                listing.named.push(split);
+            }
         }
         let kept = HashSet::<_>::from_iter(listing.files.iter().flatten().map(|file| &file.path));
         listing.left_out.retain(|path| !kept.contains(path));
@@ -67,12 +73,12 @@ impl Listing {
 
     /// Whether the validation split must be taken from the training files.
     pub fn has_unsplit_text(&self) -> bool {
-        let [training, validation, _] = &self.files;
-        !training.is_empty() && validation.is_empty()
+        !self.files[Split::Train as usize].is_empty() && !self.is_ready_made(Split::Validation)
     }
 
-    pub fn has_test_files(&self) -> bool {
-        !self.files[Split::Test as usize].is_empty()
+    /// Whether a held-out `split` comes from files of its own.
+    pub fn is_ready_made(&self, split: Split) -> bool {
+        !self.files[split as usize].is_empty() || self.ready_made_in_runs.contains(&split)
     }
 
     /// Whether the training text has documents, and so needs a boundary token.
@@ -88,7 +94,7 @@ impl Listing {
             formats: self.files.iter().flatten().map(|file| reader.format_of(file)).collect(),
             has_unsplit_text: self.has_unsplit_text(),
             has_training_files: !self.files[Split::Train as usize].is_empty(),
-            has_test_files: self.has_test_files(),
+            has_test_files: self.is_ready_made(Split::Test),
         }
     }
 

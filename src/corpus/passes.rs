@@ -175,7 +175,7 @@ impl<'a> Corpus<'a> {
     /// Streams the text of `splits` to `emit`, in order. Returns what was read, skipped and mended.
     pub fn read(&self, purpose: &'static str, splits: &[Split], emit: Emit) -> Result<Provenance> {
         let mut data = self.reader.data.clone();
-        if self.listing.has_test_files() {
+        if self.listing.is_ready_made(Split::Test) {
             data.test = 0.0;
         }
         let mut splitter = Splitter::new(&data, self.length);

@@ -208,6 +208,11 @@ pub struct Provenance {
 }
 
 impl Provenance {
+    /// Whether `split` is held out in files of its own, and was not taken from the training files.
+    pub(crate) fn is_ready_made(&self, split: Split) -> bool {
+        split != Split::Train && !self.files[split as usize].is_empty()
+    }
+
     /// What reading skipped or mended.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
         let skipped =

@@ -37,6 +37,8 @@ pub enum Split {
 impl Split {
     /// The splits, in the order of their `as usize` values.
     pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+
+    pub(crate) const HELD_OUT: [Self; 2] = [Self::Validation, Self::Test];
 }
 
 impl std::fmt::Display for Split {
@@ -284,7 +286,7 @@ impl Rounds {
 
     fn shuffle(&mut self) {
         self.rounds += 1;
-        for (index, split) in [Split::Validation, Split::Test].into_iter().enumerate() {
+        for (index, split) in Split::HELD_OUT.into_iter().enumerate() {
             let owed = self.shares[index].rounded_up(self.rounds * ROUND) - self.given[index];
             let places = owed.min(ROUND - self.places.len() as u64);
             self.given[index] += places;

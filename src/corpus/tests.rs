@@ -247,7 +247,7 @@ fn listed(names: &[&str], overrides: &[&str]) -> Result<[usize; 4], String> {
         fs::write(folder.path().join(name), "").unwrap();
     }
     let data = settings(folder.path(), overrides).resolve().unwrap().data;
-    let Listing { files, left_out } = Listing::for_training(&Source::files(&data.files), &data)
+    let Listing { files, left_out, .. } = Listing::for_training(&Source::files(&data.files), &data)
         .map_err(|error| error.to_string())?;
     Ok([files[0].len(), files[1].len(), files[2].len(), left_out.len()])
 }

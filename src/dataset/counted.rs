@@ -12,7 +12,7 @@ use crate::tokenizer::Omission;
 use crate::tokenizer::spelling::CONTEXTS;
 
 /// What is known of a split's text once the text is gone.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TextSummary {
     /// Its length in UTF-8, with one byte for each end of a document that a boundary predicts.
@@ -43,6 +43,22 @@ pub struct CountedText {
     pub(crate) groups: Vec<Group>,
     /// A sample of its long lines. Token IDs have none, nor has a run that was saved without one.
     pub(crate) lines: Option<LineSample>,
+}
+
+impl CountedText {
+    /// No text at all.
+    pub(crate) fn empty(vocab_size: usize) -> Self {
+        let pairs = PairCounts::from_sorted(vocab_size, []).expect("no pair is out of order");
+        let text = TextSummary { lossless: true, ..TextSummary::default() };
+        let lines = Some(LineSample::default());
+        Self { pairs: pairs.into(), text, extras: Extras::new(), groups: Vec::new(), lines }
+    }
+
+    /// Held-out text as training text, which has no fingerprints and no groups.
+    pub(crate) fn into_training(self) -> Self {
+        let text = TextSummary { fingerprint: None, unordered_fingerprint: None, ..self.text };
+        Self { text, groups: Vec::new(), ..self }
+    }
 }
 
 /// Counts of (context, symbol) for what bits per byte must cover besides the token pairs: the

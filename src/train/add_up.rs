@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::prepare::list_files;
+use super::prepare::check_effect;
 use super::seen::counted_twice;
 use super::sum::CountsSum;
 use crate::config::{Settings, Stage};
-use crate::corpus::{Corpus, Listener, Reading, Source, Split, files_under};
+use crate::corpus::{Corpus, Listener, Listing, Reading, Source, Split, files_under};
 use crate::error::{Error, Result, Warning};
 use crate::run::{Run, folder};
 use crate::setup::{Counts, Setup};
@@ -16,25 +16,29 @@ use crate::support::run_files::FILES;
 use crate::tokenizer::{self, Tokenizer};
 
 /// Adds up the counts of the runs in `source`, which has at least one. Any text in it is read,
-/// split and tokenized as the first run's was, and added too.
+/// split and tokenized as the first run's was, and added too. Held-out files that are named replace
+/// the runs' own.
 pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Result<Setup> {
     let (runs, text) = source.without(folder::stands_for_run);
     let first = open(&runs[0], None, listener)?;
     let changes = changes_to(&first, asked)?;
     let settings = first.settings_for(&text, asked);
     let config = settings.resolve()?;
-    let files = list_files(&text, &changes, &config, listener)?;
+    let mut files = Listing::for_training(&text, &config.data)?;
 
-    let mut sum = CountsSum::new(&runs[0].display().to_string(), first.into_counts());
+    let mut sum = CountsSum::new(&runs[0].display().to_string(), first.into_counts(&files.named));
     for path in &runs[1..] {
         let run = open(path, Some(&sum.tokenizer), listener)?;
-        sum.add(&path.display().to_string(), run.into_counts(), listener)?;
+        sum.add(&path.display().to_string(), run.into_counts(&files.named), listener)?;
     }
+    let is_ready_made = |&split: &Split| sum.provenance.is_ready_made(split);
+    files.ready_made_in_runs = Split::HELD_OUT.into_iter().filter(is_ready_made).collect();
+    check_effect(&changes, &config, &files, listener)?;
     if files.is_empty() {
         return Setup::new(&settings, sum.finish(), listener);
     }
 
-    let name = if text.paths().is_empty() { "the new text".into() } else { listed(text.paths()) };
+    let name = listed(files.files.iter().flatten().map(|file| &file.path));
     let has_documents = files.has_documents(&config.data);
     // If the only new files are held-out ones, they may be documents or continuous text.
     if !text.is_empty() {

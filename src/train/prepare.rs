@@ -25,7 +25,8 @@ pub fn prepare(settings: &Settings, source: Source, listener: Listener) -> Resul
     }
 
     // List the files.
-    let files = list_files(&source, &settings, &config, listener)?;
+    let files = Listing::for_training(&source, &config.data)?;
+    check_effect(&settings, &config, &files, listener)?;
     let has_documents = files.has_documents(&config.data);
 
     // Split them into training, validation and test text. Each pass streams it from the disk.
@@ -44,19 +45,15 @@ pub fn prepare(settings: &Settings, source: Source, listener: Listener) -> Resul
     Setup::new(&settings, counts, listener)
 }
 
-/// The files of `source` and the held-out files. It reports the `asked` settings that have no
-/// effect on them.
-pub(super) fn list_files(
-    source: &Source,
+/// Reports the `asked` settings that have no effect on these `files`.
+pub(super) fn check_effect(
     asked: &Settings,
     config: &Config,
+    files: &Listing,
     listener: Listener,
-) -> Result<Listing> {
-    let files = Listing::for_training(source, &config.data)?;
-    for warning in asked.check_effect(config, &files.kinds(&config.data))? {
-        listener(Reading::Notice(&warning))?;
-    }
-    Ok(files)
+) -> Result<()> {
+    let warnings = asked.check_effect(config, &files.kinds(&config.data))?;
+    warnings.iter().try_for_each(|warning| listener(Reading::Notice(warning)))
 }
 
 /// The tokenizer that `tokenizer.source` names, if it is set.

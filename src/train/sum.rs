@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::seen::SeenText;
 use crate::corpus::{Listener, Provenance, Reading, Split};
-use crate::dataset::{Dataset, TextSum};
+use crate::dataset::{CountedText, Dataset, TextSum};
 use crate::error::{Error, Result};
 use crate::setup::Counts;
 use crate::tokenizer::Tokenizer;
@@ -30,43 +30,54 @@ impl CountsSum {
     }
 
     pub fn add(&mut self, name: &str, part: Counts, listener: Listener) -> Result<()> {
-        let refused =
-            |problem: String| Error::NotAddable(format!("{name} cannot be added: {problem}"));
-        self.check_documents(name, part.tokenizer.vocabulary().boundary.is_some())?;
-        if !Arc::ptr_eq(&self.tokenizer, &part.tokenizer)
-            && !self.tokenizer.is_same(&part.tokenizer)
-        {
-            let first = &self.first_name;
-            return Err(refused(format!(
-                "its tokenizer is not that of {first}. Give its text in its place, or count that \
-                 again with tokenizer.kind = \"pretrained\" and tokenizer.source = {first:?}"
-            )));
-        }
+        self.check_tokenizer(name, &part.tokenizer)?;
         // Shards can share their ready-made held-out files, which then count once.
         let is_shared = |split: Split| {
-            let fingerprint = &part.dataset[split].text.fingerprint;
-            split != Split::Train
-                && !part.provenance.files[split as usize].is_empty()
-                && *fingerprint == self.splits[split as usize].so_far.text.fingerprint
+            let so_far = &self.splits[split as usize].so_far;
+            self.provenance.is_ready_made(split)
+                && part.provenance.is_ready_made(split)
+                && so_far.text.is_same_text(&part.dataset[split].text)
         };
         let splits = Vec::from_iter(Split::ALL.into_iter().filter(|&split| !is_shared(split)));
         if let Some(warning) = self.seen.add(SeenText::new(name, &part, &splits))? {
             listener(Reading::Notice(&warning))?;
         }
 
-        let Provenance {
-            mut files, left_out, skipped_records, replaced_surrogates, copies, ..
-        } = part.provenance;
+        let Counts { dataset, mut provenance, .. } = part;
         for split in splits {
-            self.splits[split as usize].add(&part.dataset[split])?;
-            self.provenance.files[split as usize].append(&mut files[split as usize]);
+            self.add_split(split, &dataset[split], provenance.is_ready_made(split))?;
+            self.provenance.files[split as usize].append(&mut provenance.files[split as usize]);
         }
-        self.provenance.left_out.extend(left_out);
-        self.provenance.skipped_records += skipped_records;
-        self.provenance.replaced_surrogates += replaced_surrogates;
-        self.provenance.copies += copies;
+        self.provenance.left_out.extend(provenance.left_out);
+        self.provenance.skipped_records += provenance.skipped_records;
+        self.provenance.replaced_surrogates += provenance.replaced_surrogates;
+        self.provenance.copies += provenance.copies;
         self.provenance.has_uncounted_copies = true;
         Ok(())
+    }
+
+    /// A ready-made split stays as it is. So beside one, the share that another corpus held out
+    /// becomes training text, as it would in one run on both.
+    fn add_split(&mut self, split: Split, text: &CountedText, is_ready_made: bool) -> Result<()> {
+        let sum = &mut self.splits[split as usize];
+        let no_longer_held_out = match (self.provenance.is_ready_made(split), is_ready_made) {
+            (true, false) => text.clone(),
+            (false, true) => std::mem::replace(sum, TextSum::new(text)).finish(),
+            _ => return sum.add(text),
+        };
+        self.splits[Split::Train as usize].add(&no_longer_held_out.into_training())
+    }
+
+    fn check_tokenizer(&self, name: &str, tokenizer: &Arc<Tokenizer>) -> Result<()> {
+        self.check_documents(name, tokenizer.vocabulary().boundary.is_some())?;
+        if Arc::ptr_eq(&self.tokenizer, tokenizer) || self.tokenizer.is_same(tokenizer) {
+            return Ok(());
+        }
+        let first = &self.first_name;
+        Err(Error::NotAddable(format!(
+            "{name} cannot be added: its tokenizer is not that of {first}. Give its text in its \
+             place, or count that again with tokenizer.source = {first:?}"
+        )))
     }
 
     /// Documents have boundaries and continuous text has none, so the two cannot be added.
