@@ -11,6 +11,7 @@
 //! | `Content` | borrowed text, or borrowed token IDs |
 //! | `Span` | labels a `Content`: its split, its line, and whether it continues the one before |
 //! | `Chunk` | about 128 KiB of content with its spans, which one thread sends to the next |
+//! | marker | what another program wrote at a document's edge, such as `</s>`. It is not read |
 //! | card | a file that describes a dataset and is not read: a README, a licence, metadata |
 //!
 //! Text passes through these files in order:
@@ -39,7 +40,7 @@ mod split;
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint_at;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, LONGEST_RECORD, Span};
-pub(crate) use formats::{IdRules, Reader, normalized};
+pub(crate) use formats::{IdRules, Reader, is_marker, normalized, without_opening_markers};
 pub(crate) use listener::stoppable;
 pub use listener::{Listener, Reading};
 pub(crate) use listing::{Listing, files_under};

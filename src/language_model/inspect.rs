@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::score::Token;
 use super::trained::LanguageModel;
 use crate::config::Document;
-use crate::corpus::{Content, Span, normalized};
+use crate::corpus::{Content, Span, normalized, without_opening_markers};
 use crate::dataset::shift;
 use crate::error::{Error, Result};
 
@@ -89,11 +89,13 @@ impl LanguageModel {
     }
 
     /// The part of `prompt` in its last document. If documents are lines, a line end starts a new
-    /// one.
+    /// one. A marker at its start is its boundary.
     pub(super) fn open_document<'p>(&self, prompt: &'p str) -> &'p str {
-        match self.setup.config.data.document {
+        let data = &self.setup.config.data;
+        let document = match data.document {
             Document::Line => prompt.rsplit('\n').next().unwrap_or_default(),
             Document::File => prompt,
-        }
+        };
+        if data.verbatim { document } else { without_opening_markers(document) }
     }
 }

@@ -25,7 +25,6 @@ pub(crate) fn reader(
     Reader {
         has_boundary: vocabulary.map_or(has_documents, |vocabulary| vocabulary.boundary.is_some()),
         longest_word: is_words.then_some(LONGEST_WORD),
-        knows_sentence_marks: is_words,
         ids: takes_ids.then(|| id_rules(config, tokenizer, kind)),
         ..Reader::new(&config.data)
     }

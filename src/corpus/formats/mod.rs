@@ -6,6 +6,7 @@ mod id_checks;
 mod ids;
 mod json;
 mod json_field;
+mod markers;
 mod normalize;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -16,6 +17,7 @@ mod text;
 mod text_reader;
 
 pub(crate) use id_checks::IdRules;
+pub(crate) use markers::{is_marker, without_opening_markers};
 pub(crate) use normalize::normalized;
 pub(crate) use reader::Reader;
 pub(super) use signatures::LFS_POINTER;

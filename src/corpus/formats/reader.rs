@@ -18,8 +18,6 @@ pub(crate) struct Reader {
     pub has_boundary: bool,
     /// The most bytes between two spaces, if there is a limit.
     pub longest_word: Option<usize>,
-    /// Whether `<s>` and `</s>` around a document are its boundaries, and not text.
-    pub knows_sentence_marks: bool,
     /// The rules for token IDs, or `None` if files of token IDs are refused.
     pub ids: Option<IdRules>,
     /// Whether to keep each whole record as JSON, in [`Chunk::records`].
@@ -33,7 +31,6 @@ impl Reader {
             data: data.clone(),
             has_boundary: false,
             longest_word: None,
-            knows_sentence_marks: false,
             ids: None,
             keeps_records: false,
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::id_checks::{IdRules, IdTally};
+use super::markers::without_markers;
 use super::normalize::normalized;
 use super::reader::Reader;
 use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, Span};
@@ -147,7 +148,8 @@ impl<'a> Sink<'a> {
                 .map(|(&id, _)| id)
                 .collect();
         }
-        match (field.text.as_deref(), &*ids) {
+        let text = field.text.as_deref().map(|text| self.unmarked(text));
+        match (text, &*ids) {
             (Some(_), [_, ..]) => {
                 Err(self.error(format!("line {line} has both text and numbers in data.field")))
             }
@@ -167,18 +169,18 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Like [`Self::record`], for content that is already normalized and checked.
+    /// A document's text without the markers at its edges, unless it is read verbatim.
+    pub fn unmarked<'t>(&self, text: &'t str) -> &'t str {
+        if self.reader.data.verbatim { text } else { without_markers(text) }
+    }
+
+    /// Like [`Self::record`], for content that is already normalized, unmarked and checked.
     pub fn document(
         &mut self,
-        mut content: Content,
+        content: Content,
         line: u64,
         whole: impl FnOnce() -> String,
     ) -> Result<()> {
-        if let Content::Text(text) = content
-            && self.reader.knows_sentence_marks
-        {
-            content = Content::Text(without_sentence_marks(text));
-        }
         self.check_record_length(content.len(), line)?;
         if self.reader.longest_word.is_some_and(|longest| content.len() > longest) {
             content.text().split_whitespace().try_for_each(|word| self.check_word(word.len()))?;
@@ -249,20 +251,6 @@ impl<'a> Sink<'a> {
                        have none";
         self.reader.ids.as_ref().ok_or_else(|| self.error(problem))
     }
-}
-
-/// Strips `<s>` and `</s>` from around a document, because it gets boundary tokens anyway.
-fn without_sentence_marks(text: &str) -> &str {
-    let is_apart =
-        |rest: &&str, edge: Option<char>| rest.is_empty() || edge.is_some_and(char::is_whitespace);
-    let opened = text
-        .trim_ascii_start()
-        .strip_prefix("<s>")
-        .filter(|rest| is_apart(rest, rest.chars().next()));
-    let text = opened.map_or(text, str::trim_start);
-    text.strip_suffix("</s>")
-        .filter(|rest| is_apart(rest, rest.chars().next_back()))
-        .map_or(text, str::trim_end)
 }
 
 /// The remedy for a missing field. It lists only a few short names: a record may have any number.

@@ -182,7 +182,7 @@ proptest! {
         let separator = (layout == 2).then(|| "--".into());
         let data = DataConfig { document, separator, ..DataConfig::default() };
         let reader =
-            Reader { has_boundary, knows_sentence_marks: has_boundary, ..Reader::new(&data) };
+            Reader { has_boundary, ..Reader::new(&data) };
         let read = |source: &mut dyn Read| {
             let mut whole = Chunk::default();
             let mut send = |chunk: Chunk| {
@@ -198,7 +198,8 @@ proptest! {
         prop_assert_eq!(&read(&mut Trickle(text.as_bytes(), size)), &at_once);
         if let (0, Some(texts)) = (layout, at_once) {
             let clean = text.replace("\r\n", "\n");
-            let expected = clean.strip_suffix('\n').filter(|_| has_boundary).unwrap_or(&clean);
+            let clean = super::markers::without_markers(&clean);
+            let expected = clean.strip_suffix('\n').filter(|_| has_boundary).unwrap_or(clean);
             prop_assert_eq!(texts.first().map_or("", |(_, text)| text), expected);
         }
     }

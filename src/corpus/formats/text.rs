@@ -5,6 +5,7 @@ use std::io::Read;
 use memchr::memmem;
 
 use super::json::starts_as_json;
+use super::markers::{without_closing_markers, without_markers, without_opening_markers};
 use super::normalize::Normalization;
 use super::sink::Sink;
 use super::text_reader::TextReader;
@@ -12,9 +13,11 @@ use crate::config::Document;
 use crate::corpus::chunk::{Content, LONGEST_RECORD};
 use crate::error::{Error, Result};
 
-/// This marker and the next are easy to predict, so learning them as text would flatter the model.
+/// The line that often separates documents. In continuous text, it would be learned.
 const END_OF_TEXT_LINE: &str = "\n<|endoftext|>\n";
-const BETWEEN_SENTENCES: &str = "</s>\n<s> ";
+
+/// Continuous text is searched for markers this far from each of its ends.
+const EDGE_BYTES: usize = 16 << 10;
 
 pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
     let data = &sink.reader.data;
@@ -33,10 +36,7 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
 
 fn read_lines(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
     while let Some((number, line)) = text.next_line(sink)? {
-        if sink.is_guessed && line == END_OF_TEXT_LINE.trim() {
-            return Err(end_of_text_error(sink));
-        }
-        let line = line.trim_end();
+        let line = sink.unmarked(line.trim_end());
         if line.is_empty() && !sink.reader.data.verbatim {
             sink.mended.blank_lines += 1;
         } else {
@@ -59,34 +59,46 @@ fn read_separated(text: &mut TextReader, separator: &str, sink: &mut Sink) -> Re
             document.extend(["\n", line]);
             sink.check_record_length(document.len(), first_line)?;
         }
-        sink.document(Content::Text(document.trim_end()), first_line, String::new)?;
+        let unmarked = sink.unmarked(document.trim_end());
+        if !unmarked.is_empty() {
+            sink.document(Content::Text(unmarked), first_line, String::new)?;
+        }
     }
     Ok(())
 }
 
+/// Reads the file as one text. Its edges are found the same way however the reads happen to fall.
 fn read_continuous(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
-    text.read_until(END_OF_TEXT_LINE.len(), sink)?;
-    if sink.is_guessed && text.unread().starts_with(END_OF_TEXT_LINE.trim_start()) {
-        return Err(end_of_text_error(sink));
+    let has_markers = !sink.reader.data.verbatim;
+    text.read_until(EDGE_BYTES, sink)?;
+    let opening = &text.unread()[..text.unread().floor_char_boundary(EDGE_BYTES)];
+    if sink.is_guessed {
+        refuse_marked_lines(opening, sink)?;
+    }
+    if has_markers {
+        text.take_block(opening.len() - without_opening_markers(opening).len());
     }
     loop {
         let unread = text.unread();
-        if sink.is_guessed {
-            refuse_markers(unread, sink)?;
+        if sink.is_guessed && memmem::find(unread.as_bytes(), END_OF_TEXT_LINE.as_bytes()).is_some()
+        {
+            return Err(end_of_text_error(sink));
         }
-        if text.has_ended() {
-            // A boundary token takes the place of the file's last line end.
-            let last = unread.strip_suffix('\n').filter(|_| sink.reader.has_boundary);
-            sink.continuous(Content::Text(last.unwrap_or(unread)))?;
-            sink.end_continuous();
-            return Ok(());
-        }
-        // Leave the last few bytes unread: they may be the start of a marker, or the last line end.
-        let length =
-            unread.floor_char_boundary(unread.len().saturating_sub(END_OF_TEXT_LINE.len()));
+        // Hold back what may be the file's end.
+        let length = unread.floor_char_boundary(unread.len().saturating_sub(EDGE_BYTES));
         sink.continuous(Content::Text(text.take_block(length)))?;
+        if text.has_ended() {
+            break;
+        }
         text.read_more(sink)?;
     }
+
+    let end = if has_markers { without_closing_markers(text.unread()) } else { text.unread() };
+    // A boundary token takes the place of the file's last line end.
+    let before_line_end = end.strip_suffix('\n').filter(|_| sink.reader.has_boundary);
+    sink.continuous(Content::Text(before_line_end.unwrap_or(end)))?;
+    sink.end_continuous();
+    Ok(())
 }
 
 fn refuse_json(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
@@ -106,18 +118,20 @@ fn refuse_json(text: &mut TextReader, sink: &mut Sink) -> Result<()> {
     Ok(())
 }
 
-fn refuse_markers(text: &str, sink: &Sink) -> Result<()> {
-    let has = |marker: &str| memmem::find(text.as_bytes(), marker.as_bytes()).is_some();
-    if has(END_OF_TEXT_LINE) {
+/// Refuses continuous text whose `opening` shows that it is many documents, each with markers.
+fn refuse_marked_lines(opening: &str, sink: &Sink) -> Result<()> {
+    if opening.starts_with(END_OF_TEXT_LINE.trim_start()) || opening.contains(END_OF_TEXT_LINE) {
         return Err(end_of_text_error(sink));
     }
-    if sink.reader.knows_sentence_marks && has(BETWEEN_SENTENCES) {
-        return Err(sink.error(
-            "its lines stand between <s> and </s>: set data.document = \"line\" to read those as \
-             boundaries, or data.format = \"text\" to learn such markers as text",
-        ));
+    // One such line may be prose about markers.
+    let mut marked = without_markers(opening).lines().filter(|&line| without_markers(line) != line);
+    if sink.reader.data.verbatim || marked.nth(1).is_none() {
+        return Ok(());
     }
-    Ok(())
+    Err(sink.error(
+        "its lines start or end with markers such as </s> or <|endoftext|>: set data.document = \
+         \"line\" to read those as boundaries, or data.format = \"text\" to learn them as text",
+    ))
 }
 
 fn end_of_text_error(sink: &Sink) -> Error {
