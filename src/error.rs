@@ -269,6 +269,9 @@ pub enum Warning {
     #[error("skipped {}", counted(*.0, "null or empty record"))]
     SkippedRecords(u64),
 
+    #[error("dropped {} as padding: a run of one special token is one token", counted(*.0, "ID"))]
+    DroppedPadding(u64),
+
     #[error("replaced {} with U+FFFD", counted(*.0, "lone surrogate"))]
     ReplacedSurrogates(u64),
 

@@ -40,7 +40,9 @@ mod split;
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint_at;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, LONGEST_RECORD, Span};
-pub(crate) use formats::{IdRules, Reader, is_marker, normalized, without_opening_markers};
+pub(crate) use formats::{
+    IdRules, Padding, Reader, is_marker, normalized, without_opening_markers,
+};
 pub(crate) use listener::stoppable;
 pub use listener::{Listener, Reading};
 pub(crate) use listing::{Listing, files_under};

@@ -90,6 +90,7 @@ pub(crate) struct Mended {
     /// Blank lines skipped in plain text that has a document on each line.
     pub blank_lines: u64,
     pub replaced_surrogates: u64,
+    pub padding_ids: u64,
 }
 
 /// Where a [`CorpusFile`] is read from.
@@ -219,10 +220,12 @@ impl Provenance {
             (self.skipped_records > 0).then_some(Warning::SkippedRecords(self.skipped_records));
         let replaced = (self.replaced_surrogates > 0)
             .then_some(Warning::ReplacedSurrogates(self.replaced_surrogates));
+        let padding = self.files.iter().flatten().map(|file| file.mended.padding_ids).sum();
+        let padding = (padding > 0).then_some(Warning::DroppedPadding(padding));
         let empty = self.files.iter().flatten().filter(|file| file.is_empty);
         let empty = Vec::from_iter(empty.map(|file| file.path.clone()));
         let empty = (!empty.is_empty()).then_some(Warning::EmptyFiles(empty));
-        [skipped, replaced, empty].into_iter().flatten().collect()
+        [skipped, replaced, padding, empty].into_iter().flatten().collect()
     }
 
     /// A warning for each of `files` that has the same bytes as a file of the split `role`.

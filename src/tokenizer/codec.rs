@@ -12,6 +12,7 @@ use super::json;
 use super::specials::{RENAMED_PREFIX, with_renamed_specials};
 use super::vocabulary::{TokenList, Vocabulary};
 use crate::config::TokenizerKind;
+use crate::corpus::Padding;
 use crate::error::{Error, Result};
 
 /// A fitted or pretrained tokenizer.
@@ -34,7 +35,7 @@ pub struct Tokenizer {
     pub(super) printed_lengths: OnceLock<Vec<AtomicU32>>,
     /// Whether a line end gets the same tokens as a space, so that decoding cannot restore it.
     pub(super) drops_line_ends: bool,
-    padding_ids: OnceLock<Arc<[u32]>>,
+    pub(super) padding: OnceLock<Arc<Padding>>,
 }
 
 impl Tokenizer {
@@ -73,7 +74,7 @@ impl Tokenizer {
             lengths: OnceLock::new(),
             printed_lengths: OnceLock::new(),
             drops_line_ends: false,
-            padding_ids: OnceLock::new(),
+            padding: OnceLock::new(),
         };
         if vocabulary.kind == TokenizerKind::Pretrained {
             tokenizer.drops_leading_space =
@@ -101,15 +102,6 @@ impl Tokenizer {
             Some(Direct::Word { words, .. }) => json::write(TokenizerKind::Word, words, &[]).into(),
             _ => self.json.as_str().into(),
         }
-    }
-
-    /// The IDs that are commonly used as padding: the special tokens, and 0.
-    pub(super) fn padding_ids(&self) -> Arc<[u32]> {
-        let find = || {
-            let specials = json::special_ids(&self.json).into_iter();
-            specials.chain([0]).chain(self.vocabulary.boundary).collect()
-        };
-        self.padding_ids.get_or_init(find).clone()
     }
 
     /// Whether `other` gives every text the same IDs.

@@ -1,14 +1,22 @@
 //! The rules that a tokenizer sets for reading a corpus, so that `corpus` need not know tokenizers.
 
+use std::sync::Arc;
+
 use super::codec::Tokenizer;
+use super::json;
 use crate::config::{Config, TokenizerKind};
-use crate::corpus::{IdRules, Reader};
+use crate::corpus::{IdRules, Padding, Reader, is_marker};
 
 /// In bytes. Text with a longer word probably has no spaces at all.
 const LONGEST_WORD: usize = 1 << 20;
 
 /// Each ID below the highest costs memory, so IDs that come without a tokenizer stay below this.
 const MOST_IDS: usize = 10_000_000;
+
+/// The share of a file's IDs that may be runs of 0: if text can give such runs, as indentation does
+/// where 0 is a space, and if it cannot.
+const MOST_NATURAL_ZEROS: f64 = 0.25;
+const MOST_STRAY_ZEROS: f64 = 0.01;
 
 /// How to read files for `tokenizer`. Without one, it is for the tokenizer that `config` will fit,
 /// which gets a boundary if the corpus `has_documents`.
@@ -43,6 +51,31 @@ fn id_rules(config: &Config, tokenizer: Option<&Tokenizer>, kind: TokenizerKind)
         are_wide: vocab_size > Some(1 << 16),
         // Any real text reaches past the first hundredth of its tokenizer's vocabulary.
         least_highest: if has_text { limit.div_ceil(100) } else { 0 },
-        padding: tokenizer.map_or([0].into(), Tokenizer::padding_ids),
+        padding: tokenizer.filter(|_| has_text).map(Tokenizer::padding),
+    }
+}
+
+impl Tokenizer {
+    fn padding(&self) -> Arc<Padding> {
+        self.padding.get_or_init(|| self.find_padding().into()).clone()
+    }
+
+    fn find_padding(&self) -> Padding {
+        let vocabulary = self.vocabulary();
+        let mut specials = json::special_ids(&self.json());
+        specials.extend(vocabulary.boundary);
+        // Unknown tokens stand for text, which may have several in a row.
+        specials.retain(|&id| Some(id) != vocabulary.unknown);
+        specials.sort_unstable();
+        let is_marker_id =
+            |&id: &u32| Some(id) == vocabulary.boundary || is_marker(&self.token_string(id));
+        let markers = specials.iter().copied().filter(is_marker_id).collect();
+
+        // Arrays are often padded with zeros. Under GPT-2, 0 is "!", and "!!" is another token.
+        let twice = self.decode(&[0, 0]).and_then(|text| self.encode(&text));
+        let text_repeats_zero =
+            vocabulary.unknown == Some(0) || twice.is_ok_and(|ids| ids.ends_with(&[0, 0]));
+        let most_zeros = if text_repeats_zero { MOST_NATURAL_ZEROS } else { MOST_STRAY_ZEROS };
+        Padding { specials, markers, most_zeros }
     }
 }

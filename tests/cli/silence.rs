@@ -157,7 +157,7 @@ fn copies_are_read_once_and_the_leaks_that_remain_are_measured() {
 }
 
 #[test]
-fn padding_is_dropped_by_its_mask_and_else_refused_as_are_wrong_widths_and_tokenizers() {
+fn padding_is_dropped_or_else_refused_as_are_wrong_widths_and_tokenizers() {
     let sandbox = Sandbox::new();
     let tokenizer = sandbox.tokenizer();
     let ids = some_ids(3000, 2999);
@@ -177,8 +177,12 @@ fn padding_is_dropped_by_its_mask_and_else_refused_as_are_wrong_widths_and_token
         sandbox.trained(&of_records("masked.jsonl")),
         sandbox.trained(&of_records("bare.jsonl"))
     );
+    let warnings = sandbox.warnings(&format!("train {}", of_records("padded.jsonl")));
+    assert_has(&warnings, &["dropped 2,400 IDs as padding"]);
     sandbox
-        .refused(&format!("train {}", of_records("padded.jsonl")), &["50% of its IDs are padding"]);
+        .write("zeros.jsonl", records(&|row| json!({ "input_ids": ([row, &[0; 11]].concat()) })));
+    sandbox
+        .refused(&format!("train {}", of_records("zeros.jsonl")), &["48% of its IDs", "padding"]);
 
     sandbox
         .write("short.bin", bin(&ids, 2))

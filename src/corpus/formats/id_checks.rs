@@ -1,5 +1,5 @@
-//! Catches token IDs that are in range but wrong: read at the wrong width, heavily padded, or made
-//! by another tokenizer.
+//! Takes the padding out of token IDs, and catches IDs that are in range but wrong: read at the
+//! wrong width, padded with an ordinary token, or made by another tokenizer.
 
 use std::sync::Arc;
 
@@ -19,8 +19,18 @@ pub(crate) struct IdRules {
     pub are_wide: bool,
     /// A file whose highest ID is below this was made for a smaller vocabulary.
     pub least_highest: usize,
-    /// The IDs that count as padding where they repeat.
-    pub padding: Arc<[u32]>,
+    /// What its tokenizer says of padding. IDs without a tokenizer have none.
+    pub padding: Option<Arc<Padding>>,
+}
+
+/// The IDs of a tokenizer that stand for no text.
+pub(crate) struct Padding {
+    /// The special tokens, sorted, but for the unknown one. A run of one of them is one token.
+    pub specials: Vec<u32>,
+    /// Those of them that stand for a document's boundary at its edge.
+    pub markers: Vec<u32>,
+    /// The largest share of the IDs that may be runs of 0, if that is an ordinary token.
+    pub most_zeros: f64,
 }
 
 /// Statistics of one file's IDs so far.
@@ -29,27 +39,47 @@ pub(super) struct IdTally {
     count: u64,
     /// The highest ID at an even index, and the highest at an odd index.
     highest: [u32; 2],
-    /// How many padding IDs are in runs of two or more. A single one may only separate documents.
-    padding: u64,
+    /// The ID before the next ones, if they continue a text.
+    previous: Option<u32>,
+    /// How many IDs were dropped as repeats of a special token.
+    pub dropped: u64,
+    /// How many of the others were a 0 after a 0.
+    repeated_zeros: u64,
 }
 
 impl IdTally {
-    pub fn add(&mut self, ids: &[u32], rules: &IdRules) {
-        for (place, &id) in (self.count..).zip(ids) {
+    /// Takes the next `ids` of a text, and drops each repeat of a special token from them.
+    pub fn add(&mut self, ids: &mut Vec<u32>, rules: &IdRules) {
+        for (place, &id) in (self.count..).zip(&*ids) {
             let highest = &mut self.highest[place as usize % 2];
             *highest = id.max(*highest);
         }
         self.count += ids.len() as u64;
-        let runs = ids
-            .chunk_by(|a, b| a == b)
-            .filter(|run| run.len() > 1 && rules.padding.contains(&run[0]));
-        self.padding += runs.map(|run| run.len() as u64).sum::<u64>();
+        let Some(padding) = &rules.padding else { return };
+        ids.retain(|&id| {
+            let is_repeat = self.previous.replace(id) == Some(id);
+            let is_padding = is_repeat && padding.specials.binary_search(&id).is_ok();
+            self.dropped += u64::from(is_padding);
+            self.repeated_zeros += u64::from(is_repeat && !is_padding && id == 0);
+            !is_padding
+        });
+    }
+
+    /// Ends a document, and gives its `ids` without the markers at its edges.
+    pub fn end_document<'i>(&mut self, ids: &'i [u32], rules: &IdRules) -> &'i [u32] {
+        self.previous = None;
+        let is_text =
+            |id| rules.padding.as_ref().is_none_or(|padding| !padding.markers.contains(id));
+        let start = ids.iter().position(is_text).unwrap_or(0);
+        let end = ids.iter().rposition(is_text).map_or(0, |last| last + 1);
+        &ids[start..end]
     }
 
     /// What is wrong with these IDs, and the remedy, if they would give a misleading loss.
     pub fn problem(&self, rules: &IdRules) -> Option<String> {
         let [even, odd] = self.highest;
         let highest = even.max(odd);
+        let zeros = self.repeated_zeros as f64 / (self.count - self.dropped) as f64;
         if self.count < FEWEST_TO_JUDGE {
             None
         } else if even > 1 && odd <= even / 4096 {
@@ -58,11 +88,11 @@ impl IdTally {
             let problem = "every second ID is 0 or nearly, so these are wider numbers: set \
                            data.format = \"u32\" or, for NumPy's default integers, \"u64\"";
             Some(problem.into())
-        } else if 4 * self.padding > self.count {
-            let percent = 100 * self.padding / self.count;
+        } else if rules.padding.as_ref().is_some_and(|padding| zeros > padding.most_zeros) {
+            let percent = 100.0 * zeros;
             Some(format!(
-                "{percent}% of its IDs are padding, which would flatter the model: remove it, or \
-                 save rows with their attention_mask"
+                "{percent:.0}% of its IDs are runs of 0, which looks like padding and would \
+                 flatter the model: remove it, or save rows with their attention_mask"
             ))
         } else if (highest as usize) < rules.least_highest {
             Some(format!(

@@ -98,7 +98,7 @@ fn read_ids(mut stream: impl Read, layout: Layout, sink: &mut Sink) -> Result<()
         };
         let ids =
             sink.checked_ids(&numbers, |at| format!("place {}", grouped(count + at as u64)))?;
-        count += ids.len() as u64;
+        count += numbers.len() as u64;
         sink.continuous(Content::Ids(&ids))?;
         sink.flush()?;
     }

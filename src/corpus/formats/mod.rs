@@ -16,7 +16,7 @@ mod sink;
 mod text;
 mod text_reader;
 
-pub(crate) use id_checks::IdRules;
+pub(crate) use id_checks::{IdRules, Padding};
 pub(crate) use markers::{is_marker, without_opening_markers};
 pub(crate) use normalize::normalized;
 pub(crate) use reader::Reader;

@@ -160,13 +160,18 @@ impl<'a> Sink<'a> {
             ),
             (None, [_, ..]) => {
                 let ids = self.checked_ids(&ids, |_| format!("line {line}"))?;
-                self.document(Content::Ids(&ids), line, whole)
+                match self.id_tally.end_document(&ids, self.id_rules()?) {
+                    [] => self.skip_record(),
+                    ids => self.document(Content::Ids(ids), line, whole),
+                }
             }
-            _ => {
-                self.mended.skipped_records += 1;
-                Ok(())
-            }
+            _ => self.skip_record(),
         }
+    }
+
+    fn skip_record(&mut self) -> Result<()> {
+        self.mended.skipped_records += 1;
+        Ok(())
     }
 
     /// A document's text without the markers at its edges, unless it is read verbatim.
@@ -214,7 +219,8 @@ impl<'a> Sink<'a> {
         )))
     }
 
-    /// Checks that `ids` are in the vocabulary. `place` describes an index, for the error.
+    /// Checks that `ids` are in the vocabulary, and drops their padding. `place` describes an
+    /// index, for the error.
     pub fn checked_ids(
         &mut self,
         ids: &[i64],
@@ -231,12 +237,13 @@ impl<'a> Sink<'a> {
                 grouped(limit)
             )));
         }
-        let ids = Vec::from_iter(ids.iter().map(|&id| id as u32));
-        self.id_tally.add(&ids, rules);
+        let mut ids = Vec::from_iter(ids.iter().map(|&id| id as u32));
+        self.id_tally.add(&mut ids, rules);
+        self.mended.padding_ids = self.id_tally.dropped;
         Ok(ids)
     }
 
-    /// Refuses a file whose IDs, taken together, look misread or heavily padded.
+    /// Refuses a file whose IDs, taken together, look misread or padded with zeros.
     pub fn check_ids(&self) -> Result<()> {
         self.reader
             .ids

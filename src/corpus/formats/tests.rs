@@ -53,7 +53,7 @@ fn read_from(
             limit_setting: "",
             are_wide: false,
             least_highest: 3,
-            padding: [0].into(),
+            padding: None,
         }),
         keeps_records: true,
         ..Reader::new(&data)
