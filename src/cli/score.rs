@@ -35,7 +35,8 @@ pub fn score(arguments: ScoreArguments) -> anyhow::Result<()> {
             Source::files([STANDARD_INPUT])
         }
     };
-    reading.data.format.get_or_insert(Format::Auto);
+    // On standard input as in an argument, any text is taken as it is.
+    reading.data.format.get_or_insert(Format::Text);
     let (listing, reader) = model.open(&source, &reading)?;
     let explanation = model.explain_file(&listing.files.concat()[0], &reader)?;
     print_warnings(model.unknown_warning(explanation.score.unknown, explanation.score.pairs));

@@ -9,6 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::extras::Spelled;
 use super::trained::LanguageModel;
+use crate::config::Format;
 use crate::corpus::{Chunk, Content, CorpusFile, LONGEST_RECORD, Reader, Span};
 use crate::dataset::FIRST_TOKEN;
 use crate::error::{Error, Result, Warning};
@@ -98,7 +99,7 @@ impl LanguageModel {
 
     /// The same for each of `texts`, on all cores. An empty text has no score.
     pub fn score_each(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Option<Score>>> {
-        let reader = self.setup.reader();
+        let reader = self.reader_of_any_text();
         let read = |text: &str| read_whole(&CorpusFile::of_text(text), &reader);
         let tasks = texts.par_chunks(TEXTS_IN_A_TASK).map(|texts| {
             let chunks =
@@ -113,7 +114,14 @@ impl LanguageModel {
 
     /// [`Self::score`], with each token's part in it.
     pub fn explain(&self, text: &str) -> Result<Explanation> {
-        self.explain_file(&CorpusFile::of_text(text), &self.setup.reader())
+        self.explain_file(&CorpusFile::of_text(text), &self.reader_of_any_text())
+    }
+
+    /// A text to score may well be JSON or a web page, so its format is not guessed.
+    fn reader_of_any_text(&self) -> Reader {
+        let mut reader = self.setup.reader();
+        reader.data.format = Format::Text;
+        reader
     }
 
     /// A warning, if the share of `unknown` tokens is high enough to make a text's figures mislead.

@@ -1,5 +1,7 @@
 //! Decides what format a file has, opens it, and hands it to that format.
 
+use std::path::Path;
+
 use super::id_checks::IdRules;
 use super::signatures::other_kind;
 use super::sink::{Field, Sink};
@@ -38,19 +40,31 @@ impl Reader {
 
     /// The format to read `file` in. Documents in memory have none, and get `Auto`.
     pub fn format_of(&self, file: &CorpusFile) -> Format {
-        match (&file.storage, extensions(&file.path).0.as_str()) {
-            (Storage::Documents(_), _) => Format::Auto,
-            (Storage::Text(_), _) => Format::Text,
-            (Storage::Ids(_), _) => Format::U32,
+        match &file.storage {
+            Storage::Documents(_) => Format::Auto,
+            Storage::Text(_) => Format::Text,
+            Storage::Ids(_) => Format::U32,
             _ if self.data.format != Format::Auto => self.data.format,
-            (_, "jsonl" | "ndjson" | "json" | "jl") => Format::Jsonl,
-            (_, "parquet" | "pq") => Format::Parquet,
-            (_, "csv" | "tsv") => Format::Csv,
-            (_, "npy") => Format::Npy,
-            (_, "bin") if self.ids.as_ref().is_some_and(|ids| ids.are_wide) => Format::U32,
-            (_, "bin") => Format::U16,
-            _ => Format::Text,
+            _ => {
+                let of_folder = || self.format_named(&table_folder(&file.path)?);
+                self.format_named(&extensions(&file.path).0)
+                    .or_else(of_folder)
+                    .unwrap_or(Format::Text)
+            }
         }
+    }
+
+    fn format_named(&self, extension: &str) -> Option<Format> {
+        Some(match extension {
+            "txt" | "text" | "md" => Format::Text,
+            "jsonl" | "ndjson" | "json" | "jl" => Format::Jsonl,
+            "parquet" | "pq" => Format::Parquet,
+            "csv" | "tsv" => Format::Csv,
+            "npy" => Format::Npy,
+            "bin" if self.ids.as_ref().is_some_and(|ids| ids.are_wide) => Format::U32,
+            "bin" => Format::U16,
+            _ => return None,
+        })
     }
 
     pub fn holds_documents(&self, file: &CorpusFile) -> bool {
@@ -66,7 +80,7 @@ impl Reader {
 
     /// Whether `path` has the same extension as one of `files`, ignoring compression.
     pub fn has_extension_of<'f>(
-        path: &std::path::Path,
+        path: &Path,
         mut files: impl Iterator<Item = &'f CorpusFile>,
     ) -> bool {
         files.any(|file| extensions(&file.path).0 == extensions(path).0)
@@ -82,11 +96,16 @@ impl Reader {
         let format = self.format_of(file);
         let is_in_memory =
             matches!(file.storage, Storage::Text(_) | Storage::Ids(_) | Storage::Documents(_));
-        // A format that is guessed from the file's name is checked against the content too.
-        let is_guessed = self.data.format == Format::Auto && !is_in_memory;
+        // A format that is guessed is checked against the content too.
+        let is_guessed = self.data.format == Format::Auto;
+        let is_checked = match file.storage {
+            Storage::Ids(_) | Storage::Documents(_) => false,
+            _ => is_guessed || format != Format::Text,
+        };
         let mut bytes = Bytes::open(file)?;
-        if (is_guessed || format != Format::Text && !is_in_memory)
-            && let Some(kind) = other_kind(bytes.start(&file.path)?, format)
+        if is_checked
+            && let Some(kind) =
+                other_kind(bytes.start(&file.path)?, &extensions(&file.path).0, format)
         {
             return Err(Error::input(&file.path, format!("this is {kind}")));
         }
@@ -126,4 +145,15 @@ impl Reader {
         file.fingerprint = bytes.fingerprint(&file.path)?;
         Ok(file)
     }
+}
+
+/// The extension of the folder that holds `path`. Dask, Spark and Hive save a table as a folder
+/// such as `reviews.csv`, whose parts may lie in partitions such as `year=2020`.
+fn table_folder(path: &Path) -> Option<String> {
+    let is_partition = |folder: &Path| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
+    };
+    let folder = path.ancestors().skip(1).find(|folder| !is_partition(folder))?;
+    // A folder such as `Plots.jl` is a Julia package.
+    Some(extensions(folder).0).filter(|extension| extension != "jl")
 }

@@ -1,4 +1,4 @@
-//! Recognizes by its magic bytes a file that is not in the format it is read as. Otherwise it could
+//! Recognizes by its first bytes a file that is not in the format it is read as. Otherwise it could
 //! pass for text, or get an error that wrongly suggests another encoding.
 
 use crate::config::Format;
@@ -33,8 +33,61 @@ const SIGNATURES: [(usize, &[u8], &str); 16] = [
     (0, b"\x93NUMPY", "a NumPy file: set data.format = \"npy\""),
 ];
 
+/// Formats that are text, but not prose: how each begins after any white space, in lower case, and
+/// the kind of file with its remedy.
+const TEXT_SIGNATURES: [(&str, &str); 7] = [
+    ("\\data\\", ARPA),
+    ("warc/0.", WARC),
+    ("warc/1.", WARC),
+    ("{\\rtf", "RTF: save it as plain text"),
+    ("<!doctype html", HTML),
+    ("<html", HTML),
+    ("<head>", HTML),
+];
+const ARPA: &str = "an ARPA language model: give the text that it was made from";
+const WARC: &str = "a WARC or WET archive: save the text of its records as JSONL, as with warcio";
+const HTML: &str = "HTML: save the page as plain text, or fetch the file that it shows";
+
 /// What a file that begins with `start` is, if it is not of this `format`.
-pub(super) fn other_kind(start: &[u8], format: Format) -> Option<&'static str> {
+pub(super) fn other_kind(start: &[u8], extension: &str, format: Format) -> Option<String> {
+    if let Some(kind) = binary_kind(start, format) {
+        return Some(kind.into());
+    }
+    let kind = text_kind(start, extension)?;
+    Some(format!("{kind}. To learn it as it is, set data.format = \"text\""))
+}
+
+fn text_kind(start: &[u8], extension: &str) -> Option<&'static str> {
+    let (text, ..) = encoding_rs::UTF_8.decode(start);
+    // An ARPA file may have any text before its header.
+    if ["arpa", "lm"].contains(&extension) && text.contains("\\data\\") {
+        return Some(ARPA);
+    }
+    let text = without_preamble(&text).as_bytes();
+    let has = |signature: &str| {
+        text.get(..signature.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(signature.as_bytes()))
+    };
+    let &(_, kind) = TEXT_SIGNATURES.iter().find(|(signature, _)| has(signature))?;
+    // Whoever names a page as one knows what it is.
+    let is_named_so = kind == HTML && ["html", "htm", "xhtml"].contains(&extension);
+    (!is_named_so).then_some(kind)
+}
+
+/// `text` without the white space, comments and XML declaration that may come before a signature.
+fn without_preamble(text: &str) -> &str {
+    let mut text = text.trim_start();
+    let after = |text, (opening, closing): (&str, &str)| {
+        Some(str::strip_prefix(text, opening)?.split_once(closing)?.1)
+    };
+    let preambles = [("<!--", "-->"), ("<?xml", "?>"), ("#", "\n")];
+    while let Some(rest) = preambles.into_iter().find_map(|preamble| after(text, preamble)) {
+        text = rest.trim_start();
+    }
+    text
+}
+
+fn binary_kind(start: &[u8], format: Format) -> Option<&'static str> {
     let is_own = |magic: &[u8]| match format {
         Format::Parquet => magic.starts_with(b"PAR1"),
         Format::Npy => magic.ends_with(b"NUMPY"),
