@@ -315,6 +315,12 @@ pub enum Warning {
     #[error("left out {}", listed(.0))]
     LeftOut(Vec<PathBuf>),
 
+    #[error(
+        "{missing} of {count} shards {} {example}",
+        if *missing == 1 { "is missing:" } else { "are missing, such as" }
+    )]
+    MissingShards { missing: u64, count: u64, example: String },
+
     #[error("this scores the name {0}, and not that file")]
     NameAsText(String),
 

@@ -45,7 +45,7 @@ pub fn score_lines(
         )
         .into());
     }
-    print_warnings(listing.warning());
+    print_warnings(listing.warnings());
 
     let progress = Progress::new();
     let mut totals = LineTotals { bins: vec![0; BINS], pairs: 0, unknown: 0 };

@@ -8,11 +8,12 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::formats::Reader;
 use super::names::{is_card, named_splits};
+use super::shards::gaps;
 use super::source::{CorpusFile, Source};
 use super::split::Split;
 use crate::config::{DataConfig, FileKinds};
 use crate::error::{Error, Result, Warning};
-use crate::support::run_files::{MARKER, is_run_file};
+use crate::support::run_files::{MARKER, holds_run, is_run_file};
 
 /// The files of a corpus.
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub(crate) struct Listing {
     /// The splits that are ready-made in the runs that this text is added to. It gives them no
     /// share.
     pub ready_made_in_runs: Vec<Split>,
+    /// The files that were named, and not found in a folder.
+    named_alone: HashSet<PathBuf>,
 }
 
 impl Listing {
@@ -98,8 +101,11 @@ impl Listing {
         }
     }
 
-    pub fn warning(&self) -> Option<Warning> {
-        (!self.left_out.is_empty()).then(|| Warning::LeftOut(self.left_out.clone()))
+    /// What was left out, and which shards are missing.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let files = self.files.iter().flatten().map(|file| &*file.path);
+        let left_out = (!self.left_out.is_empty()).then(|| Warning::LeftOut(self.left_out.clone()));
+        left_out.into_iter().chain(gaps(files, |file| self.named_alone.contains(file))).collect()
     }
 
     fn files_at(&mut self, paths: &[PathBuf]) -> Result<Vec<CorpusFile>> {
@@ -109,19 +115,25 @@ impl Listing {
 
     /// The file at `path`, or those under it that are not cards.
     fn texts_at(&mut self, path: &Path) -> Result<Vec<PathBuf>> {
-        let is_card = |file: &PathBuf| file.strip_prefix(path).is_ok_and(is_card);
+        let is_card = |file: &PathBuf| is_card(file, path);
         let (cards, texts): (Vec<_>, Vec<_>) = files_under(path)?.into_iter().partition(is_card);
         self.left_out.extend(cards);
-        match (texts.is_empty(), path.join(MARKER).exists()) {
-            (true, true) => {
-                Err(Error::input(path, "this is a run's folder, which keeps counts and no text"))
-            }
-            (true, false) => Err(Error::input(
-                path,
-                "this folder holds no text. To add up runs that it holds, name each of them",
-            )),
-            (false, _) => Ok(texts),
+        if path.is_dir() && texts.is_empty() {
+            return Err(match (path.join(MARKER).exists(), holds_run(path)) {
+                (true, true) => {
+                    Error::input(path, "this is a run's folder, which keeps counts and no text")
+                }
+                (true, false) => Error::Unsaved(path.into()),
+                (false, _) => Error::input(
+                    path,
+                    "this folder holds no text. To add up runs that it holds, name each of them",
+                ),
+            });
         }
+        if !path.is_dir() {
+            self.named_alone.insert(path.into());
+        }
+        Ok(texts)
     }
 }
 

@@ -18,7 +18,7 @@
 //!
 //! | file | takes | gives |
 //! | --- | --- | --- |
-//! | `listing`, `names` | paths | files, by split |
+//! | `listing`, `names`, `shards` | paths | files, by split |
 //! | `bytes`, `formats/`, `ahead` | files | chunks, in order |
 //! | `split` | spans | the same, each with its split |
 //! | `packer` | spans | chunks that are cut between tokens, for all cores |
@@ -33,6 +33,7 @@ mod listing;
 mod names;
 mod packer;
 mod passes;
+mod shards;
 mod source;
 mod split;
 
@@ -46,6 +47,7 @@ pub(crate) use formats::{
 pub(crate) use listener::stoppable;
 pub use listener::{Listener, Reading};
 pub(crate) use listing::{Listing, files_under};
+pub(crate) use names::is_card;
 pub(crate) use packer::Packer;
 pub(crate) use passes::Corpus;
 pub(crate) use source::exists;

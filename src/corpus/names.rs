@@ -12,7 +12,7 @@ use crate::support::display::listed;
 const CARDS: [&str; 6] =
     ["readme", "license", "licence", "license-mit", "license-apache", "copying"];
 /// What Hugging Face's `datasets`, Spark, Python and macOS leave beside data, as files or folders.
-const MARKERS: [&str; 11] = [
+const METADATA: [&str; 11] = [
     "dataset_info.json",
     "dataset_infos.json",
     "dataset_dict.json",
@@ -29,17 +29,30 @@ const MARKERS: [&str; 11] = [
 const NO_DATA: [&str; 14] =
     ["py", "ipynb", "sh", "c", "h", "cpp", "rs", "js", "yaml", "yml", "toml", "log", "pkl", "idx"];
 
-/// Whether `path`, which is relative to the corpus's folder, is a card or a marker.
-pub(super) fn is_card(path: &Path) -> bool {
+/// Whether Windows left the file at `path`. A shell's `*` names such files too.
+fn is_from_windows(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    // WSL may write the colon as U+F03A.
+    let streams = [":zone.identifier", "\u{F03A}zone.identifier"];
+    ["desktop.ini", "thumbs.db"].contains(&&*name) || streams.iter().any(|end| name.ends_with(end))
+}
+
+/// Whether `file`, which is at the path `named` or under it, is not part of the corpus.
+pub(crate) fn is_card(file: &Path, named: &Path) -> bool {
+    is_from_windows(file) || file.strip_prefix(named).is_ok_and(describes_dataset)
+}
+
+/// Whether `path`, which is relative to the corpus's folder, is a README, a licence or metadata.
+fn describes_dataset(path: &Path) -> bool {
     let path = PathBuf::from(path.to_string_lossy().to_lowercase());
-    let is_marker = |name: &str| {
-        MARKERS.contains(&name) || name.starts_with("_committed_") || name.starts_with("_started_")
+    let is_metadata = |name: &str| {
+        METADATA.contains(&name) || name.starts_with("_committed_") || name.starts_with("_started_")
     };
     let is_document = path
         .extension()
         .is_none_or(|extension| ["md", "txt", "rst"].iter().any(|known| extension == *known));
     is_document && path.file_prefix().is_some_and(|name| CARDS.iter().any(|card| name == *card))
-        || path.iter().any(|name| name.to_str().is_some_and(is_marker))
+        || path.iter().any(|name| name.to_str().is_some_and(is_metadata))
 }
 
 /// The split that a word in a file's or a folder's name stands for.

@@ -37,7 +37,7 @@ impl<'a> Corpus<'a> {
         }
         let mut corpus = Self { listing, reader, listener, length: Length::default() };
         corpus.refuse_unsound_splits()?;
-        corpus.listing.warning().map_or(Ok(()), |warning| corpus.warn(warning))?;
+        corpus.listing.warnings().into_iter().try_for_each(|warning| corpus.warn(warning))?;
         for role in 0..3 {
             corpus.drop_copies(role)?;
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::config_file;
 use super::record::Record;
 use crate::error::{Error, Result};
-use crate::support::run_files::{BEST, CONFIG, COUNTS, FILES, LAST, MARKER, TOKENIZER};
+use crate::support::run_files::{CONFIG, COUNTS, FILES, MARKER, TOKENIZER, holds_run};
 use crate::support::write::{TEMPORARY, temporary_in, unless_unsupported};
 
 /// Where runs go when no folder is named.
@@ -161,10 +161,6 @@ pub(crate) fn expect_unlocked(path: &Path) -> Result<()> {
         Ok(Err(TryLockError::WouldBlock)) => Err(Error::Locked(path.to_owned())),
         _ => Ok(()),
     }
-}
-
-pub(crate) fn holds_run(path: &Path) -> bool {
-    path.join(LAST).exists() || path.join(BEST).exists()
 }
 
 pub(crate) fn expect_run(path: &Path) -> Result<()> {

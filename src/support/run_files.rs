@@ -19,6 +19,11 @@ pub const REPORT: &str = "report.html";
 /// they show that the files beside them are a run's and not the user's.
 pub const FILES: [&str; 6] = [LAST, BEST, METRICS, CONFIG, TOKENIZER, COUNTS];
 
+/// Whether the folder at `path` has a run that has been saved.
+pub fn holds_run(path: &Path) -> bool {
+    path.join(LAST).exists() || path.join(BEST).exists()
+}
+
 /// Whether a run wrote the file at `path`.
 pub fn is_run_file(path: &Path) -> bool {
     FILES.iter().chain([&REPORT]).any(|name| path.ends_with(name))

@@ -8,6 +8,7 @@ use crate::corpus::{Corpus, Listener, Listing, Reading, Source, stoppable};
 use crate::error::{Error, Result};
 use crate::run::{Run, folder};
 use crate::setup::{Counts, Setup};
+use crate::support::run_files::holds_run;
 use crate::tokenizer::{self, Tokenizer};
 
 /// Splits `source`, fits a tokenizer and counts the pairs. `source` takes the place of
@@ -64,7 +65,7 @@ fn load_pretrained(
 ) -> Result<Option<Arc<Tokenizer>>> {
     let Some(source) = config.tokenizer.source.clone() else { return Ok(None) };
     let load = move || {
-        if folder::holds_run(source.as_ref()) {
+        if holds_run(source.as_ref()) {
             // With a run's very own tokenizer, the counts can later be added to that run's.
             let of_run = Run::open(&source)?.setup().tokenizer.clone();
             if of_run.vocabulary().boundary.is_some() == has_documents {

@@ -36,11 +36,15 @@ pub(super) fn refuse_changed_corpus(
         };
         for (path, files) in files_to_check(run, settings, asked, split)? {
             is_all_there &= !files.is_empty();
-            for file in files.iter().filter(|file| **file == path || !is_left_out(file)) {
+            let was_read = |file: &Path| recorded().any(|old| old.path == file);
+            let is_passed_over = |file: &Path| {
+                file != path && is_left_out(file) || corpus::is_card(file, &path) && !was_read(file)
+            };
+            for file in files.iter().filter(|file| !is_passed_over(file)) {
                 let fingerprint = corpus::fingerprint_at(file, listener)?;
                 if expected.contains(&fingerprint) {
                     found.insert(fingerprint);
-                } else if recorded().any(|old| old.path == *file) {
+                } else if was_read(file) {
                     return Err(refusal(file, "has changed since the run began"));
                 } else {
                     return Err(refusal(file, "is not text that the run was trained on"));
