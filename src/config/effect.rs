@@ -147,7 +147,6 @@ impl Settings {
     /// not being read as the user believes.
     pub(crate) fn check_effect(&self, config: &Config, files: &FileKinds) -> Result<Vec<Warning>> {
         let in_use = config.settings();
-        let defaults = Self::fixed_defaults();
         let mut warnings = Vec::new();
         for key in self.keys() {
             let reason = match key.applies {
@@ -158,7 +157,7 @@ impl Settings {
                     "new text, and a run keeps its splits"
                 }
                 ToFiles(purpose, applies)
-                    if !applies(files, &config.data) && key.differs(self, &defaults) =>
+                    if !applies(files, &config.data) && self.asks_for(key) =>
                 {
                     let mut problem =
                         format!("applies to no file: it is for {purpose}. Leave it unset");
@@ -172,5 +171,18 @@ impl Settings {
             warnings.push(Warning::NoEffect { key: key.name.into(), reason });
         }
         Ok(warnings)
+    }
+
+    /// Whether `key`, which is set, says something about the files. A default value does not, but
+    /// whoever names a field expects records.
+    fn asks_for(&self, key: &Key) -> bool {
+        let is_named_field = key.name == "data.field" && !self.lists_every_reading_key();
+        is_named_field || key.differs(self, &Self::fixed_defaults())
+    }
+
+    /// Whether they spell out how to read files, defaults and all, as a run's config does.
+    pub(crate) fn lists_every_reading_key(&self) -> bool {
+        let defaults = Self::fixed_defaults();
+        defaults.keys().filter(|key| key.stage == Stage::Reading).all(|key| key.is_set(self))
     }
 }

@@ -155,6 +155,9 @@ pub(super) fn config_lines(mut lines: Values, format: u64) -> Values {
         }
     }
     let mut lines = todays_keys(lines, format);
+    if format == 1 {
+        lines.entry("data.format".into()).or_insert("auto".into());
+    }
     if format == 1 && !lines.contains_key("model.rank") {
         lines.retain(|key, _| !key.starts_with("train.factor_"));
     }

@@ -21,7 +21,7 @@ use crate::tokenizer::{self, Tokenizer};
 pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Result<Setup> {
     let (runs, text) = source.without(folder::stands_for_run);
     let first = open(&runs[0], None, listener)?;
-    let changes = changes_to(&first, asked)?;
+    let mut changes = changes_to(&first, asked)?;
     let settings = first.settings_for(&text, asked);
     let config = settings.resolve()?;
     let mut files = Listing::for_training(&text, &config.data)?;
@@ -33,6 +33,10 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     }
     let is_ready_made = |&split: &Split| sum.provenance.is_ready_made(split);
     files.ready_made_in_runs = Split::HELD_OUT.into_iter().filter(is_ready_made).collect();
+    // A field that is given must apply to the new files, even if it is the run's own.
+    if !files.is_empty() && !asked.lists_every_reading_key() {
+        changes.data.field.clone_from(&asked.data.field);
+    }
     check_effect(&changes, &config, &files, listener)?;
     if files.is_empty() {
         return Setup::new(&settings, sum.finish(), listener);
