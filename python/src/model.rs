@@ -111,8 +111,9 @@ impl Model {
         let scores = shared(reporter, |watch| {
             let scores = in_batches(&texts, watch, |texts| self.0.score_each(texts))?;
             let sum = |figure: fn(&Score) -> u64| scores.iter().flatten().map(figure).sum();
-            watch
-                .warn(self.0.unknown_warning(sum(|score| score.unknown), sum(|score| score.pairs)));
+            watch.warn(
+                self.0.unknown_warning(sum(|score| score.unknown), sum(|score| score.token_count)),
+            );
             Ok(scores)
         })?;
         // Parsing these from JSON would take longer than scoring them.
@@ -167,7 +168,9 @@ impl Model {
     ) -> PyResult<(String, String, Vec<String>)> {
         shared(reporter, |watch| {
             let explanation = self.0.explain(text)?;
-            watch.warn(self.0.unknown_warning(explanation.score.unknown, explanation.score.pairs));
+            watch.warn(
+                self.0.unknown_warning(explanation.score.unknown, explanation.score.token_count),
+            );
             let mut tokens = Vec::new();
             let pairs = if lists_tokens { explanation.score.pairs } else { 0 };
             if pairs > MOST_LISTED_TOKENS {

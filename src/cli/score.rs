@@ -39,7 +39,7 @@ pub fn score(arguments: ScoreArguments) -> anyhow::Result<()> {
     reading.data.format.get_or_insert(Format::Text);
     let (listing, reader) = model.open(&source, &reading)?;
     let explanation = model.explain_file(&listing.files.concat()[0], &reader)?;
-    print_warnings(model.unknown_warning(explanation.score.unknown, explanation.score.pairs));
+    print_warnings(model.unknown_warning(explanation.score.unknown, explanation.score.token_count));
     if arguments.json { print_json(&explanation) } else { Ok(print_tokens(&explanation, &model)?) }
 }
 

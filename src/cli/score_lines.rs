@@ -48,7 +48,7 @@ pub fn score_lines(
     print_warnings(listing.warnings());
 
     let progress = Progress::new();
-    let mut totals = LineTotals { bins: vec![0; BINS], pairs: 0, unknown: 0 };
+    let mut totals = LineTotals { bins: vec![0; BINS], token_count: 0, unknown: 0 };
     let mut output = io::stdout().lock();
     if !json {
         writeln!(output, "line\tpairs\tloss\tperplexity\tunknown\ttext\tbits_per_byte\tfile")?;
@@ -72,7 +72,7 @@ pub fn score_lines(
             written.map_err(Error::io("write to", "standard output"))
         })?;
     drop(progress);
-    print_warnings(model.unknown_warning(totals.unknown, totals.pairs));
+    print_warnings(model.unknown_warning(totals.unknown, totals.token_count));
     print_aside(&totals.in_words(
         read.iter().map(|file| file.mended.skipped_records + file.mended.blank_lines).sum(),
     ));
@@ -148,14 +148,14 @@ impl ScoredLine<'_> {
 struct LineTotals {
     /// A histogram of the lines' bits per byte.
     bins: Vec<u64>,
-    pairs: u64,
+    token_count: u64,
     unknown: u64,
 }
 
 impl LineTotals {
     fn add(&mut self, score: &Score) {
         self.bins[((score.bits_per_byte * BINS_IN_A_BIT).round() as usize).min(BINS - 1)] += 1;
-        self.pairs += score.pairs;
+        self.token_count += score.token_count;
         self.unknown += score.unknown;
     }
 

@@ -31,7 +31,10 @@ pub struct Score {
     pub perplexity: Option<f64>,
     /// ln of the probability of all the predicted tokens together.
     pub log_probability: f64,
-    /// How many of the predicted tokens are `<unk>`.
+    /// How many tokens it has: those that were predicted, and any first one that was given.
+    #[serde(skip)]
+    pub token_count: u64,
+    /// How many of those are `<unk>`.
     pub unknown: u64,
     /// The bits needed to encode the text, divided by its length in UTF-8. It pays for first tokens
     /// and spells unknown ones, so it is the figure to rank texts by.
@@ -125,8 +128,8 @@ impl LanguageModel {
     }
 
     /// A warning, if the share of `unknown` tokens is high enough to make a text's figures mislead.
-    pub fn unknown_warning(&self, unknown: u64, pairs: u64) -> Option<Warning> {
-        self.setup.unknown_warning(unknown as f64 / pairs as f64, "the text")
+    pub fn unknown_warning(&self, unknown: u64, token_count: u64) -> Option<Warning> {
+        self.setup.unknown_warning(unknown as f64 / token_count as f64, "the text")
     }
 
     /// Reads all of `file`, and scores it as one.
@@ -183,14 +186,20 @@ impl LanguageModel {
 
     /// The score of `text`. `log_probs[i]` is ln p of `ids[i + 1]`.
     fn summed(&self, text: &EncodedText, ids: &[u32], log_probs: &[f64]) -> Score {
-        let unknown_id = self.vocabulary().unknown;
+        let vocabulary = self.vocabulary();
         let mut pairs = 0;
         let mut log_probability = 0.0;
-        let mut unknown = 0;
         for place in text.predicted() {
             pairs += 1;
             log_probability += log_probs[place - 1];
-            unknown += u64::from(Some(ids[place]) == unknown_id);
+        }
+        let mut token_count = 0;
+        let mut unknown = 0;
+        for document in &text.documents {
+            // An opening boundary is no token of the text.
+            let tokens = &ids[document.clone()][usize::from(vocabulary.boundary.is_some())..];
+            token_count += tokens.len() as u64;
+            unknown += tokens.iter().filter(|&&id| Some(id) == vocabulary.unknown).count() as u64;
         }
         let loss = (pairs > 0).then(|| (0.0 - log_probability) / pairs as f64);
         Score {
@@ -198,6 +207,7 @@ impl LanguageModel {
             loss,
             perplexity: loss.map(f64::exp),
             log_probability,
+            token_count,
             unknown,
             bits_per_byte: (text.extra_nats - log_probability) / LN_2 / text.measured.bytes as f64,
             complete: self.omission(text.measured.fidelity.omission()).is_none(),

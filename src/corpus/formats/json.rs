@@ -82,11 +82,12 @@ pub(super) fn starts_as_json(text: &str) -> bool {
     let is_cut_short = opening.starts_with("{\"") && line.len() == text.trim_start().len();
     opening == "[{\""
         || line.starts_with('{')
-            && serde_json::from_str::<IgnoredAny>(&mended(line, true).0)
+            && serde_json::from_str::<IgnoredAny>(&mended(line).0)
                 .map_or_else(|error| error.is_eof() && is_cut_short, |_| true)
 }
 
-fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
+/// Takes one record, which is `json`.
+pub(super) fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
     let json = json.trim_end();
     if json.is_empty() {
         return Ok(());
@@ -95,7 +96,7 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
     let strict = std::cell::OnceCell::new();
     let field_at = |path: &str| {
         field_of(json, path).or_else(|flaw| match flaw {
-            Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json, true)).0, path),
+            Flaw::Syntax(_) => field_of(&strict.get_or_init(|| mended(json)).0, path),
             flaw => Err(flaw),
         })
     };
@@ -127,20 +128,17 @@ fn record(json: &str, line: u64, sink: &mut Sink) -> Result<()> {
     sink.record(&field, line, || to_give_back(json))
 }
 
-/// A record for output: on one line, and without lone surrogates, which would stop `jq`.
+/// A record for output: on one line, and as strict JSON.
 fn to_give_back(json: &str) -> String {
     let one_line = String::from_iter(json.lines().map(str::trim));
-    if json.contains("\\ud") || json.contains("\\uD") {
-        mended(&one_line, false).0
-    } else {
-        one_line
-    }
+    let may_be_lax = ["\\ud", "\\uD", "NaN", "Infinity"].iter().any(|lax| json.contains(lax));
+    if may_be_lax { mended(&one_line).0 } else { one_line }
 }
 
 /// Python writes lone surrogates, NaN and Infinity, which few parsers accept. Replaces each lone
-/// surrogate with U+FFFD and, if `numbers_too`, NaN and Infinity with null. Returns the new JSON
-/// and the number of surrogates replaced.
-fn mended(json: &str, numbers_too: bool) -> (String, usize) {
+/// surrogate with U+FFFD, and NaN and Infinity with null. Returns the new JSON and the number of
+/// surrogates replaced.
+pub(super) fn mended(json: &str) -> (String, usize) {
     // `Some(true)` if `text` starts with an escaped high surrogate, `Some(false)` for a low one.
     let surrogate = |text: &str| {
         let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
@@ -153,7 +151,7 @@ fn mended(json: &str, numbers_too: bool) -> (String, usize) {
     while let Some(c) = rest.chars().next() {
         let not_finite = ["NaN", "Infinity", "-Infinity"]
             .into_iter()
-            .find(|word| numbers_too && !is_in_string && rest.starts_with(word));
+            .find(|word| !is_in_string && rest.starts_with(word));
         let (length, stand_in) = match (not_finite, surrogate(rest)) {
             (Some(word), _) => (word.len(), Some("null")),
             (_, Some(true)) if surrogate(&rest[6..]) == Some(false) => (12, None),

@@ -274,10 +274,11 @@ fn a_chat_gives_all_its_text_whether_a_content_is_a_string_or_a_list_of_parts() 
 }
 
 #[test]
-fn json_as_python_writes_it_is_read_and_given_back_with_only_its_surrogates_mended() {
+fn json_as_python_writes_it_is_read_and_given_back_as_strict_json() {
     let record = r#"{"z": NaN, "a": [-Infinity], "text": "NaN \\ud83d \ud83d\ude00 \ud83d."}"#;
     let (parts, mended) = read_from(JSON, record.as_bytes(), "text").unwrap();
-    assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), record.replace("d83d.", "fffd."))]);
+    let strict = r#"{"z": null, "a": [null], "text": "NaN \\ud83d \ud83d\ude00 \ufffd."}"#;
+    assert_eq!(parts, [(1, "NaN \\ud83d 😀 \u{FFFD}.".into(), strict.into())]);
     assert_eq!(mended.replaced_surrogates, 1);
 }
 
