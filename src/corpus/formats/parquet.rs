@@ -4,12 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parquet::basic::LogicalType;
+use parquet::basic::{ConvertedType, LogicalType};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, Length, SerializedFileReader};
 use parquet::record::{self, Row};
 use parquet::schema::types::{ColumnDescriptor, Type};
+use serde_json::Value;
 
+use super::json;
 use super::sink::{Field, MASK, Sink, choose_among, mask_beside};
 use crate::corpus::bytes::Bytes;
 use crate::error::{Error, Result};
@@ -26,7 +28,7 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
     let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata().file_metadata();
     let columns = metadata.schema_descr().columns();
-    let Some(column) = columns.iter().find(|column| dotted_path(column) == *name) else {
+    let Some(column) = columns.iter().find(|column| holds(column, name)) else {
         return Err(sink.error(format!(
             "there is no column {name:?}: {}",
             choose_among(columns.iter().map(|column| dotted_path(column)))
@@ -42,6 +44,9 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
     let mut fields = metadata.schema().get_fields().to_vec();
     let mask_name = mask_beside(name);
     let has_mask = columns.iter().any(|column| dotted_path(column) == mask_name);
+    let json_columns = Vec::from_iter(columns.iter().filter(|column| is_json(column)));
+    let reads_json = json_columns.iter().any(|json| holds(json, name) || holds(json, &mask_name));
+    let json_paths = Vec::from_iter(json_columns.into_iter().map(|column| path_of(column)));
     fields.retain(|field| {
         sink.reader.keeps_records || [MASK, &column.path().parts()[0]].contains(&field.name())
     });
@@ -52,6 +57,19 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
         let row = guarded(path, || {
             rows.next().unwrap_or(Err(ParquetError::EOF(format!("row {line} is missing"))))
         })?;
+        sink.read_so_far.store((file_bytes as f64 * line as f64 / all_rows as f64) as u64, Relaxed);
+        let mut whole = String::new();
+        if reads_json || sink.reader.keeps_records {
+            whole = as_json(&row, &json_paths).map_err(|reason| {
+                sink.error(format!(
+                    "row {line} has a value of the JSON type that is not JSON ({reason})"
+                ))
+            })?;
+        }
+        if reads_json {
+            json::record(&whole, line, sink)?;
+            continue;
+        }
         let mut field = Field::default();
         if gather_in_row(&row, name, &mut field).is_none() {
             return Err(sink.error(format!(
@@ -64,8 +82,7 @@ pub(super) fn read(bytes: &mut Bytes, sink: &mut Sink) -> Result<()> {
             gather_in_row(&row, &mask_name, &mut mask);
             field.mask = Some(mask.ids);
         }
-        sink.read_so_far.store((file_bytes as f64 * line as f64 / all_rows as f64) as u64, Relaxed);
-        sink.record(&field, line, || row.to_json_value().to_string())?;
+        sink.record(&field, line, || whole)?;
     }
     Ok(())
 }
@@ -104,8 +121,49 @@ fn gather<'r>(
     Some(())
 }
 
-/// A column's path without the levels that only make a list: `messages.content`.
+/// Whether the values of `column` are JSON, as fastparquet writes lists and objects.
+fn is_json(column: &ColumnDescriptor) -> bool {
+    column.converted_type() == ConvertedType::JSON
+}
+
+/// Whether `column` is the field `name`, or is JSON that may have that field within it.
+fn holds(column: &ColumnDescriptor, name: &str) -> bool {
+    let rest = name.strip_prefix(&dotted_path(column));
+    rest.is_some_and(|rest| rest.is_empty() || is_json(column) && rest.starts_with('.'))
+}
+
+/// All of `row` as one JSON object, with the columns at `json_paths` parsed.
+fn as_json(row: &Row, json_paths: &[Vec<&str>]) -> serde_json::Result<String> {
+    let mut record = row.to_json_value();
+    json_paths.iter().try_for_each(|path| parse_in_place(&mut record, path))?;
+    Ok(record.to_string())
+}
+
+/// Replaces each string at `path` in `value` with the JSON that it spells.
+fn parse_in_place(value: &mut Value, path: &[&str]) -> serde_json::Result<()> {
+    match (&mut *value, path) {
+        (Value::Array(values), _) => {
+            values.iter_mut().try_for_each(|value| parse_in_place(value, path))?
+        }
+        (Value::Object(fields), [name, rest @ ..]) if fields.contains_key(*name) => {
+            parse_in_place(&mut fields[*name], rest)?
+        }
+        (Value::String(text), []) => {
+            *value = serde_json::from_str(text)
+                .or_else(|_| serde_json::from_str(&json::mended(text).0))?
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Such as `messages.content`.
 fn dotted_path(column: &ColumnDescriptor) -> String {
+    path_of(column).join(".")
+}
+
+/// A column's path without the levels that only make a list.
+fn path_of(column: &ColumnDescriptor) -> Vec<&str> {
     let mut parts = column.path().parts().iter();
     let mut kept = Vec::new();
     while let Some(part) = parts.next() {
@@ -116,7 +174,7 @@ fn dotted_path(column: &ColumnDescriptor) -> String {
             part => kept.push(part),
         }
     }
-    kept.join(".")
+    kept
 }
 
 /// Runs `read`, and turns a panic into an error: the parquet crate panics on some damaged files.
