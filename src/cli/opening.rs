@@ -6,7 +6,7 @@ use console::style;
 
 use super::terminal::shown;
 use crate::config::{BatchSize, Config, OptimizerKind, Schedule, TokenizerKind};
-use crate::support::display::{counted, grouped, listed, percent, printable, size};
+use crate::support::display::{counted, grouped, in_quotes, listed, percent, printable, size};
 use crate::train::Setup;
 use crate::{Settings, Split, Trainer};
 
@@ -50,6 +50,10 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
             .zip(names)
             .filter(|(_, names)| !names.is_empty())
             .for_each(|(split, names)| add(&split.to_string(), names));
+    }
+    if !provenance.opening.is_empty() {
+        let texts = Vec::from_iter(provenance.opening.iter().map(|text| in_quotes(text)));
+        add("begins", texts.join(" "));
     }
     if provenance.copies > 0 {
         let at_least = if provenance.has_uncounted_copies { "at least " } else { "" };

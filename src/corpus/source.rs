@@ -206,6 +206,10 @@ pub struct Provenance {
     /// Whether some of the counts came from saved runs, and not from text.
     #[serde(default)]
     pub is_from_runs: bool,
+    /// The first 60 characters that were read, with a string for each document. A run does not save
+    /// them, so that it keeps no text.
+    #[serde(skip)]
+    pub opening: Vec<String>,
 }
 
 impl Provenance {

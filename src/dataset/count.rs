@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::counted::{CountedText, Dataset, Group, TextSummary};
 use super::fingerprint::Fingerprint;
 use super::groups::{GroupText, Grouper};
+use super::opening::Opening;
 use super::overlap::LineSampler;
 use super::tally::Tally;
 use super::worker::{Totals, Worker, count_chunk, join};
@@ -27,7 +28,8 @@ pub(super) fn count_in_chunks(
     let mut fingerprints = Split::ALL.map(|_| Fingerprint::default());
     let mut groupers = Split::ALL.map(|_| Grouper::new());
     let mut line_sampler = LineSampler::new();
-    let (threads, provenance) = Packer::new(chunk_bytes, &|text| tokenizer.safe_cut(text))
+    let mut opening = Opening::default();
+    let (threads, mut provenance) = Packer::new(chunk_bytes, &|text| tokenizer.safe_cut(text))
         .in_parallel(
             |emit| {
                 corpus.read("counting pairs", &Split::ALL, &mut |span, content| {
@@ -36,12 +38,15 @@ pub(super) fn count_in_chunks(
                         groupers[span.split as usize].add(span, content);
                     }
                     line_sampler.add(span, content);
+                    opening.add(span, content);
                     emit(span, content)
                 })
             },
             || tallies.each_ref().map(|tally| Worker::new(tokenizer, tally)),
             |workers, chunk| count_chunk(workers, chunk),
         )?;
+
+    provenance.opening = opening.finish(tokenizer)?;
 
     let mut by_split = Split::ALL.map(|_| Vec::new());
     for workers in threads {

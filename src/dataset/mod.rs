@@ -10,6 +10,7 @@ mod count;
 mod counted;
 mod fingerprint;
 mod groups;
+mod opening;
 mod overlap;
 mod pairs;
 mod regroup;

@@ -98,6 +98,11 @@ pub fn visible(token: &[u8]) -> String {
     shown
 }
 
+/// `text` in quotes and on one line, with nothing but its spaces left invisible.
+pub fn in_quotes(text: &str) -> String {
+    format!("\"{}\"", escaped(text, |c| c != ' ' && is_invisible(c)))
+}
+
 /// `text` as one cell of tab-separated output. Different texts give different cells. Invisible
 /// characters and backslashes are escaped. Text that a spreadsheet or a CSV reader would take for a
 /// formula, a number or a quoted cell gets an apostrophe before it.

@@ -52,6 +52,7 @@ impl CountsSum {
         self.provenance.skipped_records += provenance.skipped_records;
         self.provenance.replaced_surrogates += provenance.replaced_surrogates;
         self.provenance.copies += provenance.copies;
+        self.provenance.opening.extend(provenance.opening);
         self.provenance.has_uncounted_copies = true;
         Ok(())
     }
