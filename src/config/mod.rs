@@ -26,6 +26,7 @@ pub(crate) use file::{ConfigFile, Values, in_words, read_text};
 pub use keys::*;
 pub(crate) use presets::built_in_corpus;
 pub use resolve::Config;
+pub(crate) use resolve::MOST_IDS;
 pub(crate) use settings::STANDARD_INPUT;
 pub use settings::Settings;
 pub(crate) use tuned::CorpusSize;

@@ -52,7 +52,7 @@ pub(super) const POSITIVE_COUNT: Allowed<u64> =
     });
 
 pub(super) const VOCAB_SIZE: Allowed<u64> =
-    Allowed::new("a whole number from 3 to 100,000,000", |size| (3..=100_000_000).contains(size));
+    Allowed::new("a whole number from 2 to 100,000,000", |size| (2..=100_000_000).contains(size));
 
 pub(super) const CLASSES: Allowed<usize> =
     Allowed::new("a whole number from 0 to 1,024", |&classes| classes <= 1024);

@@ -11,6 +11,10 @@ use crate::error::Result;
 
 /// A token for each byte, and the boundary.
 const SMALLEST_BPE: u64 = 257;
+/// One word, `<unk>` and the boundary.
+const SMALLEST_WORDS: u64 = 3;
+/// Each ID below the highest costs memory, so IDs that come without a tokenizer stay below this.
+pub(crate) const MOST_IDS: u64 = 10_000_000;
 
 /// Every setting, checked and with its default. `docs/settings.md` explains each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,8 +107,19 @@ impl Settings {
                 return refuse("data.validation", "and data.test leave no text for training");
             }
         }
-        if tokenizer.kind == TokenizerKind::Bpe && tokenizer.vocab_size < Some(SMALLEST_BPE) {
-            let problem = "must be 257 or more for bpe: a token for each byte, and the boundary";
+        let size_problem = match (tokenizer.kind, tokenizer.vocab_size) {
+            (TokenizerKind::Bpe, Some(..SMALLEST_BPE)) => {
+                Some("must be 257 or more for bpe: a token for each byte, and the boundary")
+            }
+            (TokenizerKind::Word, Some(..SMALLEST_WORDS)) => {
+                Some("must be 3 or more for word: a word, <unk> and the boundary")
+            }
+            (TokenizerKind::Ids, Some(size)) if size > MOST_IDS => {
+                Some("is past the limit of 10,000,000 for ids: leave it unset, or renumber the IDs")
+            }
+            _ => None,
+        };
+        if let Some(problem) = size_problem {
             return refuse("tokenizer.vocab_size", problem);
         }
         if tokenizer.kind == TokenizerKind::Pretrained && tokenizer.source.is_none() {

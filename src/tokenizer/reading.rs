@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use super::codec::Tokenizer;
 use super::json;
-use crate::config::{Config, TokenizerKind};
+use crate::config::{Config, MOST_IDS, TokenizerKind};
 use crate::corpus::{IdRules, Padding, Reader, is_marker};
 
 /// In bytes. Text with a longer word probably has no spaces at all.
 const LONGEST_WORD: usize = 1 << 20;
-
-/// Each ID below the highest costs memory, so IDs that come without a tokenizer stay below this.
-const MOST_IDS: usize = 10_000_000;
 
 /// The share of a file's IDs that may be runs of 0: if text can give such runs, as indentation does
 /// where 0 is a space, and if it cannot.
@@ -43,7 +40,7 @@ fn id_rules(config: &Config, tokenizer: Option<&Tokenizer>, kind: TokenizerKind)
         Some(tokenizer) => Some(tokenizer.vocabulary().size),
         None => config.tokenizer.vocab_size.map(|size| size as usize),
     };
-    let limit = vocab_size.unwrap_or(MOST_IDS);
+    let limit = vocab_size.unwrap_or(MOST_IDS as usize);
     let has_text = kind != TokenizerKind::Ids;
     IdRules {
         limit,
