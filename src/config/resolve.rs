@@ -80,9 +80,18 @@ impl Settings {
 
     /// Fills in the defaults, and checks nothing.
     pub(crate) fn with_defaults(&self, corpus: Option<CorpusSize>) -> Config {
-        let settings = self.or(&Self::fixed_defaults());
+        let settings = self.with_implied().or(&Self::fixed_defaults());
         let tuned = tuned_defaults(&settings, corpus);
         settings.or(&tuned).into_config().expect("every setting has a default")
+    }
+
+    /// Adds what these settings imply: `tokenizer.source` alone means a pretrained tokenizer.
+    pub(crate) fn with_implied(&self) -> Self {
+        let mut settings = self.clone();
+        if settings.tokenizer.source.is_some() {
+            settings.tokenizer.kind.get_or_insert(TokenizerKind::Pretrained);
+        }
+        settings
     }
 
     pub(crate) fn check_ranges(&self) -> Result<()> {
@@ -126,9 +135,6 @@ impl Settings {
             let problem =
                 "is needed for a pretrained tokenizer: give a tokenizer.json or a Hub name";
             return refuse("tokenizer.source", problem);
-        }
-        if tokenizer.source.is_some() && self.tokenizer.kind.is_none() {
-            return refuse("tokenizer.source", "needs tokenizer.kind = \"pretrained\"");
         }
         let suits_newton = model.kind == ModelKind::Sparse && train.batch_size == BatchSize::Full;
         if train.optimizer == OptimizerKind::Newton && model.is_learned() && !suits_newton {

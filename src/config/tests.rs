@@ -72,7 +72,7 @@ fn mistakes_name_the_key() {
         ),
         ("data.encoding=ebcdic", "data.encoding must be a WHATWG label"),
         ("data.test=0.9", "data.validation and data.test leave no text"),
-        ("tokenizer.source=gpt2", "tokenizer.source needs tokenizer.kind"),
+        ("tokenizer.kind=pretrained", "tokenizer.source is needed"),
     ];
     for (setting, expected) in mistakes {
         let (key, value) = setting.split_once('=').unwrap();

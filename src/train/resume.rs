@@ -27,7 +27,7 @@ pub(super) fn chosen_run(settings: &mut Settings, out: Option<&Path>) -> Result<
 /// `train.device`.
 pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -> Result<Config> {
     // Ignore config lines that are unchanged since the run began: `--set` may have overridden them.
-    let asked = settings.only(|key| !is_unchanged_line(run, settings, key));
+    let asked = settings.with_implied().only(|key| !is_unchanged_line(run, settings, key));
     // A line that was deleted asks for its default. Any other key keeps the run's value.
     let own = run.config().settings();
     let kept = own.only(|key| !is_deleted_line(run, settings, key));

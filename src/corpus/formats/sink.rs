@@ -253,9 +253,8 @@ impl<'a> Sink<'a> {
     }
 
     pub fn id_rules(&self) -> Result<&'a IdRules> {
-        let problem = "this holds token IDs: train with tokenizer.kind = \"pretrained\" and their \
-                       tokenizer in tokenizer.source, or with tokenizer.kind = \"ids\" if they \
-                       have none";
+        let problem = "this holds token IDs: train with their tokenizer in tokenizer.source, or \
+                       with tokenizer.kind = \"ids\" if they have none";
         self.reader.ids.as_ref().ok_or_else(|| self.error(problem))
     }
 }
