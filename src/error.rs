@@ -282,6 +282,13 @@ pub enum Warning {
     )]
     ManyUnknown { share: f64, text: String, effect: &'static str },
 
+    #[error(
+        "the text has few spaces, so its words average {}: set tokenizer.kind to \"char\" or \
+         \"bpe\"",
+        counted(*bytes_per_word, "byte")
+    )]
+    FewSpaces { bytes_per_word: u64 },
+
     #[error("the prompt ends in a token that the model does not know, so it goes on from <unk>")]
     UnknownPrompt,
 

@@ -11,7 +11,8 @@ pub(crate) struct TextSum {
     pub so_far: CountedText,
     /// `None` until a second text is added, so that a single text is not counted again.
     tally: Option<Tally>,
-    total: u64,
+    /// How many pairs it has.
+    pub total: u64,
 }
 
 impl TextSum {

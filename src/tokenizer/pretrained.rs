@@ -1,5 +1,6 @@
 //! Adopts somebody else's tokenizer.json.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -31,14 +32,12 @@ impl Tokenizer {
                 return Err(Error::Hub { name: source.into(), problem });
             }
         };
-        if path
-            .extension()
-            .is_some_and(|extension| ["model", "spm"].iter().any(|known| extension == *known))
-        {
-            let problem = "this is a SentencePiece model, and not a tokenizer.json. To make one, \
-                           run transformers.AutoTokenizer.from_pretrained(ITS_FOLDER)\
-                           .save_pretrained(OUT) in Python, or set tokenizer.source to the \
-                           model's name on the Hub";
+        if let Some(kind) = other_kind(&path)? {
+            let problem = format!(
+                "this is {kind}, and not a tokenizer.json. To make one, run \
+                 transformers.AutoTokenizer.from_pretrained(ITS_FOLDER).save_pretrained(OUT) in \
+                 Python, or set tokenizer.source to the model's name on the Hub"
+            );
             return Err(Error::input(&path, problem));
         }
         let adopted = adopt(&read_text(&path)?, needs_boundary);
@@ -50,6 +49,27 @@ impl Tokenizer {
             other => other,
         })
     }
+}
+
+/// What the file at `path` is, if it is another library's tokenizer, or only a part of one.
+fn other_kind(path: &Path) -> Result<Option<&'static str>> {
+    let name = path.to_string_lossy().to_lowercase();
+    let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
+    // tiktoken lists each token in base 64 with its rank, and its first token is "!".
+    Ok(if bytes.starts_with(b"IQ== 0") || name.ends_with(".tiktoken") {
+        Some("a tiktoken vocabulary")
+    } else if name.ends_with(".model") || name.ends_with(".spm") {
+        Some("a SentencePiece model")
+    } else if serde_json::from_slice::<HashMap<String, u64>>(&bytes)
+        .is_ok_and(|ids| !ids.is_empty())
+        || name.ends_with("vocab.txt")
+    {
+        Some("only a vocabulary, which does not say how to cut text into tokens")
+    } else if name.ends_with("merges.txt") {
+        Some("only a list of merges")
+    } else {
+        None
+    })
 }
 
 pub(super) fn adopt(text: &str, needs_boundary: bool) -> Result<Tokenizer> {

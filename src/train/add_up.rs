@@ -37,6 +37,8 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     if !files.is_empty() && !asked.lists_every_reading_key() {
         changes.data.field.clone_from(&asked.data.field);
     }
+    // Runs that held out no validation text can train only with `data.validation = 0`.
+    changes.data.validation.take_if(|share| *share == 0.0 && !sum.has(Split::Validation));
     check_effect(&changes, &config, &files, listener)?;
     if files.is_empty() {
         return Setup::new(&settings, sum.finish(), listener);

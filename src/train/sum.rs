@@ -81,6 +81,10 @@ impl CountsSum {
         )))
     }
 
+    pub fn has(&self, split: Split) -> bool {
+        self.splits[split as usize].total > 0
+    }
+
     /// Documents have boundaries and continuous text has none, so the two cannot be added.
     pub fn check_documents(&self, name: &str, has_documents: bool) -> Result<()> {
         let (kind, remedy) = match (has_documents, self.tokenizer.vocabulary().boundary) {

@@ -182,9 +182,15 @@ fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T, ParquetError>) -> Re
     let result = catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(ParquetError::General("it cannot be decoded".into())));
     result.map_err(|reason| {
-        Error::input(
-            path,
-            format!("this Parquet file is cut off or damaged ({reason}): fetch or write it again"),
-        )
+        let decrypt = "read it with its keys, and write it again without encryption";
+        // Encrypted columns under a plain footer cannot be told from damaged ones.
+        let problem = match reason.to_string().contains("encrypted footer") {
+            true => format!("this Parquet file is encrypted: {decrypt}"),
+            false => format!(
+                "this Parquet file is cut off or damaged ({reason}): fetch or write it again. If \
+                 its columns are encrypted, {decrypt}"
+            ),
+        };
+        Error::input(path, problem)
     })
 }

@@ -1,23 +1,19 @@
 //! All that is settled before the first step: the settings, the tokenizer and the pair counts.
 
+mod checks;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::config::{Config, STANDARD_INPUT, Settings};
 use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{self, CountedText, Dataset, PairCounts};
-use crate::error::{Error, Result, Warning};
+use crate::error::{Result, Warning};
 use crate::model::{self, Architecture, BuiltInModel, RowMap};
-use crate::support::display::{counted, listed};
 use crate::tokenizer::{self, Omission, Tokenizer};
 use crate::training_loop::TrainingLoop;
 
-/// Past this share of unknown tokens, a loss says more about `<unk>` than about the text.
-const MANY_UNKNOWN: f64 = 0.05;
-
-/// Ordinary prose repeats a few percent of its long lines. If two texts share more than this, one
-/// has probably been copied into the other.
-pub(crate) const LARGE_OVERLAP: f64 = 0.1;
+pub(crate) use checks::LARGE_OVERLAP;
 
 /// A default number of steps that takes longer than this would surprise, so it gets a warning.
 const SLOW_SECONDS: f64 = 120.0;
@@ -83,6 +79,7 @@ impl Setup {
 
         let validation = &setup.dataset[Split::Validation];
         let mut warnings = setup.warnings_about(validation, "the validation split");
+        warnings.extend(setup.spaces_warning());
         if let Some(share) = setup.provenance.unknown_in_new_text {
             warnings.extend(setup.unknown_warning(share, "the new text"));
         }
@@ -91,17 +88,6 @@ impl Setup {
         }
         warnings.iter().try_for_each(|warning| listener(Reading::Notice(warning)))?;
         Ok(setup)
-    }
-
-    /// Refuses a split that training needs and that is empty, and a model that is too large.
-    pub(crate) fn check_trainable(&self) -> Result<()> {
-        let Self { config, dataset, provenance, .. } = self;
-        expect_pairs(dataset, provenance, Split::Train, "training")?;
-        if config.data.validation > 0.0 || provenance.is_ready_made(Split::Validation) {
-            expect_pairs(dataset, provenance, Split::Validation, "validation")?;
-        }
-        let pairs = self.pairs(Split::Train);
-        model::check_size(config, pairs.vocab_size(), pairs.distinct())
     }
 
     /// Its counts, without the held-out splits that are to be `replaced`.
@@ -173,66 +159,4 @@ impl Setup {
         let splits = [self.pairs(Split::Train), self.pairs(Split::Validation)];
         TrainingLoop::built_in(self.architecture(), splits, &self.config.train)
     }
-
-    /// Why the loss on `held_out`, which is called `name`, may mislead.
-    pub(crate) fn warnings_about(&self, held_out: &CountedText, name: &str) -> Vec<Warning> {
-        let unknown = self.unknown_warning(
-            held_out.pairs.target_share(self.tokenizer.vocabulary().unknown),
-            name,
-        );
-        let overlap = self.dataset.overlap(held_out).filter(|&share| share > LARGE_OVERLAP);
-        unknown
-            .into_iter()
-            .chain(overlap.map(|share| Warning::Overlap { share, text: name.into() }))
-            .collect()
-    }
-
-    /// A warning, if the `share` of unknown tokens in `text` is high enough to distort its loss.
-    pub(crate) fn unknown_warning(&self, share: f64, text: &str) -> Option<Warning> {
-        (share > MANY_UNKNOWN).then(|| {
-            let vocabulary = self.tokenizer.vocabulary();
-            let in_training = self.pairs(Split::Train).target_share(vocabulary.unknown);
-            let effect = if in_training * vocabulary.size as f64 > 1.0 {
-                "They all count as one easy token, which flatters the loss"
-            } else {
-                "Training had few or none, so they cost dearly, and the loss says little of the \
-                 rest"
-            };
-            Warning::ManyUnknown { share, text: text.into(), effect }
-        })
-    }
-}
-
-fn expect_pairs(
-    dataset: &Dataset,
-    provenance: &Provenance,
-    split: Split,
-    name: &str,
-) -> Result<()> {
-    if dataset[split].pairs.total() > 0 {
-        return Ok(());
-    }
-    // A split without files of its own was taken from the training files.
-    let role_of = |split: Split| {
-        if provenance.files[split as usize].is_empty() { Split::Train } else { split }
-    };
-    let files = listed(provenance.files[role_of(split) as usize].iter().map(|file| &file.path));
-    let texts = Split::ALL
-        .into_iter()
-        .filter(|&other| role_of(other) == role_of(split))
-        .map(|split| &dataset[split].text);
-    let bytes = texts.clone().map(|text| text.bytes).sum();
-    let amount = match texts.map(|text| text.documents).sum() {
-        _ if bytes == 0 => {
-            return Err(Error::TooShort(format!(
-                "the {name} split is empty: there is no text in {files}"
-            )));
-        }
-        0 => counted(bytes, "byte"),
-        documents => counted(documents, "document"),
-    };
-    Err(Error::TooShort(format!(
-        "the {name} split has no pairs of tokens: {files} has only {amount} of text. Use more \
-         text, smaller tokens, other shares, or a separate file in data.validation_files"
-    )))
 }
