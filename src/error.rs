@@ -130,10 +130,10 @@ pub enum Error {
     #[error("{} has neither last.safetensors nor best.safetensors yet", .0.display())]
     Unsaved(PathBuf),
 
-    /// No run under `checkpoints/` has this name, or there is no name to look for.
+    /// No run under `checkpoints/` has this name or, without a name, is unfinished.
     #[error(
-        "there is no run {}to resume",
-        .0.as_ref().map_or(String::new(), |name| format!("of {name} under checkpoints/ "))
+        "there is no {} under checkpoints/ to resume",
+        .0.as_ref().map_or("unfinished run".into(), |name| format!("run of {name}"))
     )]
     NothingToResume(Option<String>),
 

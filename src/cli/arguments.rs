@@ -114,7 +114,8 @@ pub struct TrainArguments {
     /// The run's folder [default: the next free one under checkpoints/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Continue the run whose folder is given, else the newest run of this config or these files
+    /// Continue the run that this command began, or whose folder is given. Alone, continue the
+    /// newest unfinished run
     #[arg(long)]
     pub resume: bool,
     /// Save and stop on reaching this step

@@ -143,16 +143,22 @@ impl Read for Bytes {
     }
 }
 
-/// The fingerprint of the file at `path`, without parsing it.
-pub(crate) fn fingerprint_at(path: &Path, listener: Listener) -> Result<String> {
-    let file = CorpusFile::at(path)?;
-    if file.bytes > CHUNK_BYTES as u64 || file.bytes == 0 {
-        return super::listener::stoppable(listener, "checking the corpus", move || {
-            Bytes::open(&file)?.fingerprint(&file.path)
-        });
-    }
+/// The fingerprint of `file`, without parsing it.
+pub(crate) fn fingerprint(file: CorpusFile, listener: Listener) -> Result<String> {
+    let is_short = (1..=CHUNK_BYTES as u64).contains(&file.bytes);
+    let read = move || {
+        let mut bytes = Bytes::open(&file)?;
+        if let Storage::Documents(documents) = &file.storage {
+            documents.spans().for_each(|(_, content)| bytes.note(content.bytes()));
+        }
+        bytes.fingerprint(&file.path)
+    };
     listener(Reading::Working("checking the corpus"))?;
-    Bytes::open(&file)?.fingerprint(path)
+    if is_short {
+        read()
+    } else {
+        super::listener::stoppable(listener, "checking the corpus", read)
+    }
 }
 
 /// Words a read error. One without an operating system's error code comes from a decompressor.

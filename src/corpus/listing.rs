@@ -49,7 +49,10 @@ impl Listing {
             }
         }
         for split in Split::HELD_OUT {
-            let named = listing.files_at(data.paths()[split as usize])?;
+            let mut named = listing.files_at(data.paths()[split as usize])?;
+            for (_, text) in source.held_out.iter().filter(|(own, _)| *own == split) {
+                named.extend(listing.files_of(text)?);
+            }
             if !named.is_empty() {
                 let replaced = std::mem::replace(&mut listing.files[split as usize], named);
                 listing.left_out.extend(replaced.into_iter().map(|file| file.path));
@@ -64,9 +67,7 @@ impl Listing {
     /// Lists all of `source` as test text.
     pub fn held_out(source: &Source) -> Result<Self> {
         let mut listing = Self::default();
-        let mut files = listing.files_at(source.paths())?;
-        files.extend(source.in_memory.clone());
-        listing.files[Split::Test as usize] = files;
+        listing.files[Split::Test as usize] = listing.files_of(source)?;
         Ok(listing)
     }
 
@@ -106,6 +107,10 @@ impl Listing {
         let files = self.files.iter().flatten().map(|file| &*file.path);
         let left_out = (!self.left_out.is_empty()).then(|| Warning::LeftOut(self.left_out.clone()));
         left_out.into_iter().chain(gaps(files, |file| self.named_alone.contains(file))).collect()
+    }
+
+    fn files_of(&mut self, source: &Source) -> Result<Vec<CorpusFile>> {
+        Ok([self.files_at(source.paths())?, source.in_memory.clone()].concat())
     }
 
     fn files_at(&mut self, paths: &[PathBuf]) -> Result<Vec<CorpusFile>> {

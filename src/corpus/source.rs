@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::chunk::{Chunk, Content, Span};
 use super::listener::{Listener, stoppable};
 use super::split::Split;
 use crate::config::{STANDARD_INPUT, built_in_corpus};
@@ -17,19 +18,33 @@ use crate::error::{Error, Result, Warning};
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     paths: Vec<PathBuf>,
-    pub(crate) in_memory: Option<CorpusFile>,
+    pub(super) in_memory: Vec<CorpusFile>,
+    /// Ready-made validation and test text.
+    pub(super) held_out: Vec<(Split, Source)>,
 }
 
 impl Source {
     /// Files, folders of them, and `-` for standard input.
     pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { paths: paths.into_iter().map(Into::into).collect(), in_memory: None }
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
     /// Documents in memory, read as the records of a file are.
     pub fn documents(texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let texts: Arc<[String]> = texts.into_iter().map(Into::into).collect();
-        CorpusFile::in_memory(texts.iter().map(String::len).sum(), Storage::Documents(texts)).into()
+        let mut documents = Chunk::default();
+        for (line, text) in (1..).zip(texts) {
+            documents.push(Span::record(line), Content::Text(&text.into()));
+        }
+        CorpusFile::in_memory(documents.len(), Storage::Documents(documents.into())).into()
+    }
+
+    /// Documents of token IDs in memory, read as records that hold IDs are.
+    pub fn documents_of_ids(rows: impl IntoIterator<Item = impl AsRef<[u32]>>) -> Self {
+        let mut documents = Chunk::default();
+        for (line, ids) in (1..).zip(rows) {
+            documents.push(Span::record(line), Content::Ids(ids.as_ref()));
+        }
+        CorpusFile::in_memory(documents.len(), Storage::Documents(documents.into())).into()
     }
 
     /// One text in memory, read as a plain file is.
@@ -46,8 +61,32 @@ impl Source {
         .into()
     }
 
+    /// This source with more `text`. For the validation or the test `split`, that text is
+    /// ready-made, as with `data.validation_files`, and only training reads it.
+    pub fn with(mut self, split: Split, mut text: Self) -> Self {
+        self.held_out.append(&mut text.held_out);
+        if split == Split::Train {
+            self.paths.extend(text.paths);
+            self.in_memory.extend(text.in_memory);
+        } else {
+            text.in_memory
+                .iter_mut()
+                .for_each(|file| file.path = format!("the {split} text").into());
+            self.held_out.push((split, text));
+        }
+        self
+    }
+
+    /// Whether it has nothing to train on.
     pub(crate) fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.in_memory.is_none()
+        self.paths.is_empty() && self.in_memory.is_empty()
+    }
+
+    /// Each text that it holds in memory, and the split whose files it is among.
+    pub(crate) fn texts_in_memory(&self) -> impl Iterator<Item = (Split, &CorpusFile)> {
+        let held_out = self.held_out.iter().map(|(split, source)| (*split, source));
+        let sources = [(Split::Train, self)].into_iter().chain(held_out);
+        sources.flat_map(|(split, source)| source.in_memory.iter().map(move |file| (split, file)))
     }
 
     /// Removes the paths that pass `test`. Returns those paths, and the source that remains.
@@ -106,12 +145,12 @@ pub(super) enum Storage {
     Text(Arc<[u8]>),
     /// Little-endian u32s.
     Ids(Arc<[u8]>),
-    Documents(Arc<[String]>),
+    Documents(Arc<Chunk>),
 }
 
 impl From<CorpusFile> for Source {
     fn from(file: CorpusFile) -> Self {
-        Self { paths: Vec::new(), in_memory: Some(file) }
+        Self { in_memory: vec![file], ..Self::default() }
     }
 }
 

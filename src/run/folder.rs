@@ -1,5 +1,6 @@
 //! Choosing, locking and tidying a run's folder.
 
+use std::cmp::Reverse;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::config_file;
 use super::record::Record;
 use crate::error::{Error, Result};
-use crate::support::run_files::{CONFIG, COUNTS, FILES, MARKER, TOKENIZER, holds_run};
+use crate::support::run_files::{BEST, CONFIG, FILES, LAST, MARKER, TOKENIZER, holds_run};
 use crate::support::write::{TEMPORARY, temporary_in, unless_unsupported};
 
 /// Where runs go when no folder is named.
@@ -139,7 +140,7 @@ impl Drop for Folder {
 /// Refuses to overwrite a user's own file that has the name of a run's file. Such a file counts as
 /// left over from a run only if the `counts.safetensors` beside it confirms that.
 fn refuse_foreign_files(folder: &Path) -> Result<()> {
-    let record = Record::peek(&folder.join(COUNTS));
+    let record = Record::peek_in(folder);
     let is_left_over = |file: &str| {
         record.as_ref().is_some_and(|record| match file {
             CONFIG => config_file::read(&folder.join(CONFIG), None).is_ok(),
@@ -188,11 +189,25 @@ pub(crate) fn stands_for_run(path: &Path) -> bool {
     holds_run(path) && is_own_corpus() != Some(true)
 }
 
-/// The highest-numbered run that was given `name`.
-pub(crate) fn newest_run(name: &str) -> Result<PathBuf> {
-    // A run that is damaged or was killed early is not passed over for an older one.
-    let newest = numbered(name).into_iter().map(|(_, path)| path).find(|path| is_run(path));
-    newest.ok_or_else(|| Error::NothingToResume(Some(name.to_owned())))
+/// The runs that were given `name`, the newest first.
+pub(crate) fn runs_named(name: &str) -> Vec<PathBuf> {
+    numbered(name).into_iter().map(|(_, path)| path).filter(|path| is_run(path)).collect()
+}
+
+/// The runs under `checkpoints/`, the latest to be saved first. It leaves out a model that was
+/// shipped without its last checkpoint.
+pub(crate) fn resumable_runs() -> Vec<PathBuf> {
+    let is_shipped = |path: &Path| path.join(BEST).exists() && !path.join(LAST).exists();
+    let mut runs = Vec::from_iter(folders().filter(|path| is_run(path) && !is_shipped(path)));
+    runs.sort_by_cached_key(|path| {
+        let latest_file = path.join(LAST).metadata().or_else(|_| path.join(MARKER).metadata());
+        Reverse((latest_file.and_then(|file| file.modified()).ok(), path.clone()))
+    });
+    runs
+}
+
+fn folders() -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(CHECKPOINTS).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// The folders `NAME` and `NAME-N`, with their numbers, highest first.
@@ -204,12 +219,10 @@ fn numbered(name: &str) -> Vec<(u32, PathBuf)> {
             folder.strip_prefix(name)?.strip_prefix('-')?.parse().ok()
         }
     };
-    let entries = fs::read_dir(CHECKPOINTS).into_iter().flatten().flatten();
-    let mut folders: Vec<_> = entries
-        .filter_map(|entry| Some((number(entry.file_name().to_str()?)?, entry.path())))
-        .collect();
+    let with_number = |path: PathBuf| Some((number(path.file_name()?.to_str()?)?, path));
+    let mut folders = Vec::from_iter(folders().filter_map(with_number));
     // `small-2` may be the second run of small.toml, or the first of small-2.toml.
-    let own_name = |path: &Path| Record::peek(&path.join(COUNTS))?.name;
+    let own_name = |path: &Path| Record::peek_in(path)?.name;
     folders.retain(|(_, path)| own_name(path).is_none_or(|own| own == name));
     folders.sort_by(|a, b| b.cmp(a));
     folders

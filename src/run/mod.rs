@@ -16,4 +16,5 @@ mod saved;
 pub(crate) mod snapshots;
 
 pub use outcome::Outcome;
+pub(crate) use record::Record;
 pub use saved::Run;

@@ -26,6 +26,8 @@ pub(crate) struct Record {
     pub identity: String,
     /// What the run was called, after its config or its corpus.
     pub name: Option<String>,
+    /// A hash of the settings that were asked for when it began, by which a resume finds it.
+    request: Option<String>,
     texts: [TextSummary; 3],
     vocabulary: Vocabulary,
     tokenizer_checksum: String,
@@ -58,6 +60,7 @@ impl Record {
         Self {
             identity: hex(identity.digest128()),
             name: settings.run_name(),
+            request: Some(request(settings)),
             texts: Split::ALL.map(|split| setup.dataset[split].text.clone()),
             vocabulary: setup.tokenizer.vocabulary(),
             tokenizer_checksum,
@@ -125,15 +128,24 @@ impl Record {
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 
-    /// The record at `path`, without reading or checking its counts.
-    pub fn peek(path: &Path) -> Option<Self> {
-        let mut file = Container::peek(path)?;
+    /// The record of the run in `folder`, without reading or checking its counts.
+    pub fn peek_in(folder: &Path) -> Option<Self> {
+        let mut file = Container::peek(&folder.join(COUNTS))?;
         migrate::record(&mut file).and(file.body()).ok()
+    }
+
+    pub fn was_begun_by(&self, settings: &Settings) -> bool {
+        self.request == Some(request(settings))
     }
 
     pub fn is_tokenizer(&self, json: &[u8]) -> bool {
         checksum(json) == self.tokenizer_checksum
     }
+}
+
+fn request(settings: &Settings) -> String {
+    let lines = settings.keys().map(|key| format!("{} = {}\n", key.name, key.in_words(settings)));
+    checksum(String::from_iter(lines))
 }
 
 fn stored_rows(file: &Container, vocab_size: usize) -> Result<RowMap> {

@@ -14,7 +14,8 @@ use crate::training_loop::Metrics;
 pub struct Options {
     /// The run's folder. Without one, the next free folder under `checkpoints/`.
     pub out: Option<PathBuf>,
-    /// Go on with the run in `out`, or else with the newest run of these settings.
+    /// Go on with the run in `out`, or else with the one under `checkpoints/` that these settings
+    /// began. Without any settings, that is the newest unfinished run.
     pub resume: bool,
     /// Save and stop once this step is reached.
     pub stop_after: Option<u64>,

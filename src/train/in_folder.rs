@@ -1,5 +1,6 @@
 //! Drives a [`Trainer`], and saves it in a folder as it goes.
 
+use std::path::{Path, absolute};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use super::events::{Event, Observer, Options};
 use super::prepare::prepare;
 use super::resume;
 use super::trainer::Trainer;
+use super::which_run::chosen_run;
 use crate::config::Settings;
 use crate::corpus::{Listener, Reading, Source};
 use crate::error::{Error, Result, Warning};
@@ -21,7 +23,8 @@ pub fn train(settings: &Settings, options: &Options, observe: Observer) -> Resul
     train_on(Source::files(settings.data.files.iter().flatten()), settings, options, observe)
 }
 
-/// Like [`train`], on `source` in place of `data.files`. A resumed run uses its stored counts.
+/// Like [`train`], on `source` in place of `data.files`. A resumed run uses its stored
+/// counts, and checks that any text it is given is the text that it began with.
 pub fn train_on(
     source: Source,
     settings: &Settings,
@@ -35,8 +38,8 @@ pub fn train_on(
             if options.interrupt.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
         };
         let mut driver = match options.resume {
-            true => Driver::resume(settings.clone(), options, &listener)?,
-            false => Driver::start(source, settings, options, &listener)?,
+            true => Driver::resume(source, settings.clone(), options.out.as_deref(), &listener)?,
+            false => Driver::start(source, settings, options.out.as_deref(), &listener)?,
         };
         let first_step = driver.trainer.steps_taken();
         let ending = driver.drive(options, observe);
@@ -75,13 +78,13 @@ impl Driver {
     fn start(
         source: Source,
         settings: &Settings,
-        options: &Options,
+        out: Option<&Path>,
         listener: Listener,
     ) -> Result<Self> {
         // Check the settings first, so that a wrong one creates no folder.
         let mut settings = settings.clone();
         settings.set_files(source.paths())?.resolve()?;
-        let mut folder = match &options.out {
+        let mut folder = match out {
             Some(path) => Folder::for_new_run(path)?,
             None => Folder::next_named(&settings.run_name().unwrap_or("run".into()))?,
         };
@@ -108,12 +111,25 @@ impl Driver {
         Ok(driver)
     }
 
-    fn resume(mut settings: Settings, options: &Options, listener: Listener) -> Result<Self> {
-        let path = resume::chosen_run(&mut settings, options.out.as_deref())?;
-        let folder = Folder::for_resuming(&path)?;
+    fn resume(
+        source: Source,
+        mut settings: Settings,
+        out: Option<&Path>,
+        listener: Listener,
+    ) -> Result<Self> {
+        let path = out.map_or_else(|| chosen_run(&mut settings), |out| Ok(out.into()))?;
+        let has_corpus = !source.is_empty()
+            && source.paths() != [absolute(&path).map_err(Error::io("find", &path))?];
+        let folder = match Folder::for_resuming(&path) {
+            // A run that was killed before its first save goes on from the very start.
+            Err(Error::Unsaved(_)) if has_corpus => {
+                return Self::start(source, &settings, Some(&path), listener);
+            }
+            folder => folder?,
+        };
         let mut run = Run::open_unverified(&path, None)?;
         let (state, mut snapshots) = run.checkpoints().read_last()?;
-        let asked = resume::asked_config(&run, &settings, listener)?.train;
+        let asked = resume::asked_config(&run, &settings, &source, listener)?.train;
 
         let best_step = run.checkpoints().saved_best_step();
         let mut state = migrate::catch_up(&run, state, &mut snapshots, best_step)?;

@@ -12,6 +12,7 @@ mod same_corpus;
 mod seen;
 mod sum;
 mod trainer;
+mod which_run;
 
 pub use events::{Event, Observer, Options};
 pub use in_folder::{train, train_on};

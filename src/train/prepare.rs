@@ -58,7 +58,7 @@ pub(super) fn check_effect(
 }
 
 /// The tokenizer that `tokenizer.source` names, if it is set.
-fn load_pretrained(
+pub(super) fn load_pretrained(
     config: &Config,
     has_documents: bool,
     listener: Listener,

@@ -1,31 +1,22 @@
-//! Finds the run to resume, and checks that its settings have not changed.
+//! Checks, before a run resumes, that its settings have not changed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::same_corpus::refuse_changed_corpus;
+use super::prepare::load_pretrained;
+use super::same_corpus::{refuse_changed_corpus, refuse_changed_texts};
 use crate::config::{Config, FileKinds, KEYS, Key, Settings, Stage};
-use crate::corpus::{Listener, Reading, Split};
+use crate::corpus::{Listener, Reading, Source, Split};
 use crate::error::{Error, Result};
 use crate::run::Run;
-use crate::run::folder::{is_run, newest_run};
-
-/// The folder to resume. In `train --resume RUN` the folder arrives as `data.files`, so in that
-/// case the key is removed from `settings`.
-pub(super) fn chosen_run(settings: &mut Settings, out: Option<&Path>) -> Result<PathBuf> {
-    match (out, settings.data.files.clone().as_deref()) {
-        (Some(path), _) => Ok(path.into()),
-        (None, Some([path])) if is_run(path) && settings.line_of("data.files").is_none() => {
-            settings.data.files = None;
-            let here = std::env::current_dir().unwrap_or_default();
-            Ok(path.strip_prefix(&here).ok().filter(|_| *path != here).unwrap_or(path).into())
-        }
-        (None, _) => newest_run(&settings.run_name().ok_or(Error::NothingToResume(None))?),
-    }
-}
 
 /// The config that is asked for. Refuses any change to `run` but a higher `train.steps` or another
 /// `train.device`.
-pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -> Result<Config> {
+pub(super) fn asked_config(
+    run: &Run,
+    settings: &Settings,
+    source: &Source,
+    listener: Listener,
+) -> Result<Config> {
     // Ignore config lines that are unchanged since the run began: `--set` may have overridden them.
     let asked = settings.with_implied().only(|key| !is_unchanged_line(run, settings, key));
     // A line that was deleted asks for its default. Any other key keeps the run's value.
@@ -37,8 +28,11 @@ pub(super) fn asked_config(run: &Run, settings: &Settings, listener: Listener) -
 
     let changes = asked.only(|key| key.differs(&asked, &own));
     changes.check_ranges()?;
-    refuse_changed_config(run, &requested)?;
+    if !run.record.was_begun_by(settings) {
+        refuse_changed_config(run, &requested, listener)?;
+    }
     refuse_changed_corpus(run, settings, &asked, listener)?;
+    refuse_changed_texts(run, source, listener)?;
     for warning in changes.check_effect(run.config(), &FileKinds::default())? {
         listener(Reading::Notice(&warning))?;
     }
@@ -60,19 +54,16 @@ fn is_deleted_line(run: &Run, settings: &Settings, key: &Key) -> bool {
     was_used && settings.file.is_some() && !key.is_set(settings)
 }
 
-fn refuse_changed_config(run: &Run, requested: &Config) -> Result<()> {
+fn refuse_changed_config(run: &Run, requested: &Config, listener: Listener) -> Result<()> {
     let own = run.config();
-    let mut was = own.settings();
+    let was = own.settings();
     let mut now = requested.settings();
     if requested.train.steps > own.train.steps {
         now.train.steps = was.train.steps;
     }
     now.train.device = was.train.device;
-    // A Hub name becomes a path if a folder of that name appears, such as the run's own.
-    if let (Some(asked), Some(name)) = (&now.tokenizer.source, &mut was.tokenizer.source)
-        && Path::new(asked).ends_with(&name)
-    {
-        name.clone_from(asked);
+    if has_same_tokenizer(run, requested, listener) {
+        now.tokenizer.source.clone_from(&was.tokenizer.source);
     }
 
     // Files are compared by their contents, and not by their paths.
@@ -93,4 +84,17 @@ fn refuse_changed_config(run: &Run, requested: &Config) -> Result<()> {
         run.path().display(),
         changes.join("; ")
     )))
+}
+
+/// Whether the `requested` `tokenizer.source` is the run's, though it may have moved.
+fn has_same_tokenizer(run: &Run, requested: &Config, listener: Listener) -> bool {
+    let sources = run.config().tokenizer.source.as_ref().zip(requested.tokenizer.source.as_ref());
+    let Some((own, asked)) = sources else { return false };
+    // A name is a path only while there is such a file, so it can turn from one into the other.
+    let is_same_name = Path::new(asked).ends_with(own) || Path::new(own).ends_with(asked);
+    let has_documents = run.tokenizer().vocabulary().boundary.is_some();
+    let loaded = || load_pretrained(requested, has_documents, listener).ok().flatten();
+    is_same_name
+        || Path::new(asked).is_absolute()
+            && loaded().is_some_and(|loaded| loaded.is_same(run.tokenizer()))
 }

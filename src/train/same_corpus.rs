@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::config::{STANDARD_INPUT, Settings};
-use crate::corpus::{self, CorpusFile, Listener, Split};
+use crate::corpus::{self, CorpusFile, Listener, Source, Split};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::run::folder::stands_for_run;
@@ -41,7 +41,7 @@ pub(super) fn refuse_changed_corpus(
                 file != path && is_left_out(file) || corpus::is_card(file, &path) && !was_read(file)
             };
             for file in files.iter().filter(|file| !is_passed_over(file)) {
-                let fingerprint = corpus::fingerprint_at(file, listener)?;
+                let fingerprint = corpus::fingerprint(CorpusFile::at(file)?, listener)?;
                 if expected.contains(&fingerprint) {
                     found.insert(fingerprint);
                 } else if was_read(file) {
@@ -52,14 +52,40 @@ pub(super) fn refuse_changed_corpus(
             }
         }
     }
-    let missing =
-        recorded().find(|file| !found.contains(&file.fingerprint) && !is_left_out(&file.path));
+    // Text that was in memory has a name in place of a path.
+    let was_on_disk = |file: &&CorpusFile| file.path.is_absolute() || corpus::exists(&file.path);
+    let is_missing =
+        |file: &&CorpusFile| !found.contains(&file.fingerprint) && !is_left_out(&file.path);
+    let missing = recorded().filter(was_on_disk).find(is_missing);
     match missing {
         Some(file) if is_all_there => {
             Err(refusal(&file.path, "has changed, or is no longer in the corpus"))
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses any text that `source` holds in memory, and that the run did not count.
+pub(super) fn refuse_changed_texts(run: &Run, source: &Source, listener: Listener) -> Result<()> {
+    for (split, text) in source.texts_in_memory() {
+        let expected = fingerprints(run.setup().provenance.files[split as usize].iter());
+        if !expected.contains(&corpus::fingerprint(text.clone(), listener)?) {
+            return Err(Error::Changed(format!(
+                "cannot resume: {} is not what the run began with. Leave it out to go on with the \
+                 run's stored counts, or start a new run",
+                text.path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `run` was made from runs, and has all the training text of the one at `path`.
+fn is_part_of(run: &Run, path: &Path) -> Result<bool> {
+    let own = fingerprints(run.setup().provenance.files[Split::Train as usize].iter());
+    let part = Run::open(path)?;
+    let of_part = fingerprints(part.setup().provenance.files[Split::Train as usize].iter());
+    Ok(run.setup().provenance.is_from_runs && of_part.is_subset(&own))
 }
 
 /// Each path where the files of `split` should be now, with the files that are there.
@@ -79,12 +105,11 @@ fn files_to_check(
 
     let files_at = |path: &PathBuf| {
         let is_new = asked_paths.is_some() && (!own_paths.contains(path) || path == STANDARD_INPUT);
-        if is_new && stands_for_run(path) {
+        if is_new && stands_for_run(path) && !is_part_of(run, path)? {
             return Err(refusal(path, "is a run's folder that this run was not made from"));
         }
-        // A newly given path must exist. An old one may be gone, or may be a run, which has no
-        // text.
-        let is_readable = is_new || corpus::exists(path) && !stands_for_run(path);
+        // A newly given path must exist, and an old one may be gone. A run has no text.
+        let is_readable = (is_new || corpus::exists(path)) && !stands_for_run(path);
         let files = if is_readable { corpus::files_under(path)? } else { Vec::new() };
         Ok((path.clone(), files))
     };

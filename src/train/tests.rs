@@ -91,9 +91,10 @@ fn what_a_kill_leaves_before_the_first_checkpoint_is_started_afresh() {
         .for_each(|file| fs::remove_file(out.join(file)).unwrap());
     fs::write(out.join(".bigram-tmp123"), "half a checkpoint").unwrap();
     assert!(
-        run(&settings, &out, true, None).is_err_and(|error| matches!(error, Error::Unsaved(_)))
+        run(&Settings::default(), &out, true, None)
+            .is_err_and(|error| matches!(error, Error::Unsaved(_)))
     );
-    run(&settings, &out, false, None).unwrap();
+    run(&settings, &out, true, None).unwrap();
     assert!(files(&out) == whole);
 }
 

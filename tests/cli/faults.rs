@@ -113,7 +113,7 @@ fn what_a_killed_start_left_is_replaced_only_if_nobody_has_edited_it() {
     ["best", "last"].iter().for_each(|name| {
         fs::remove_file(sandbox.path(&format!("checkpoints/small-2/{name}.safetensors"))).unwrap()
     });
-    sandbox.refused("train --config small.toml --resume", &["small-2", "without --resume"]);
+    sandbox.refused("train --resume checkpoints/small-2", &["small-2", "without --resume"]);
     sandbox.refused("train missing.txt --out checkpoints/small-2", &["missing.txt"]);
     let edited = sandbox.read("checkpoints/small-2/config.toml").replace("seed = 0", "seed = 1");
     sandbox

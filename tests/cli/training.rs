@@ -146,7 +146,7 @@ fn resuming_and_thread_counts_change_no_byte() {
 fn resume_finds_the_newest_run_of_a_config_and_keeps_that_runs_settings() {
     let sandbox = Sandbox::new();
     sandbox.refused("train --config small.toml --resume", &["no run of small"]);
-    sandbox.ok("train --config small.toml --stop-after 1");
+    sandbox.ok("train --config small.toml");
     sandbox.ok("train --config small.toml --set train.steps=30 --set train.learning_rate=0.2 \
                 --stop-after 1");
     assert_eq!(sandbox.json("train --config small.toml --resume")["step"], 30);

@@ -118,10 +118,12 @@ impl Reader {
             sink.encoding = encoding_rs::UTF_8;
         }
         let parsed = match (format, &file.storage) {
-            (_, Storage::Documents(texts)) => (1..).zip(&**texts).try_for_each(|(line, text)| {
-                bytes.note(text.as_bytes());
-                sink.record(&Field::of_text(text), line, String::new)
-            }),
+            (_, Storage::Documents(documents)) => {
+                documents.spans().try_for_each(|(span, content)| {
+                    bytes.note(content.bytes());
+                    sink.record(&Field::of(content), span.line, String::new)
+                })
+            }
             (Format::Jsonl, _) => json::read(&mut bytes, &mut sink),
             (Format::Csv | Format::Tsv, _) => csv::read(&mut bytes, &mut sink),
             (Format::U16, _) => ids::read_bin(&mut bytes, 2, &mut sink),

@@ -35,6 +35,15 @@ impl<'a> Field<'a> {
         Self { text: Some(text.into()), ..Self::default() }
     }
 
+    pub fn of(content: Content<'a>) -> Self {
+        match content {
+            Content::Text(text) => Self::of_text(text),
+            Content::Ids(ids) => {
+                Self { ids: ids.iter().map(|&id| id.into()).collect(), ..Self::default() }
+            }
+        }
+    }
+
     /// Strings that come through a list are joined with line ends.
     pub fn push_text(&mut self, text: Cow<'a, str>) {
         match &mut self.text {
