@@ -3,7 +3,9 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,12 +16,13 @@ Path = str | os.PathLike[str]
 Files = Path | Iterable[Path]
 Settings = Mapping[str, object]
 Texts = str | Iterable[object]
+Ids = ArrayLike | Sequence[ArrayLike]
 
 # No file system takes a longer name.
 LONGEST_NAME = 255
 
 
-def to_ids(ids: ArrayLike, *, may_be_batch: bool = False) -> NDArray[np.uint32]:
+def to_ids(ids: Ids, *, may_be_batch: bool = False) -> NDArray[np.uint32]:
     """A copy, which no other thread can change while the library reads it."""
     array = np.asarray(ids)
     if array.size and array.dtype.kind not in "iu":
@@ -33,19 +36,46 @@ def to_ids(ids: ArrayLike, *, may_be_batch: bool = False) -> NDArray[np.uint32]:
     return array.astype(np.uint32, order="C")
 
 
-def to_corpus(files: Files | None, texts: Texts | None, ids: ArrayLike | None) -> Corpus | None:
+def to_rows(ids: object) -> list[Any] | None:
+    """The rows of `ids`, of any lengths, or None if they are one sequence."""
+    if not isinstance(ids, Iterable) or not isinstance(ids, Sized) or getattr(ids, "ndim", 1) == 0:
+        return None
+    has_rows = any(np.ndim(first) > 0 for first in islice(ids, 1))
+    return list(ids) if has_rows else None
+
+
+def end_to_end(rows: list[Any]) -> tuple[NDArray[np.uint32], list[int]]:
+    """The IDs of all `rows`, and how many each has."""
+    arrays = [to_ids(row) for row in rows]
+    return np.concatenate(arrays), [len(array) for array in arrays]
+
+
+def to_corpus(files: Files | None, texts: Texts | None, ids: Ids | None) -> Corpus | None:
     if sum(given is not None for given in (files, texts, ids)) > 1:
         raise TypeError("give only one of files, texts and ids")
     if files is not None:
-        paths = [files] if isinstance(files, str | os.PathLike) else list(files)
-        for path in paths:
-            refuse_text(path)
-        return Corpus.files(paths)
+        return corpus_of_files(files)
+    if texts is not None:
+        return corpus_of_texts(texts)
+    return None if ids is None else corpus_of_ids(ids)
+
+
+def corpus_of_files(files: Files) -> Corpus:
+    paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+    for path in paths:
+        refuse_text(path)
+    return Corpus.files(paths)
+
+
+def corpus_of_texts(texts: Texts) -> Corpus:
     if isinstance(texts, str):
         return Corpus.text(to_text(texts))
-    if texts is not None:
-        return Corpus.documents(to_texts(texts))
-    return None if ids is None else Corpus.ids(to_ids(ids))
+    return Corpus.documents(to_texts(texts))
+
+
+def corpus_of_ids(ids: Ids) -> Corpus:
+    rows = to_rows(ids)
+    return Corpus.ids(to_ids(ids)) if rows is None else Corpus.documents_of_ids(*end_to_end(rows))
 
 
 def refuse_text(path: Path) -> None:

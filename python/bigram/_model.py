@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Literal, overload
 
@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arguments import (
     Files,
+    Ids,
     Path,
     Settings,
     Texts,
+    end_to_end,
     to_corpus,
     to_ids,
     to_overrides,
+    to_rows,
     to_text,
     to_texts,
 )
@@ -88,7 +91,7 @@ class Model:
         *,
         files: Files | None = None,
         texts: Texts | None = None,
-        ids: ArrayLike | None = None,
+        ids: Ids | None = None,
         settings: Settings | None = None,
     ) -> dict[str, Any]:
         """`loss`, `perplexity`, `bits_per_byte`, `interval` and the rest of `bigram eval`.
@@ -159,9 +162,23 @@ class Model:
             rows = self._native.log_probs(reporter, array.ravel())
         return rows.reshape(*array.shape, self.vocab_size)
 
-    def token_log_probs(self, ids: ArrayLike) -> NDArray[np.float64]:
-        """[..., time - 1]: ln p of each of `ids` but a row's first, given the one before it."""
-        array = to_ids(ids, may_be_batch=True)
+    @overload
+    def token_log_probs(self, ids: Sequence[int] | NDArray[np.integer]) -> NDArray[np.float64]: ...
+    @overload
+    def token_log_probs(self, ids: Ids) -> NDArray[np.float64] | list[NDArray[np.float64]]: ...
+    def token_log_probs(self, ids: Ids) -> NDArray[np.float64] | list[NDArray[np.float64]]:
+        """[..., time - 1]: ln p of each of `ids` but a row's first, given the one before it.
+
+        Rows of different lengths give a list of arrays.
+        """
+        rows = None if getattr(ids, "ndim", 1) > 1 else to_rows(ids)
+        if rows is not None and len({len(row) for row in rows}) > 1:
+            joined, lengths = end_to_end(rows)
+            of_joined = self.token_log_probs(joined)
+            edges = pairwise(accumulate(lengths, initial=0))
+            return [of_joined[start : max(start, end - 1)] for start, end in edges]
+
+        array = to_ids(ids if rows is None else rows, may_be_batch=True)
         with Reporter(self._draws) as reporter:
             log_probs = self._native.token_log_probs(reporter, array.ravel())
         if array.ndim == 1:
@@ -175,6 +192,10 @@ class Model:
         """The inputs, targets and counts of a split's distinct pairs, sorted."""
         inputs, targets, counts = self._native.counts(split)
         return inputs, targets, counts
+
+    def __sizeof__(self) -> int:
+        """Dask places its data by this."""
+        return super().__sizeof__() + self._native.__sizeof__()
 
     def __repr__(self) -> str:
         tokenizer = self.settings["tokenizer.kind"]

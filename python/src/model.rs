@@ -79,6 +79,10 @@ impl Model {
         }))
     }
 
+    fn __sizeof__(&self) -> usize {
+        self.0.size_in_memory()
+    }
+
     fn save(&self, reporter: &Bound<PyAny>, folder: PathBuf) -> PyResult<()> {
         shared(reporter, |_| self.0.save(folder))
     }
@@ -291,7 +295,7 @@ fn shared<T: Send>(
     watched(reporter, shared_pool(reporter.py())?, work)
 }
 
-fn named_split(name: &str) -> PyResult<Split> {
+pub fn named_split(name: &str) -> PyResult<Split> {
     serde_json::from_value(name.into()).map_err(|_| {
         PyValueError::new_err(format!(
             "split is \"train\", \"validation\" or \"test\", not {name:?}"

@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use bigram::train::{Event, Options, train_on};
-use bigram::{Checkpoint, Result, Run, Settings, Source, Trainer};
+use bigram::{Checkpoint, Result, Run, Settings, Source, Split, Trainer};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use crate::model::Model;
+use crate::model::{Model, named_split};
 use crate::watch::{Watch, own_pool, shared_pool, watched};
 
 /// The library's `Source`.
@@ -36,6 +36,19 @@ impl Corpus {
     fn ids(ids: PyReadonlyArray1<u32>) -> PyResult<Self> {
         Ok(Self(Source::ids(ids.as_slice()?)))
     }
+
+    /// Documents of these `lengths`, whose `ids` lie end to end.
+    #[staticmethod]
+    fn documents_of_ids(ids: PyReadonlyArray1<u32>, lengths: Vec<usize>) -> PyResult<Self> {
+        let mut rest = ids.as_slice()?;
+        let rows = lengths.into_iter().map_while(|length| rest.split_off(..length));
+        Ok(Self(Source::documents_of_ids(rows)))
+    }
+
+    /// This corpus with more `text` for `split`.
+    fn with_text(&self, split: &str, text: &Self) -> PyResult<Self> {
+        Ok(Self(self.0.clone().with(named_split(split)?, text.0.clone())))
+    }
 }
 
 /// Keys and values, as `--set` takes them.
@@ -51,6 +64,7 @@ pub fn settings(config: Option<PathBuf>, overrides: &Overrides) -> Result<Settin
 pub fn train(
     reporter: &Bound<PyAny>,
     corpus: Option<&Corpus>,
+    held_out: &Corpus,
     config: Option<PathBuf>,
     overrides: Overrides,
     out: Option<PathBuf>,
@@ -65,6 +79,7 @@ pub fn train(
         if corpus.is_some() {
             settings.set_files(source.paths())?;
         }
+        let source = source.with(Split::Train, held_out.0.clone());
         let Some(out) = out else { return in_memory(source, &settings, watch) };
 
         let options = Options {

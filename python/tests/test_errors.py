@@ -33,7 +33,9 @@ def test_wrong_ids(model, method, ids, error, cause):
     [
         ({}, ValueError, "data.files is empty"),
         ({"files": "absent.txt"}, FileNotFoundError, "absent.txt"),
-        ({"files": "a.txt", "texts": ["a"]}, TypeError, "only one"),
+        ({"ids": [1], "texts": ["a"]}, TypeError, "only one"),
+        ({"texts": ["a"], "validation": "."}, TypeError, "data.validation_files"),
+        ({"texts": ["a"], "settings": {"tokenizer.source": 3}}, TypeError, "tokenizer.source is"),
         ({"texts": ["a", 1.5]}, TypeError, r"texts\[1\] is float"),
         ({"texts": {"text": ["a", "b"]}}, TypeError, "give the column"),
         ({"texts": ["one document"]}, ValueError, "1 document"),

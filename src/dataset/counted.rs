@@ -54,6 +54,15 @@ impl CountedText {
         Self { pairs: pairs.into(), text, extras: Extras::new(), groups: Vec::new(), lines }
     }
 
+    /// In bytes, roughly.
+    pub(crate) fn size_in_memory(&self) -> usize {
+        let row_starts = size_of::<usize>() * self.pairs.vocab_size();
+        let pairs = size_of_val(self.pairs.targets()) + size_of_val(self.pairs.counts());
+        let groups: usize = self.groups.iter().map(|group| size_of_val(&*group.pairs)).sum();
+        let lines = self.lines.as_ref().map_or(0, |lines| size_of_val(&*lines.0));
+        row_starts + pairs + groups + lines
+    }
+
     /// Held-out text as training text, which has no fingerprints and no groups.
     pub(crate) fn into_training(self) -> Self {
         let text = TextSummary { fingerprint: None, unordered_fingerprint: None, ..self.text };

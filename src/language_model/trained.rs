@@ -98,6 +98,14 @@ impl LanguageModel {
         &self.history
     }
 
+    /// Roughly how many bytes its weights and its counts take. Its tokenizer is left out.
+    pub fn size_in_memory(&self) -> usize {
+        let weights: usize = self.weights.values().map(|tensor| tensor.elem_count()).sum();
+        let counts = Split::ALL.map(|split| self.setup.dataset[split].size_in_memory());
+        // The predictor has a copy of the weights.
+        2 * size_of::<f32>() * weights + counts.iter().sum::<usize>()
+    }
+
     /// A warning to show with this model's figures, if its training is unfinished.
     pub fn warning(&self) -> Option<Warning> {
         let config = &self.setup.config.train;
