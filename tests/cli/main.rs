@@ -9,6 +9,7 @@ mod fixtures;
 mod hub;
 mod input;
 mod kneser_ney;
+mod laws;
 mod learning;
 mod library;
 mod no_validation;

@@ -19,13 +19,13 @@ type Save<'a> = &'a dyn Fn(&[&str]) -> String;
 impl Sandbox {
     /// The metrics of a short run.
     #[track_caller]
-    fn trained(&self, words: &str) -> Vec<Value> {
+    pub fn trained(&self, words: &str) -> Vec<Value> {
         let run = self.json(&format!("train {words} {QUICKLY}"));
         self.metrics(run["run"].as_str().unwrap())
     }
 
     /// Writes a tokenizer of 3,000 words, and gives the flags that name it.
-    fn tokenizer(&self) -> &'static str {
+    pub fn tokenizer(&self) -> &'static str {
         let vocab = Value::from_iter((0..3000).map(|id| (format!("w{id}"), id)));
         let pad = json!({
             "id": 7, "content": "w7", "special": true,
@@ -43,12 +43,12 @@ impl Sandbox {
     }
 }
 
-fn some_ids(count: usize, highest: u64) -> Vec<u64> {
+pub fn some_ids(count: usize, highest: u64) -> Vec<u64> {
     let mut generator = ChaCha8Rng::seed_from_u64(0);
     (0..count).map(|_| generator.random_range(8..=highest)).collect()
 }
 
-fn bin(ids: &[u64], width: usize) -> Vec<u8> {
+pub fn bin(ids: &[u64], width: usize) -> Vec<u8> {
     ids.iter().flat_map(|id| id.to_le_bytes().into_iter().take(width)).collect()
 }
 
