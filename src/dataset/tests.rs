@@ -184,3 +184,32 @@ fn a_sum_that_overflows_is_refused() {
     assert!(sum.add(&huge).is_err_and(|error| error.to_string().contains("2^63")));
     assert_eq!(sum.finish().pairs.counts(), [6 << 60]);
 }
+
+#[test]
+fn the_groups_of_a_long_sum_are_few_and_long_and_stand_for_all_of_its_text() {
+    for (shards, bytes_in_a_group) in [(3000, 300), (200, 5000), (20, 60_000)] {
+        let group = |shard: u32| Group {
+            pairs: vec![[0, u32::from(2 * shard >= shards), bytes_in_a_group]],
+            extras: Extras::new(),
+            bytes: bytes_in_a_group.into(),
+            weight: 1.0,
+            share: 1.0,
+        };
+        let mut groups = Vec::new();
+        for shard in 0..shards {
+            groups.extend(vec![group(shard); 30]);
+            super::regroup::regroup(&mut groups, shard.into());
+            assert!(groups.len() <= 40);
+        }
+        assert!(
+            groups.len() >= 20 && groups.iter().rev().skip(1).all(|group| group.bytes > 40_000)
+        );
+        // The first half of the text has the target 0, and the second half has 1.
+        for half in [0, 1] {
+            let estimate =
+                |group: &Group| group.summed(|_, target| f64::from(target == half)) / group.share;
+            let all = f64::from(30 * shards * bytes_in_a_group);
+            assert_near(groups.iter().map(estimate).sum::<f64>() / all, 0.5, 0.15);
+        }
+    }
+}
