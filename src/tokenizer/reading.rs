@@ -10,6 +10,9 @@ use crate::corpus::{IdRules, Padding, Reader, is_marker};
 /// In bytes. Text with a longer word probably has no spaces at all.
 const LONGEST_WORD: usize = 1 << 20;
 
+/// The usual names of a padding token, in lower case.
+const PADDING_TOKENS: [&str; 4] = ["<pad>", "[pad]", "<|pad|>", "<|padding|>"];
+
 /// The share of a file's IDs that may be runs of 0: if text can give such runs, as indentation does
 /// where 0 is a space, and if it cannot.
 const MOST_NATURAL_ZEROS: f64 = 0.25;
@@ -64,8 +67,13 @@ impl Tokenizer {
         // Unknown tokens stand for text, which may have several in a row.
         specials.retain(|&id| Some(id) != vocabulary.unknown);
         specials.sort_unstable();
-        let is_marker_id =
-            |&id: &u32| Some(id) == vocabulary.boundary || is_marker(&self.token_string(id));
+        // A marker before the padding is at the document's edge too.
+        let is_marker_id = |&id: &u32| {
+            let token = self.token_string(id).to_lowercase();
+            Some(id) == vocabulary.boundary
+                || is_marker(&token)
+                || PADDING_TOKENS.contains(&&*token)
+        };
         let markers = specials.iter().copied().filter(is_marker_id).collect();
 
         // Arrays are often padded with zeros. Under GPT-2, 0 is "!", and "!!" is another token.

@@ -27,7 +27,7 @@ pub(crate) struct IdRules {
 pub(crate) struct Padding {
     /// The special tokens, sorted, but for the unknown one. A run of one of them is one token.
     pub specials: Vec<u32>,
-    /// Those of them that stand for a document's boundary at its edge.
+    /// Those of them that are part of the boundary at a document's edge: markers and padding.
     pub markers: Vec<u32>,
     /// The largest share of the IDs that may be runs of 0, if that is an ordinary token.
     pub most_zeros: f64,

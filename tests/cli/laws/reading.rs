@@ -94,6 +94,13 @@ fn a_run_of_one_special_token_is_one_token() {
     sandbox.ok(&format!("train ids.jsonl --out run {tokenizer} --stop-after 0"));
     let record = json!({ "text": [3000, 2000, 0, 0, 2001, 3000, 3000] });
     assert_eq!(sandbox.write("a.jsonl", record.to_string()).json("eval run a.jsonl")["pairs"], 5);
+    // So is a token that is named as padding.
+    sandbox.write("t.json", sandbox.read("t.json").replace("\"w7\"", "\"[PAD]\""));
+    let bare = rows.iter().map(|row| format!("{}\n", json!({ "text": row })));
+    sandbox.write("bare.jsonl", String::from_iter(bare));
+    let [padded, bare] =
+        ["ids", "bare"].map(|stem| sandbox.trained(&format!("{stem}.jsonl {tokenizer}")));
+    assert_eq!(padded, bare);
 }
 
 #[test]
