@@ -29,7 +29,9 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
         let line = text.line();
         let separator =
             known_separator.unwrap_or_else(|| likeliest_separator(unread, text.has_ended(), sink));
-        let (cells, length) = match first_row(unread, separator, has_quotes, text.has_ended()) {
+        let is_spaced = header.as_ref().is_none_or(|header| header.is_spaced);
+        let dialect = Dialect { separator, has_quotes, is_spaced };
+        let (cells, length) = match first_row(unread, dialect, text.has_ended()) {
             Parsed::Row(cells, length) => (cells, length),
             Parsed::Unfinished => {
                 text.extend_record(sink)?;
@@ -42,7 +44,9 @@ pub(super) fn read(source: &mut dyn Read, sink: &mut Sink) -> Result<()> {
         } else if let Some(stated) = stated_separator(&unread[..length]).filter(|_| line == 1) {
             known_separator = Some(stated);
         } else if !is_blank(&cells) {
-            header = Some(CsvHeader::new(&cells, line, sink)?);
+            let mut after_separators = unread[..length].split(char::from(separator)).skip(1);
+            let is_spaced = after_separators.all(|name| name.starts_with(' '));
+            header = Some(CsvHeader::new(&cells, is_spaced, line, sink)?);
             known_separator = Some(separator);
         }
         text.take(length);
@@ -70,6 +74,14 @@ fn unclosed_quote(line: u64, sink: &Sink) -> Error {
     ))
 }
 
+#[derive(Clone, Copy)]
+struct Dialect {
+    separator: u8,
+    has_quotes: bool,
+    /// Whether a space after a separator belongs to it, as in `id, text`.
+    is_spaced: bool,
+}
+
 enum Parsed<'t> {
     /// Its cells, and its length with its line end.
     Row(Vec<Cow<'t, str>>, usize),
@@ -80,7 +92,8 @@ enum Parsed<'t> {
 }
 
 /// Parses the first row of `text`. `is_all` says that `text` reaches the end of the file.
-fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parsed<'_> {
+fn first_row(text: &str, dialect: Dialect, is_all: bool) -> Parsed<'_> {
+    let Dialect { separator, has_quotes, is_spaced } = dialect;
     let mut cells = Vec::new();
     let mut rest = text;
     loop {
@@ -110,6 +123,7 @@ fn first_row(text: &str, separator: u8, has_quotes: bool, is_all: bool) -> Parse
             [next, ..] if *next != separator => return Parsed::Malformed,
             _ => {
                 rest = &rest[1..];
+                rest = rest.strip_prefix(' ').filter(|_| is_spaced).unwrap_or(rest);
                 continue;
             }
         };
@@ -133,14 +147,16 @@ struct CsvHeader {
     names: Vec<String>,
     /// The column of `data.field`.
     column: usize,
+    /// Whether it has a space after each separator.
+    is_spaced: bool,
 }
 
 impl CsvHeader {
-    fn new(cells: &[Cow<str>], line: u64, sink: &Sink) -> Result<Self> {
+    fn new(cells: &[Cow<str>], is_spaced: bool, line: u64, sink: &Sink) -> Result<Self> {
         let field = &sink.reader.data.field;
         let names = Vec::from_iter(cells.iter().map(|name| name.trim().to_owned()));
         match columns_named(field, cells)[..] {
-            [column] => Ok(Self { names, column }),
+            [column] => Ok(Self { names, column, is_spaced }),
             [] => Err(sink.error(format!(
                 "the header, line {line}, has no column {field:?}: {}, remove any lines above the \
                  real header, or set data.format = \"text\"",
@@ -161,7 +177,7 @@ impl CsvHeader {
         line: u64,
         sink: &mut Sink,
     ) -> Result<()> {
-        let Self { names, column } = self;
+        let Self { names, column, .. } = self;
         let swallows_rows = |cell: &Cow<str>| {
             let line_ends = with_line_feeds(cell).matches('\n').count();
             line_ends > 0 && cell.matches('\t').count() == line_ends * (names.len() - 1)
@@ -206,7 +222,8 @@ fn columns_named(field: &str, header: &[Cow<str>]) -> Vec<usize> {
 
 /// The separator that gives the first row a column `data.field`, or else the most columns.
 fn likeliest_separator(text: &str, is_all: bool, sink: &Sink) -> u8 {
-    let fit = |&separator: &u8| match first_row(text, separator, true, is_all) {
+    let dialect = |separator| Dialect { separator, has_quotes: true, is_spaced: true };
+    let fit = |&separator: &u8| match first_row(text, dialect(separator), is_all) {
         Parsed::Row(cells, _) => {
             (!columns_named(&sink.reader.data.field, &cells).is_empty(), cells.len())
         }

@@ -289,6 +289,12 @@ fn a_table_is_read_as_spreadsheets_save_it_and_a_doubtful_one_is_refused() {
         ["a, b", "5\" nail"]
     );
     assert_eq!(texts(CSV, "text\na, b; c\n\"d\"", "text"), ["a, b; c", "d"]);
+    let rows = "1, a\n2,\"b, c\"\n3,  d";
+    assert_eq!(texts(CSV, format!("id,text\n{rows}"), "text"), [" a", "b, c", "  d"]);
+    for header in ["id, text", "\"id\", \"text\""] {
+        let spaced = format!("{header}\n{rows}\n4, \"e, f\"");
+        assert_eq!(texts(CSV, &spaced, "text"), ["a", "b, c", " d", "e, f"]);
+    }
     let lines = read_from(CSV, &b"id,text\r\n\r\n1,\"a\r\nb\"\r\n2,c\r\n"[..], "text").unwrap().0;
     assert_eq!([lines[0].0, lines[1].0], [3, 5]);
     let doubtful = [
