@@ -32,7 +32,7 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
         ("format-3/classes", 3.1857833, 3.07671),
         ("format-3/words", 3.3740993, 3.27675),
         ("format-4/table", 3.1201978, 2.90456),
-        ("format-4/words", 3.3787744, 3.29117),
+        ("format-4/words", 3.3721132, 3.28951),
     ];
     for (name, saved_loss, final_loss) in expected {
         let sandbox = with_fixture(name);
@@ -71,13 +71,24 @@ fn saved_runs_evaluate_sample_resume_and_extend_and_their_configs_train_them_aga
 fn runs_of_format_4_may_have_no_steps_or_no_validation() {
     for (name, saved_loss, final_loss) in [
         ("format-4/kneser-ney", 2.5991641, 2.59916),
-        ("format-4/no-validation", 2.5774848, 2.56951),
+        ("format-4/no-validation", 2.5800369, 2.57184),
     ] {
         let sandbox = with_fixture(name);
         assert_near(&sandbox.json("eval run")["loss"], saved_loss, 1e-6);
         assert_eq!(sandbox.json("train --resume run")["finished"], true);
         assert_near(&sandbox.json("eval run")["loss"], final_loss, 1e-4);
     }
+}
+
+#[test]
+fn a_run_of_format_4_that_only_counted_trains_and_knows_its_text_in_any_order() {
+    let sandbox = with_fixture("format-4/counted");
+    assert_near(&sandbox.json("eval run")["loss"], 56_f64.ln(), 1e-6);
+    let reversed = Vec::from_iter(PLACES.lines().rev()).join("\n");
+    let grouped = "--set data.document=line --set data.split=grouped";
+    sandbox.write("reversed.txt", reversed).ok(&format!("train reversed.txt --out new {grouped}"));
+    sandbox.ok("train run --out again");
+    assert_eq!(sandbox.json("compare new again")[1]["difference"], 0.0);
 }
 
 #[test]
