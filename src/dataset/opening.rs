@@ -6,8 +6,11 @@ use crate::error::Result;
 use crate::tokenizer::Tokenizer;
 
 const CHARACTERS: usize = 60;
-/// A character takes at most four bytes, and so does a token ID.
-const BYTES: usize = 4 * CHARACTERS;
+/// The quotes and the space that show where one document ends and the next begins.
+const BETWEEN_DOCUMENTS: usize = 3;
+/// A character takes at most four bytes, and so does a token ID. One more character shows that the
+/// text goes on.
+const BYTES: usize = 4 * (CHARACTERS + 1);
 
 #[derive(Default)]
 pub(super) struct Opening(Chunk);
@@ -27,12 +30,16 @@ impl Opening {
         let mut room = CHARACTERS;
         for (_, content) in self.0.spans() {
             let text = match content {
-                Content::Text(text) => text.into(),
+                Content::Text(text) => text.to_owned(),
                 Content::Ids(ids) => tokenizer.decode(ids)?,
             };
-            let kept = String::from_iter(text.chars().take(room));
-            room -= kept.chars().count();
-            texts.extend((!kept.is_empty()).then_some(kept));
+            let Some((end, _)) = text.char_indices().nth(room) else {
+                room = room.saturating_sub(text.chars().count() + BETWEEN_DOCUMENTS);
+                texts.push(text);
+                continue;
+            };
+            texts.extend((end > 0).then(|| format!("{}…", &text[..end])));
+            break;
         }
         Ok(texts)
     }

@@ -298,7 +298,10 @@ fn train_shows_how_the_corpus_begins_as_it_was_read() {
         said.lines().find_map(|line| Some(line.strip_prefix("begins")?.trim().to_owned()))
     };
     sandbox.write("a.txt", format!("\u{FEFF}\u{1b}[31m\r\n{}", "é".repeat(500)));
-    assert_eq!(begins("a.txt --out a").unwrap(), format!("\"\\u{{1b}}[31m\\n{}\"", "é".repeat(54)));
+    assert_eq!(
+        begins("a.txt --out a").unwrap(),
+        format!("\"\\u{{1b}}[31m\\n{}…\"", "é".repeat(54))
+    );
     assert_eq!(begins("a"), None);
     sandbox.write("b.csv", "id,text\n1,<s>one\n2,two words\n").write("c.bin", bin(&[3, 1, 2], 2));
     assert_eq!(begins("b.csv").unwrap(), "\"one\" \"two words\"");
