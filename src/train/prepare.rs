@@ -1,5 +1,6 @@
 //! From text to pair counts: all that happens before the first step.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::add_up::add_up;
@@ -65,7 +66,9 @@ pub(super) fn load_pretrained(
 ) -> Result<Option<Arc<Tokenizer>>> {
     let Some(source) = config.tokenizer.source.clone() else { return Ok(None) };
     let load = move || {
-        if holds_run(source.as_ref()) {
+        // A folder that is locked and unsaved may be this very run's, named after its tokenizer.
+        let path = Path::new(&source);
+        if holds_run(path) || folder::is_run(path) && folder::expect_unlocked(path).is_ok() {
             // With a run's very own tokenizer, the counts can later be added to that run's.
             let of_run = Run::open(&source)?.setup().tokenizer.clone();
             if of_run.vocabulary().boundary.is_some() == has_documents {

@@ -62,7 +62,11 @@ fn a_run_that_was_killed_before_its_first_save_is_named_and_its_command_starts_i
     let sandbox = Sandbox::new();
     sandbox.ok("train --config places.toml --out whole");
     sandbox.write("checkpoints/places/.bigram-lock", "");
-    for sources in ["whole checkpoints/places", "checkpoints/places whole"] {
+    for sources in [
+        "whole checkpoints/places",
+        "checkpoints/places whole",
+        "preset:prose.txt --set tokenizer.source=checkpoints/places",
+    ] {
         sandbox.refused(&format!("train {sources}"), &["places has neither", "start it again"]);
     }
     sandbox.ok("train --config places.toml --resume");
