@@ -54,6 +54,13 @@ impl CountedText {
         Self { pairs: pairs.into(), text, extras: Extras::new(), groups: Vec::new(), lines }
     }
 
+    /// Whether a loss on it compares with one on `other`. Under one tokenizer, equal counts are
+    /// enough, because a loss depends on nothing else.
+    pub(crate) fn is_comparable(&self, other: &Self) -> bool {
+        let has_same_counts = || self.text.bytes == other.text.bytes && self.pairs == other.pairs;
+        self.text.is_same_text(&other.text) || has_same_counts()
+    }
+
     /// In bytes, roughly.
     pub(crate) fn size_in_memory(&self) -> usize {
         let row_starts = size_of::<usize>() * self.pairs.vocab_size();

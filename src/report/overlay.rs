@@ -66,7 +66,8 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
         });
     }
     let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
-    let share_text = runs.iter().all(|run| text_of(run).is_same_text(&text_of(&runs[0])));
+    let share_text =
+        runs.iter().all(|run| run.dataset()[split].is_comparable(&runs[0].dataset()[split]));
     let page = context! {
         title => format!("{} bigram runs", runs.len()),
         unit,

@@ -57,9 +57,9 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
             )));
         }
         let evaluation = model.evaluate(split)?;
-        let text = &model.setup().dataset[split].text;
-        let first = shared_text.get_or_insert_with(|| text.clone());
-        if text.is_same_text(first) {
+        let own = &model.setup().dataset[split];
+        let first = shared_text.get_or_insert_with(|| own.clone());
+        if own.is_comparable(first) {
             return Ok(evaluation);
         }
         Err(Error::Incomparable(format!(
@@ -67,8 +67,8 @@ pub fn compare(paths: &[PathBuf], split: Split) -> Result<Vec<Entry>> {
              be compared: train them with the same [data] settings, or compare them on other files",
             paths[0].display(),
             run.path().display(),
-            counted(first.bytes, "byte"),
-            counted(text.bytes, "byte"),
+            counted(first.text.bytes, "byte"),
+            counted(own.text.bytes, "byte"),
         )))
     })
 }

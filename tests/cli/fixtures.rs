@@ -81,14 +81,21 @@ fn runs_of_format_4_may_have_no_steps_or_no_validation() {
 }
 
 #[test]
-fn a_run_of_format_4_that_only_counted_trains_and_knows_its_text_in_any_order() {
-    let sandbox = with_fixture("format-4/counted");
-    assert_near(&sandbox.json("eval run")["loss"], 56_f64.ln(), 1e-6);
-    let reversed = Vec::from_iter(PLACES.lines().rev()).join("\n");
-    let grouped = "--set data.document=line --set data.split=grouped";
-    sandbox.write("reversed.txt", reversed).ok(&format!("train reversed.txt --out new {grouped}"));
-    sandbox.ok("train run --out again");
-    assert_eq!(sandbox.json("compare new again")[1]["difference"], 0.0);
+fn a_run_that_only_counted_trains_and_compares_with_its_text_in_another_order() {
+    for name in ["format-3/counted", "format-4/counted"] {
+        let sandbox = with_fixture(name);
+        assert_near(&sandbox.json("eval run")["loss"], 56_f64.ln(), 1e-6);
+        let reversed = Vec::from_iter(PLACES.lines().rev()).join("\n");
+        let train = "train reversed.txt --set data.document=line --set data.split=grouped";
+        sandbox.write("reversed.txt", reversed).ok(&format!("{train} --out new"));
+        sandbox.ok("train run --out again");
+        assert_eq!(sandbox.json("compare new again")[1]["difference"], 0.0);
+        // With another tokenizer, only the fingerprint of format 4 can tell.
+        sandbox.ok(&format!("{train} --out bytes --set tokenizer.kind=byte"));
+        let compared = sandbox.command("compare bytes run").output().unwrap();
+        assert_eq!(compared.status.success(), name.starts_with("format-4"));
+        assert_eq!(sandbox.json("train --resume run --set train.steps=5")["best_step"], 5);
+    }
 }
 
 #[test]
