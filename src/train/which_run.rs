@@ -18,9 +18,10 @@ pub(super) fn chosen_run(settings: &mut Settings) -> Result<PathBuf> {
     };
     let given = given_run(settings);
     let namesakes = runs_named(&name);
-    // A run that is damaged or was killed early may be the one, and is not passed over.
-    let may_have_begun = |path: &&PathBuf| {
-        Record::peek_in(path).map_or(given.is_none(), |record| record.was_begun_by(settings))
+    // The newest run is not passed over if it is damaged, or was killed too early to tell.
+    let may_have_begun = |&path: &&PathBuf| match Record::peek_in(path) {
+        Some(record) => record.was_begun_by(settings),
+        None => given.is_none() && Some(path) == namesakes.first(),
     };
     let begun = Vec::from_iter(namesakes.iter().filter(may_have_begun));
 

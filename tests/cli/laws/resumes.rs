@@ -71,6 +71,10 @@ fn a_run_that_was_killed_before_its_first_save_is_named_and_its_command_starts_i
     }
     sandbox.ok("train --config places.toml --resume");
     assert!(sandbox.outcome("checkpoints/places") == sandbox.outcome("whole"));
+
+    sandbox.write("checkpoints/small/.bigram-lock", "");
+    sandbox.ok("train --config small.toml --set train.steps=7 --stop-after 1");
+    assert_eq!(sandbox.json("train --config small.toml --resume")["step"], 7);
 }
 
 #[test]
