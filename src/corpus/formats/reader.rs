@@ -45,11 +45,11 @@ impl Reader {
             Storage::Text(_) => Format::Text,
             Storage::Ids(_) => Format::U32,
             _ if self.data.format != Format::Auto => self.data.format,
-            _ => {
+            Storage::StandardInput | Storage::Spooled(_) => Format::Text,
+            Storage::AtPath => {
                 let of_folder = || self.format_named(&table_folder(&file.path)?);
-                self.format_named(&extensions(&file.path).0)
-                    .or_else(of_folder)
-                    .unwrap_or(Format::Text)
+                let named = self.format_named(&extensions(&file.path).0).or_else(of_folder);
+                named.unwrap_or(Format::Text)
             }
         }
     }
@@ -155,6 +155,7 @@ fn table_folder(path: &Path) -> Option<String> {
     let is_partition = |folder: &Path| {
         folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
     };
+    let path = std::path::absolute(path).ok()?;
     let folder = path.ancestors().skip(1).find(|folder| !is_partition(folder))?;
     // A folder such as `Plots.jl` is a Julia package.
     Some(extensions(folder).0).filter(|extension| extension != "jl")

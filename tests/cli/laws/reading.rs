@@ -138,6 +138,11 @@ fn the_parts_of_a_table_have_its_format_and_what_windows_leaves_is_left_out() {
         let litter = ["desktop.ini", "Thumbs.db", "0.part\u{F03A}Zone.Identifier"];
         litter.iter().for_each(|name| _ = sandbox.write(&format!("{folder}/{name}"), "[Zone]\0"));
         sandbox.ok(&format!("train {clean} --out clean {}", case.flags()));
+        let mut from_inside = sandbox.command("eval ../clean 0.part --json");
+        let from_inside =
+            succeeded(from_inside.current_dir(sandbox.path(&folder)).output().unwrap());
+        let from_outside = sandbox.json(&format!("eval clean {folder}/0.part"));
+        assert_has(&from_inside, &[&from_outside["loss"].to_string()]);
         let as_a_shell_names = format!("{folder}/0.part {folder}/desktop.ini {folder}/year=2020");
         for (out, files) in [("folder", &folder), ("named", &as_a_shell_names)] {
             let line = format!("train {files} --out {out} {}", case.flags());
