@@ -93,8 +93,14 @@ impl Record {
     /// same tokenizer as this run's, it is shared and not parsed again.
     pub fn load(folder: &Path, parsed: Option<&Arc<Tokenizer>>) -> Result<(Self, Setup)> {
         let json_path = folder.join(TOKENIZER);
-        let file = &mut Container::read(&folder.join(COUNTS), |_| true)?;
-        let json = std::fs::read(&json_path).map_err(Error::io("read", &json_path))?;
+        // The file of a large `word` vocabulary takes about as long to read as the counts do.
+        let (file, json) = std::thread::scope(|scope| {
+            let json = scope.spawn(|| std::fs::read(&json_path));
+            let file = Container::read(&folder.join(COUNTS), |_| true);
+            (file, json.join().expect("reading does not panic"))
+        });
+        let file = &mut file?;
+        let json = json.map_err(Error::io("read", &json_path))?;
         migrate::counts(file)?;
         let record: Self = file.body()?;
         let origins: Origins = serde_json::from_slice(&file.get("origins", &[])?)
