@@ -1,6 +1,8 @@
 //! Adopts somebody else's tokenizer.json.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -54,13 +56,14 @@ impl Tokenizer {
 /// What the file at `path` is, if it is another library's tokenizer, or only a part of one.
 fn other_kind(path: &Path) -> Result<Option<&'static str>> {
     let name = path.to_string_lossy().to_lowercase();
-    let bytes = std::fs::read(path).map_err(Error::io("read", path))?;
+    let mut file = BufReader::new(File::open(path).map_err(Error::io("read", path))?);
+    let start = file.fill_buf().map_err(Error::io("read", path))?;
     // tiktoken lists each token in base 64 with its rank, and its first token is "!".
-    Ok(if bytes.starts_with(b"IQ== 0") || name.ends_with(".tiktoken") {
+    Ok(if start.starts_with(b"IQ== 0") || name.ends_with(".tiktoken") {
         Some("a tiktoken vocabulary")
     } else if name.ends_with(".model") || name.ends_with(".spm") {
         Some("a SentencePiece model")
-    } else if serde_json::from_slice::<HashMap<String, u64>>(&bytes)
+    } else if serde_json::from_reader::<_, HashMap<String, u64>>(file)
         .is_ok_and(|ids| !ids.is_empty())
         || name.ends_with("vocab.txt")
     {
