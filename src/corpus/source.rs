@@ -35,7 +35,7 @@ impl Source {
         for (line, text) in (1..).zip(texts) {
             documents.push(Span::record(line), Content::Text(&text.into()));
         }
-        CorpusFile::in_memory(documents.len(), Storage::Documents(documents.into())).into()
+        CorpusFile::of_documents(documents).into()
     }
 
     /// Documents of token IDs in memory, read as records that hold IDs are.
@@ -44,7 +44,7 @@ impl Source {
         for (line, ids) in (1..).zip(rows) {
             documents.push(Span::record(line), Content::Ids(ids.as_ref()));
         }
-        CorpusFile::in_memory(documents.len(), Storage::Documents(documents.into())).into()
+        CorpusFile::of_documents(documents).into()
     }
 
     /// One text in memory, read as a plain file is.
@@ -157,6 +157,10 @@ impl From<CorpusFile> for Source {
 impl CorpusFile {
     fn in_memory(bytes: usize, storage: Storage) -> Self {
         Self { path: "the text".into(), bytes: bytes as u64, storage, ..Self::default() }
+    }
+
+    fn of_documents(documents: Chunk) -> Self {
+        Self::in_memory(documents.len(), Storage::Documents(documents.into()))
     }
 
     pub(crate) fn of_text(text: &str) -> Self {

@@ -82,8 +82,8 @@ impl CountedText {
 /// that nothing precedes.
 pub(crate) type Extras = BTreeMap<(u32, u32), u64>;
 
-pub(super) fn add_extras(sum: &mut Extras, part: &Extras) {
-    part.iter().for_each(|(&key, count)| *sum.entry(key).or_default() += count);
+pub(super) fn add_extras(sum: &mut Extras, part: impl IntoIterator<Item = ((u32, u32), u64)>) {
+    part.into_iter().for_each(|(key, count)| *sum.entry(key).or_default() += count);
 }
 
 pub(crate) const FIRST_TOKEN: u32 = CONTEXTS as u32;

@@ -73,7 +73,7 @@ impl Group {
             earlier[2] += if is_same_pair { later[2] } else { 0 };
             is_same_pair
         });
-        add_extras(&mut self.extras, &next.extras);
+        add_extras(&mut self.extras, next.extras);
         self.bytes += next.bytes;
     }
 }

@@ -46,7 +46,7 @@ impl TextSum {
         sum.text.lossless &= part.text.lossless;
         sum.text.omission = sum.text.omission.max(part.text.omission);
         sum.text.add_fingerprints(&part.text);
-        add_extras(&mut sum.extras, &part.extras);
+        add_extras(&mut sum.extras, part.extras.clone());
         match (&mut sum.lines, &part.lines) {
             (Some(lines), Some(more)) => lines.add(more),
             (lines, _) => *lines = None,

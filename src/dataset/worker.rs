@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::counted::{Extras, FIRST_TOKEN};
+use super::counted::{Extras, FIRST_TOKEN, add_extras};
 use super::tally::{Counter, Tally};
 use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
@@ -121,9 +121,7 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
     for (totals, spelled) in parts {
         sum.measured.add(totals.measured);
         sum.documents += totals.documents;
-        for (key, count) in spelled.entries().chain(totals.extras) {
-            *sum.extras.entry(key).or_default() += count;
-        }
+        add_extras(&mut sum.extras, spelled.entries().chain(totals.extras));
     }
     sum
 }
