@@ -66,9 +66,9 @@ impl Architecture for SparseArchitecture {
 
     fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
         let train = &self.config.train;
-        // The prior and the kernel's indexes are slow to build, and zero steps never use them.
-        let has_prior = self.config.model.classes > 0 && train.steps > 0;
+        let has_prior = self.config.model.classes > 0;
         let prior = has_prior.then(|| Prior::new(&self.pairs, &self.rows, train));
+        // The kernel's indexes are slow to build, and Kneser-Ney takes no steps.
         if train.uses_kernels() && train.steps > 0 {
             Box::new(KernelModel::new(&self.pairs, &self.rows, prior, tensors(weights)))
         } else {
