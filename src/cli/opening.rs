@@ -95,7 +95,9 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     if trainer.ending().is_none() {
         let is_validated = trainer.setup().has(Split::Validation);
         let of_validation = if is_validated { "  validation loss  perplexity" } else { "" };
-        text += &format!("\n\n{}", style(format!("   step  train loss{of_validation}")).bold());
+        let of_batch = if config.train.batch_size == BatchSize::Full { "" } else { "  batch loss" };
+        let titles = format!("   step{of_batch}  train loss{of_validation}");
+        text += &format!("\n\n{}", style(titles).bold());
     }
     text
 }

@@ -1,6 +1,6 @@
 //! `bigram train`: turns the loop's events into lines and a bar.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use console::style;
 
@@ -42,6 +42,8 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
             output_failure.get_or_init(|| anyhow::Error::from(failure));
         }
     };
+    let batch_loss = Mutex::new(None);
+    let batch_loss = || batch_loss.lock().expect("no holder panics");
     let trained = crate::train(&settings, &options, &|event| match event {
         Event::Reading(reading) => progress.reading(reading),
         Event::Started { trainer, folder } => {
@@ -49,7 +51,10 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
             progress.begin_steps(trainer.steps_taken(), trainer.setup().config.train.steps);
         }
         Event::Stepped(step) => progress.set_step(step),
-        Event::Evaluated { metrics, is_best } => say(evaluation_line(metrics, is_best)),
+        Event::BatchLoss(loss) => *batch_loss() = Some(loss),
+        Event::Evaluated { metrics, is_best } => {
+            say(evaluation_line(metrics, *batch_loss(), is_best))
+        }
     });
     progress.finish();
 
@@ -70,9 +75,10 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         .map_or(Ok(signals.exit_code()), Err)
 }
 
-fn evaluation_line(metrics: Metrics, is_best: bool) -> String {
+fn evaluation_line(metrics: Metrics, batch_loss: Option<f64>, is_best: bool) -> String {
     let Metrics { step, train_loss, validation_loss } = metrics;
-    let of_training = format!("{:>7}  {train_loss:>10.4}", grouped(step));
+    let of_batch = batch_loss.map_or(String::new(), |loss| format!("  {loss:>10.4}"));
+    let of_training = format!("{:>7}{of_batch}  {train_loss:>10.4}", grouped(step));
     if !metrics.is_validated() {
         return of_training;
     }

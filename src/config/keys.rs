@@ -78,6 +78,8 @@ declare_settings! {
         batch_size: BatchSize = { BatchSize::Full }, BATCH_SIZE, TO_STEPS, Training;
         /// Steps between evaluations.
         eval_every: u64 = tuned, POSITIVE_COUNT, TO_STEPS, Training;
+        /// Steps 1, 2, 4, 8 and so on are evaluated too, up to this one.
+        eval_early: u64 = tuned, WHOLE_NUMBER, TO_STEPS, Training;
         /// Stop after this many evaluations without a new best; 0 never stops.
         patience: u64 = { 0 }, WHOLE_NUMBER, TO_VALIDATED_STEPS, Training;
         /// Seeds the batches and the starting factors. It has no effect on the splits.
@@ -140,6 +142,16 @@ impl DataConfig {
 }
 
 impl TrainConfig {
+    /// Whether both splits are scored after `step` steps.
+    pub(crate) fn evaluates(&self, step: u64) -> bool {
+        step.is_multiple_of(self.eval_every) || step == self.steps || self.is_early(step)
+    }
+
+    /// Whether `step` is evaluated only to show the first fall of the loss.
+    pub(crate) fn is_early(&self, step: u64) -> bool {
+        step.is_power_of_two() && step <= self.eval_early && !step.is_multiple_of(self.eval_every)
+    }
+
     pub(crate) fn uses_kernels(&self) -> bool {
         self.kernels && self.device == DeviceKind::Cpu
     }

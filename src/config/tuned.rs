@@ -100,10 +100,18 @@ pub(super) fn tuned_defaults(asked: &Settings, corpus: Option<CorpusSize>) -> Se
     let learning_rate = asked.train.learning_rate.unwrap_or(rounded(recipe.learning_rate));
     // On a large corpus evaluations are slow too, so they are at least 6 steps apart.
     let is_large = corpus.is_some_and(|size| affordable_steps(size) < 30);
+    let eval_every = steps.div_ceil(10).max(if is_large { 6 } else { 1 });
+    // Most of the fall from ln V comes in the first few steps, before any other evaluation.
+    let eval_early = match asked.train.eval_every {
+        Some(_) => 0,
+        None if is_large => 2,
+        None => eval_every,
+    };
     let factor_learning_rate = rounded(learning_rate * recipe.factor_rate_share);
     let train = TrainSettings {
         steps: Some(steps),
-        eval_every: Some(steps.div_ceil(10).max(if is_large { 6 } else { 1 })),
+        eval_every: Some(eval_every),
+        eval_early: Some(eval_early),
         optimizer: Some(optimizer),
         learning_rate: Some(learning_rate),
         factor_learning_rate: Some(factor_learning_rate),

@@ -102,6 +102,7 @@ pub(super) fn with_recipe(mut settings: Values, format: u64) -> Values {
             settings.insert(key.into(), if is_newton { with_newton } else { otherwise }.into());
         }
         settings.insert("train.damping".into(), 1.0.into());
+        settings.insert("train.eval_early".into(), 0.into());
         for key in ["train.unseen_learning_rate", "train.unseen_margin", "train.class_smoothing"] {
             settings.insert(key.into(), 0.0.into());
         }

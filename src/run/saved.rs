@@ -78,8 +78,9 @@ impl Run {
             let start = self.setup.training_loop()?.shared_state()?;
             self.checkpoints().save(&start, &Snapshots::default(), false)?;
         }
-        // The default of `eval_every` depends on the steps, so the config must state both.
-        self.chosen.extend(["train.steps", "train.eval_every"].map(String::from));
+        // By default the evaluations depend on the steps, so the config must state them too.
+        let stated = ["train.steps", "train.eval_every", "train.eval_early"];
+        self.chosen.extend(stated.map(String::from));
         config_file::write(&self.path.join(CONFIG), self.config(), &self.chosen)
     }
 
@@ -105,9 +106,7 @@ impl Run {
         }
         let best = model_of(checkpoints.read_best()?)?;
         let config = &self.config().train;
-        let is_unevaluated =
-            |step: u64| step < config.steps && !step.is_multiple_of(config.eval_every);
-        if !checkpoints.peek_last().is_some_and(|last| is_unevaluated(last.step)) {
+        if checkpoints.peek_last().is_none_or(|last| config.evaluates(last.step)) {
             return Ok(best);
         }
         let last = last()?;

@@ -41,6 +41,9 @@ pub enum Event<'a> {
     },
     /// This many steps have been taken.
     Stepped(u64),
+    /// With sampled batches, this comes just before each [`Event::Evaluated`]. It has the loss of
+    /// the same weights on one batch: the one that the next step learns from.
+    BatchLoss(f64),
     /// Both splits were scored.
     Evaluated {
         /// The two losses.

@@ -10,13 +10,13 @@ use super::prepare::prepare;
 use super::resume;
 use super::trainer::Trainer;
 use super::which_run::chosen_run;
-use crate::config::Settings;
+use crate::config::{BatchSize, Settings};
 use crate::corpus::{Listener, Reading, Source};
 use crate::error::{Error, Result, Warning};
 use crate::run::folder::Folder;
 use crate::run::snapshots::Snapshots;
 use crate::run::{Outcome, Run, migrate};
-use crate::training_loop::{Ending, Step};
+use crate::training_loop::{Ending, Metrics, Step};
 
 /// Starts or resumes a run on `data.files`, and trains it until it ends or is told to stop.
 pub fn train(settings: &Settings, options: &Options, observe: Observer) -> Result<Outcome> {
@@ -137,7 +137,7 @@ impl Driver {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
-        if asked.steps > config.steps && !state.history.is_out_of_patience(config.patience) {
+        if asked.steps > config.steps && !state.history.is_out_of_patience(config) {
             run.raise_steps(asked.steps)?;
             // A run that only counted has just been given its weights.
             if state.weights.is_empty() {
@@ -163,7 +163,7 @@ impl Driver {
     fn drive(&mut self, options: &Options, observe: Observer) -> Result<Ending> {
         observe(Event::Started { trainer: &self.trainer, folder: self.run.path() });
         if self.trainer.steps_taken() == 0 && self.trainer.ending().is_none() {
-            observe(Event::Evaluated { metrics: self.trainer.history().latest(), is_best: true });
+            self.announce(self.trainer.history().latest(), true, observe)?;
         }
         loop {
             if let Some(ending) = self.ending(options) {
@@ -174,13 +174,22 @@ impl Driver {
             let step = self.step()?;
             observe(Event::Stepped(step.number));
             if let Some(metrics) = step.metrics {
-                observe(Event::Evaluated { metrics, is_best: step.is_best });
+                self.announce(metrics, step.is_best, observe)?;
             }
             // Save now if one more step like this one would make the save late.
             if Instant::now() + began.elapsed() >= self.next_save {
                 self.commit()?;
             }
         }
+    }
+
+    /// Reports an evaluation of the present weights.
+    fn announce(&self, metrics: Metrics, is_best: bool, observe: Observer) -> Result<()> {
+        if self.run.config().train.batch_size != BatchSize::Full {
+            observe(Event::BatchLoss(self.trainer.training.next_batch_loss()?));
+        }
+        observe(Event::Evaluated { metrics, is_best });
+        Ok(())
     }
 
     fn ending(&self, options: &Options) -> Option<Ending> {

@@ -109,13 +109,15 @@ impl History {
         if self.latest().step >= config.steps {
             return Some(Ending::Finished);
         }
-        self.is_out_of_patience(config.patience).then_some(Ending::OutOfPatience)
+        self.is_out_of_patience(config).then_some(Ending::OutOfPatience)
     }
 
-    /// Whether `patience` evaluations have passed without a new best. A patience of 0 never runs
-    /// out.
-    pub(crate) fn is_out_of_patience(&self, patience: u64) -> bool {
-        patience > 0 && (self.evaluations.len() - 1 - self.best) as u64 >= patience
+    /// Whether `train.patience` evaluations have passed without a new best. A patience of 0 never
+    /// runs out. Early evaluations do not count, because they are only a few steps apart.
+    pub(crate) fn is_out_of_patience(&self, config: &TrainConfig) -> bool {
+        let since_best = &self.evaluations[self.best + 1..];
+        let waited = since_best.iter().filter(|metrics| !config.is_early(metrics.step));
+        config.patience > 0 && waited.count() as u64 >= config.patience
     }
 
     pub(crate) fn to_jsonl(&self) -> String {
@@ -129,6 +131,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::config;
 
     #[test]
     fn the_lowest_validation_loss_wins_and_patience_counts_from_it() {
@@ -142,9 +145,10 @@ mod tests {
             [at(1, 4.5), at(2, 3.0), at(3, 3.0), at(4, 3.5)].map(|metrics| history.record(metrics));
         assert_eq!(marks, [false, true, false, false]);
         assert_eq!((history.best().step, history.latest().step), (2, 4));
-        assert_eq!(
-            [0, 2, 3].map(|patience| history.is_out_of_patience(patience)),
-            [false, true, false]
-        );
+        let has_run_out = |overrides: &[&str]| history.is_out_of_patience(&config(overrides).train);
+        assert!(!has_run_out(&["train.eval_every=1"]));
+        assert!(has_run_out(&["train.eval_every=1", "train.patience=2"]));
+        assert!(!has_run_out(&["train.eval_every=1", "train.patience=3"]));
+        assert!(!has_run_out(&["train.eval_every=3", "train.eval_early=4", "train.patience=2"]));
     }
 }

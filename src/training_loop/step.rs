@@ -81,7 +81,8 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
         self.memo = Memo::default();
 
         // Validate, and keep the weights with the lowest validation loss.
-        let metrics = if self.is_evaluation_due() { Some(self.evaluate()?) } else { None };
+        let is_due = self.config.evaluates(self.steps_taken);
+        let metrics = if is_due { Some(self.evaluate()?) } else { None };
         let is_best = metrics.is_some_and(|metrics| self.history.record(metrics));
         if is_best {
             self.keep_as_best()?;
@@ -110,11 +111,6 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     /// Every evaluation so far.
     pub fn history(&self) -> &History {
         &self.history
-    }
-
-    fn is_evaluation_due(&self) -> bool {
-        self.steps_taken.is_multiple_of(self.config.eval_every)
-            || self.steps_taken == self.config.steps
     }
 
     fn keep_as_best(&mut self) -> Result<()> {

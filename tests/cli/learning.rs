@@ -136,3 +136,36 @@ fn the_page_for_several_runs_names_the_settings_that_differ() {
         &["<th>train.learning_rate</th></tr>", "<td>0.03</td>", "Close up"],
     );
 }
+
+#[test]
+fn the_first_steps_are_evaluated_unless_the_interval_is_set() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text.txt", PROSE);
+    let steps = |run: &str, flags: &str| {
+        sandbox.ok(&format!("train text.txt --out {run} {flags}"));
+        Vec::from_iter(sandbox.metrics(run).iter().map(|line| number(&line["step"]) as u64))
+    };
+    assert_eq!(steps("default", "")[..7], [0, 1, 2, 4, 8, 13, 26]);
+    assert_eq!(steps("set", "--set train.eval_every=50"), [0, 50, 100, 130]);
+    let losses = sandbox.metrics("default");
+    let end = number(&losses.last().unwrap()["validation_loss"]);
+    assert!(number(&losses[2]["validation_loss"]) > end + 0.1, "the fall is out of sight");
+
+    let stored = with_fixture("format-3/classes");
+    stored.ok("train --resume run");
+    assert!(stored.metrics("run").iter().all(|line| number(&line["step"]) % 2.0 == 0.0));
+}
+
+#[test]
+fn a_sampled_batch_has_a_column_for_its_own_loss() {
+    let sandbox = Sandbox::new();
+    assert!(!sandbox.ok("train --config small.toml").contains("batch loss"));
+    let said = sandbox.ok("train --config small.toml --set train.batch_size=64");
+    let rows = said.lines().skip_while(|line| !line.contains("batch loss  train loss")).skip(1);
+    let gaps = Vec::from_iter(rows.take_while(|row| !row.is_empty()).map(|row| {
+        let cell = |at| row.split_whitespace().nth(at).unwrap().parse::<f64>().unwrap();
+        (cell(1) - cell(2)).abs()
+    }));
+    assert!(gaps[0] == 0.0 && gaps.iter().all(|&gap| gap < 0.5), "{said}");
+    assert!(gaps.iter().any(|&gap| gap > 0.05), "{said}");
+}

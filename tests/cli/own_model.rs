@@ -100,7 +100,7 @@ fn a_callers_table_trains_as_the_built_in_one_does() {
         ours.run(|_| ControlFlow::Continue(())).unwrap();
         theirs.run(|_| ControlFlow::Continue(())).unwrap();
 
-        assert_eq!(theirs.history().evaluations().len(), 11);
+        assert_eq!(theirs.history().evaluations().len(), 12);
         for (own, built_in) in
             theirs.history().evaluations().iter().zip(ours.history().evaluations())
         {
@@ -242,7 +242,8 @@ fn a_model_may_rule_a_token_out_with_a_logit_of_minus_infinity() {
 #[test]
 fn diverged_weights_give_no_state_and_a_state_past_the_last_step_is_finished() {
     let setup = prepared(PROSE, &Settings::default());
-    let mut wild = start_table(&setup, &settings(&[("train.learning_rate", "1e6")]));
+    let wild = settings(&[("train.learning_rate", "1e6"), ("train.eval_every", "10")]);
+    let mut wild = start_table(&setup, &wild);
     assert!(wild.step().unwrap().metrics.is_none());
     assert!(matches!(wild.state(), Err(Error::Diverged { step: 1, .. })));
 
