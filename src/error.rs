@@ -304,7 +304,13 @@ pub enum Warning {
         "this run stopped before the last of its {}, so its figures are not final",
         counted(*steps, "step")
     )]
-    Unfinished { steps: u64 },
+    Unfinished { steps: u64, is_resumable: bool },
+
+    #[error(
+        "this run diverged at step {step}, so its figures are from before then. Start a new run \
+         with a lower train.learning_rate"
+    )]
+    Diverged { step: u64 },
 
     #[error(
         "{:.0}% of the long lines of {text} are in the training text too, so its loss flatters the \

@@ -51,7 +51,7 @@ impl Watch {
 
     pub fn warn(&self, warnings: impl IntoIterator<Item = Warning>) {
         let in_words = |warning| match warning {
-            Warning::Unfinished { .. } => {
+            Warning::Unfinished { is_resumable: true, .. } => {
                 format!("{warning}. To finish it, train with its folder as out, and resume=True")
             }
             _ => warning.to_string(),

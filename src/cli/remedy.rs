@@ -1,6 +1,6 @@
 //! Advice on errors and warnings that names flags, which the library does not know.
 
-use crate::{Error, Warning};
+use crate::{Error, Run, Warning};
 
 /// The advice to append to the error's message.
 pub fn for_error(error: &Error) -> &'static str {
@@ -11,6 +11,7 @@ pub fn for_error(error: &Error) -> &'static str {
         Error::NothingHeldOut => ": name files after the run's folder",
         Error::FileExists(_) => ": choose another --out, or replace it with --force",
         Error::ForeignFile(_) => ": choose another --out",
+        Error::RunExists(path) if Run::has_diverged(path) => ": delete it, or choose another --out",
         Error::RunExists(_) => ": continue it with --resume, or choose another --out",
         Error::NotARun(_) => {
             ": give the folder that `bigram train` wrote, such as checkpoints/small"
@@ -26,7 +27,9 @@ pub fn for_error(error: &Error) -> &'static str {
 
 pub fn for_warning(warning: &Warning) -> &'static str {
     match warning {
-        Warning::Unfinished { .. } => ". To finish it, give its folder to `bigram train --resume`",
+        Warning::Unfinished { is_resumable: true, .. } => {
+            ". To finish it, give its folder to `bigram train --resume`"
+        }
         Warning::NameAsText(_) => ". For the file, put --lines before its name, or pipe it in",
         _ => "",
     }

@@ -24,6 +24,10 @@ pub struct LanguageModel {
     pub(crate) setup: Arc<Setup>,
     step: u64,
     history: Arc<[Metrics]>,
+    /// Whether it is from a folder that has the last checkpoint.
+    pub(crate) is_resumable: bool,
+    /// The step at which the training in that folder diverged, if it did.
+    pub(crate) diverged_at: Option<u64>,
     pub(crate) weights: Tensors,
     pub(crate) predictor: Arc<Predictor>,
     extra_costs: Arc<OnceLock<ExtraCosts>>,
@@ -40,6 +44,8 @@ impl LanguageModel {
             setup: setup.clone(),
             step,
             history: history.into(),
+            is_resumable: false,
+            diverged_at: None,
             predictor,
             weights,
             extra_costs: Arc::default(),
@@ -109,10 +115,13 @@ impl LanguageModel {
     /// A warning to show with this model's figures, if its training is unfinished.
     pub fn warning(&self) -> Option<Warning> {
         let config = &self.setup.config.train;
-        History::new(self.history.iter().copied())?
-            .ending(config)
-            .is_none()
-            .then_some(Warning::Unfinished { steps: config.steps })
+        if let Some(step) = self.diverged_at {
+            return Some(Warning::Diverged { step });
+        }
+        let history = History::new(self.history.iter().copied())?;
+        let unfinished =
+            Warning::Unfinished { steps: config.steps, is_resumable: self.is_resumable };
+        history.ending(config).is_none().then_some(unfinished)
     }
 
     pub(crate) fn extra_costs(&self) -> &ExtraCosts {

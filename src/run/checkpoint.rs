@@ -25,6 +25,16 @@ pub(crate) struct CheckpointHeader {
     pub step: u64,
     /// The best step when it was written.
     best_step: u64,
+    /// In `last.safetensors`, the later step at which training diverged, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diverged_at: Option<u64>,
+}
+
+impl CheckpointHeader {
+    /// The header of `last.safetensors` in `folder`, unchecked.
+    pub fn peek_last(folder: &Path) -> Option<Self> {
+        Container::peek(&folder.join(LAST))?.body().ok()
+    }
 }
 
 /// The checkpoints of one run.
@@ -37,8 +47,23 @@ pub(crate) struct Checkpoints<'a> {
 impl Checkpoints<'_> {
     /// Saves `state`. With `best_is_saved`, `best.safetensors` is up to date and is skipped.
     pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
-        let best_step = state.history.best().step;
-        let mut last = self.container(LAST, state.step, best_step);
+        self.save_last(state, snapshots, None)?;
+        if !best_is_saved {
+            self.save_best(state.history.best().step, &state.best_weights)?;
+        }
+        self.save_metrics(&state.history)
+    }
+
+    /// Saves `state` as `last.safetensors`.
+    pub fn save_last(
+        &self,
+        state: &State,
+        snapshots: &Snapshots,
+        diverged_at: Option<u64>,
+    ) -> Result<()> {
+        let header = self.header(LAST, state.step, state.history.best().step);
+        let header = CheckpointHeader { diverged_at, ..header };
+        let mut last = Container::new(&self.folder.join(LAST), header);
         state.put(&mut last, "")?;
         let Snapshots { cells, frames } = snapshots;
         if !frames.is_empty() {
@@ -48,16 +73,13 @@ impl Checkpoints<'_> {
             last.put("snapshots.steps", &[2], Vec::from_iter(steps));
             last.put("snapshots.values", &[cells.len()], Vec::from_iter(values));
         }
-        last.save()?;
-        if !best_is_saved {
-            self.save_best(best_step, &state.best_weights)?;
-        }
-        self.save_metrics(&state.history)
+        last.save()
     }
 
     /// Saves `weights`, which are those of `best_step`, as `best.safetensors`.
     pub fn save_best(&self, best_step: u64, weights: &Tensors) -> Result<()> {
-        let mut best = self.container(BEST, best_step, best_step);
+        let header = self.header(BEST, best_step, best_step);
+        let mut best = Container::new(&self.folder.join(BEST), header);
         put_tensors(&mut best, "", weights)?;
         best.save()
     }
@@ -68,10 +90,9 @@ impl Checkpoints<'_> {
         })
     }
 
-    fn container<'t>(&self, file: &str, step: u64, best_step: u64) -> Container<'t> {
-        let header =
-            CheckpointHeader { file: file.into(), run: self.identity.into(), step, best_step };
-        Container::new(&self.folder.join(file), header)
+    fn header(&self, file: &str, step: u64, best_step: u64) -> CheckpointHeader {
+        let run = self.identity.into();
+        CheckpointHeader { file: file.into(), run, step, best_step, diverged_at: None }
     }
 
     /// Rewrites `best.safetensors` and `metrics.jsonl` if they disagree with `state`, as they can
@@ -142,17 +163,12 @@ impl Checkpoints<'_> {
         self.folder.join(LAST).exists()
     }
 
-    /// The header of `last.safetensors`, unchecked.
-    pub fn peek_last(&self) -> Option<CheckpointHeader> {
-        Container::peek(&self.folder.join(LAST))?.body().ok()
-    }
-
     /// The step and the weights of the best evaluation.
     pub fn read_best(&self) -> Result<(u64, Tensors)> {
         // `best.safetensors` is written second, so it is out of date while a save is under way, or
         // if a save was killed. Then the best weights come from `last.safetensors`.
         let saved = self.read_weights(BEST);
-        let is_behind = self.peek_last().is_some_and(|last| match &saved {
+        let is_behind = CheckpointHeader::peek_last(self.folder).is_some_and(|last| match &saved {
             Ok((step, _)) => *step < last.best_step,
             Err(_) => last.step == 0 && !self.folder.join(BEST).exists(),
         });

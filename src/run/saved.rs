@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::checkpoint::Checkpoints;
+use super::checkpoint::{CheckpointHeader, Checkpoints};
 use super::folder::Folder;
 use super::record::Record;
 use super::{config_file, folder};
@@ -93,12 +93,13 @@ impl Run {
     pub fn language_model(&self, checkpoint: Checkpoint) -> Result<LanguageModel> {
         let checkpoints = self.checkpoints();
         let history = self.saved_history()?;
+        let last_header = CheckpointHeader::peek_last(&self.path);
+        let evaluations = history.as_ref().map_or(&[][..], History::evaluations);
         let model_of = |weights| {
-            LanguageModel::new(
-                &self.setup,
-                weights,
-                history.as_ref().map_or(&[], History::evaluations),
-            )
+            let mut model = LanguageModel::new(&self.setup, weights, evaluations)?;
+            model.is_resumable = last_header.is_some();
+            model.diverged_at = last_header.as_ref().and_then(|last| last.diverged_at);
+            Ok::<_, Error>(model)
         };
         let last = || model_of(checkpoints.read_weights(LAST)?);
         if checkpoint == Checkpoint::Last {
@@ -106,11 +107,17 @@ impl Run {
         }
         let best = model_of(checkpoints.read_best()?)?;
         let config = &self.config().train;
-        if checkpoints.peek_last().is_none_or(|last| config.evaluates(last.step)) {
+        if last_header.as_ref().is_none_or(|last| config.evaluates(last.step)) {
             return Ok(best);
         }
         let last = last()?;
         Ok(if is_better(last.validation_loss(), best.validation_loss()) { last } else { best })
+    }
+
+    /// Whether the run in the folder `path` ended because training diverged. Resuming it would
+    /// take the same steps again.
+    pub(crate) fn has_diverged(path: &Path) -> bool {
+        CheckpointHeader::peek_last(path).is_some_and(|last| last.diverged_at.is_some())
     }
 
     /// Scores one of its splits.

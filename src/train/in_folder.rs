@@ -43,8 +43,8 @@ pub fn train_on(
         };
         let first_step = driver.trainer.steps_taken();
         let ending = driver.drive(options, observe);
-        if let Err(Error::Diverged { .. }) = ending {
-            driver.save_last_evaluation()?;
+        if let Err(Error::Diverged { step, .. }) = ending {
+            driver.save_last_evaluation(step)?;
         }
         let Driver { run, trainer, .. } = driver;
         if let Some(warning) = trainer.warning() {
@@ -223,18 +223,17 @@ impl Driver {
 
     /// After a divergence, saves the run as it was at its last good evaluation. Steps are
     /// deterministic, so replaying them from the last save avoids keeping a copy of the state.
-    fn save_last_evaluation(&mut self) -> Result<()> {
+    fn save_last_evaluation(&mut self, diverged_at: u64) -> Result<()> {
         let sound_step = self.trainer.history().latest().step;
-        if self.saved_step >= Some(sound_step) {
-            return Ok(());
-        }
         let (state, snapshots) = self.run.checkpoints().read_last()?;
         self.trainer.training.restore(state)?;
         self.snapshots = snapshots;
         while self.trainer.steps_taken() < sound_step {
             self.step()?;
         }
-        self.commit()
+        self.commit()?;
+        let state = self.trainer.training.shared_state()?;
+        self.run.checkpoints().save_last(&state, &self.snapshots, Some(diverged_at))
     }
 }
 

@@ -280,10 +280,15 @@ fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() 
     assert_eq!((history.best().step, history.best().validation_loss), (best.step, best.loss));
     let paused = folder.path().join("paused");
     run(&settings, &paused, false, Some(step - 1)).unwrap();
-    assert!(files(&out) == files(&paused));
+    let last_weights = |path| {
+        let model = Run::open(path).unwrap().language_model(Checkpoint::Last).unwrap();
+        (model.step(), model.log_probs(1).unwrap())
+    };
+    assert_eq!(last_weights(&out), last_weights(&paused));
+    let diverged = files(&out);
     let resumed = run(&settings, &out, true, None);
     assert!(matches!(resumed, Err(Error::Diverged { step: again, .. }) if again == step));
-    assert!(files(&out) == files(&paused));
+    assert!(files(&out) == diverged);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::run::{Record, Run};
 /// In `train --resume RUN` the folder arrives as `data.files`, so in that case the key is removed.
 pub(super) fn chosen_run(settings: &mut Settings) -> Result<PathBuf> {
     let Some(name) = settings.run_name() else {
-        let unfinished = resumable_runs().into_iter().find(|path| !is_finished(path));
+        let unfinished = resumable_runs().into_iter().find(|path| !has_ended(path));
         return unfinished.ok_or(Error::NothingToResume(None));
     };
     let given = given_run(settings);
@@ -35,7 +35,7 @@ pub(super) fn chosen_run(settings: &mut Settings) -> Result<PathBuf> {
     let mut candidates = given.iter().filter(|_| !has_overrides).chain(begun);
     let has_choice = candidates.clone().any(|path| path != usual);
     let chosen =
-        has_choice.then(|| candidates.find(|path| !is_finished(path))).flatten().unwrap_or(usual);
+        has_choice.then(|| candidates.find(|path| !has_ended(path))).flatten().unwrap_or(usual);
     if Some(chosen) == given.as_ref() {
         settings.data.files = None;
     }
@@ -50,8 +50,9 @@ fn given_run(settings: &Settings) -> Option<PathBuf> {
     (is_run(path) && settings.line_of("data.files").is_none()).then(|| short.into())
 }
 
-/// A run that cannot be opened is not known to be finished. Resuming it then names the damage.
-fn is_finished(path: &Path) -> bool {
+/// Whether a run has finished or diverged. One that cannot be opened is not known to have ended,
+/// and resuming it then names the damage.
+fn has_ended(path: &Path) -> bool {
     let ending = |run: Run| Ok(run.history()?.ending(&run.config().train));
-    Run::open(path).and_then(ending).is_ok_and(|ending| ending.is_some())
+    Run::has_diverged(path) || Run::open(path).and_then(ending).is_ok_and(|ending| ending.is_some())
 }

@@ -6,6 +6,7 @@ mod elsewhere;
 mod faults;
 mod figures;
 mod fixtures;
+mod hints;
 mod hub;
 mod input;
 mod kneser_ney;
