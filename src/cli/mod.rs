@@ -32,7 +32,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = Vec::from_iter(arguments);
     heed_no_color();
     terminal::remember_program(arguments.first());
-    match run(Arguments::parse_from(arguments).command) {
+    let is_training = arguments.get(1).is_some_and(|command| command == "train");
+    let parsed = Arguments::try_parse_from(arguments).unwrap_or_else(|error| {
+        if is_training { remedy::with_setting_for_flag(error) } else { error }.exit()
+    });
+    match run(parsed.command) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {

@@ -1,5 +1,8 @@
 //! Advice on errors and warnings that names flags, which the library does not know.
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use crate::config::likeliest_key;
 use crate::{Error, Run, Warning};
 
 /// The advice to append to the error's message.
@@ -33,4 +36,16 @@ pub fn for_warning(warning: &Warning) -> &'static str {
         Warning::NameAsText(_) => ". For the file, put --lines before its name, or pipe it in",
         _ => "",
     }
+}
+
+/// If `error` is about an unknown flag that means a setting, as `--lr` does, adds how to set that.
+pub fn with_setting_for_flag(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+        && let Some(key) = likeliest_key(flag.trim_start_matches('-'))
+    {
+        let tip = format!("to change that setting, use '--set {key}=VALUE'");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

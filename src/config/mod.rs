@@ -6,6 +6,7 @@
 //! | `ranges.rs`, `effect.rs` | the ranges and the conditions that those rows name |
 //! | `declare.rs` | turns the rows into structs, and into a list of `Key`s |
 //! | `file.rs`, `presets.rs`, `settings.rs` | read a config file, and apply overrides |
+//! | `suggest.rs` | finds the setting that a wrong name means |
 //! | `resolve.rs`, `tuned.rs` | check the settings, and fill in the defaults |
 
 mod choices;
@@ -17,6 +18,7 @@ mod presets;
 mod ranges;
 mod resolve;
 mod settings;
+mod suggest;
 mod tuned;
 
 pub use choices::*;
@@ -29,6 +31,8 @@ pub use resolve::Config;
 pub(crate) use resolve::MOST_IDS;
 pub(crate) use settings::STANDARD_INPUT;
 pub use settings::Settings;
+#[cfg(feature = "cli")]
+pub(crate) use suggest::likeliest_key;
 pub(crate) use tuned::CorpusSize;
 
 #[cfg(test)]

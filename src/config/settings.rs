@@ -9,14 +9,11 @@ use super::declare::{Key, Stage};
 use super::file::{BACKSLASH_REMEDY, ConfigFile, in_words};
 use super::keys::*;
 use super::presets::{BUILT_IN, built_in_corpus};
-use super::ranges::RETIRED;
+use super::suggest::suggestion;
 use crate::error::{Error, Result};
 
 /// The name of standard input among files.
 pub(crate) const STANDARD_INPUT: &str = "-";
-
-/// Below this Jaro-Winkler similarity, a suggestion is more likely to mislead than to help.
-const LEAST_LIKENESS: f64 = 0.85;
 
 /// Settings as they are asked for: `None` leaves a key to its default.
 /// [`Settings::resolve`] checks them and adds the defaults.
@@ -187,22 +184,4 @@ fn is_tokenizer(path: &str) -> bool {
 fn unicode(path: &Path) -> Result<Value> {
     let name = path.to_str().map(Value::from);
     name.ok_or_else(|| Error::input(path, "this path is not Unicode: rename it"))
-}
-
-/// What to write in place of the key `unknown`.
-fn suggestion(unknown: &str) -> String {
-    let (table, name) = unknown.rsplit_once('.').unwrap_or(("", unknown));
-    // The table only breaks ties, because a wrong table is as likely as a wrong letter.
-    let likeness = |known: &str| {
-        let (own_table, own_name) = known.split_once('.').unwrap_or_default();
-        strsim::jaro_winkler(name, own_name) + 0.01 * strsim::jaro_winkler(table, own_table)
-    };
-    let offered = || KEYS.iter().filter(|key| key.expected != RETIRED.words()).map(|key| key.name);
-    let nearest = offered().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let in_table = Vec::from_iter(offered().filter(|key| key.starts_with(&format!("{table}."))));
-    match nearest.filter(|key| likeness(key) > LEAST_LIKENESS) {
-        Some(key) => format!("Did you mean {key}?"),
-        None if in_table.is_empty() => "Its table is data, tokenizer, model or train".into(),
-        None => format!("Remove it, or use one of {}", in_table.join(", ")),
-    }
 }

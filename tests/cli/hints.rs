@@ -21,3 +21,23 @@ fn only_a_run_that_can_be_resumed_is_told_to_resume() {
     let shipped = sandbox.warnings("eval checkpoints/places");
     assert!(shipped.contains("not final") && !shipped.contains("resume"), "{shipped}");
 }
+
+#[test]
+fn another_name_for_a_setting_leads_to_the_setting() {
+    let sandbox = Sandbox::new();
+    for (flags, key) in [
+        ("--set lr=0.5", "train.learning_rate"),
+        ("--set train.LR=0.5", "train.learning_rate"),
+        ("--set epochs=5", "train.steps"),
+        ("--set tokenizer=bpe", "tokenizer.kind"),
+        ("--lr 0.5", "--set train.learning_rate="),
+        ("--learning-rate=0.5", "--set train.learning_rate="),
+        ("--batch-size 32", "--set train.batch_size="),
+        ("--steps 5", "--set train.steps="),
+        ("--data.seed 5", "--set data.seed="),
+        ("--resum", "--resume"),
+    ] {
+        sandbox.refused(&format!("train --config small.toml {flags}"), &[key]);
+    }
+    sandbox.write("own.toml", "lr = 0.5").refused("train --config own.toml", &["learning_rate"]);
+}
