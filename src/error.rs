@@ -289,6 +289,12 @@ pub enum Warning {
     )]
     FewSpaces { bytes_per_word: u64 },
 
+    #[error(
+        "the corpus begins like a list, but is read as one continuous text. If each line is a \
+         name or a sentence, set data.document = \"line\". If not, set it to \"file\""
+    )]
+    ListAsText,
+
     #[error("the prompt ends in a token that the model does not know, so it goes on from <unk>")]
     UnknownPrompt,
 

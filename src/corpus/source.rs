@@ -253,6 +253,9 @@ pub struct Provenance {
     /// them, so that it keeps no text.
     #[serde(skip)]
     pub opening: Vec<String>,
+    /// Whether it was read as continuous text, though its first lines look like a list.
+    #[serde(skip)]
+    pub(crate) begins_as_list: bool,
 }
 
 impl Provenance {

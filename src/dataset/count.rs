@@ -46,6 +46,7 @@ pub(super) fn count_in_chunks(
             |workers, chunk| count_chunk(workers, chunk),
         )?;
 
+    provenance.begins_as_list = opening.is_list();
     provenance.opening = opening.finish(tokenizer)?;
 
     let mut by_split = Split::ALL.map(|_| Vec::new());

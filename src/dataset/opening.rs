@@ -1,5 +1,7 @@
 //! How a corpus begins, as it was read. No list of what is not text is ever whole, so this is for
-//! the user to look at.
+//! the user to look at. It also shows whether a plain file is a list.
+
+use std::ops::RangeInclusive;
 
 use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
@@ -8,9 +10,12 @@ use crate::tokenizer::Tokenizer;
 const CHARACTERS: usize = 60;
 /// The quotes and the space that show where one document ends and the next begins.
 const BETWEEN_DOCUMENTS: usize = 3;
-/// A character takes at most four bytes, and so does a token ID. One more character shows that the
-/// text goes on.
-const BYTES: usize = 4 * (CHARACTERS + 1);
+/// Enough for dozens of long sentences.
+const BYTES: usize = 16 << 10;
+/// A paragraph or a poem can have fewer lines than this without a blank one.
+const FEWEST_LINES_OF_A_LIST: usize = 40;
+/// The widths at which people wrap paragraphs.
+const WRAPPING_WIDTHS: RangeInclusive<usize> = 50..=120;
 
 #[derive(Default)]
 pub(super) struct Opening(Chunk);
@@ -22,6 +27,18 @@ impl Opening {
             // Continuous text stays whole here, wherever it was cut between splits.
             self.0.push(Span { continues: !span.starts_text, ..span }, content.split_at(room).0);
         }
+    }
+
+    /// Whether the corpus begins as a list of names or of sentences does: with continuous text of
+    /// many lines, none of them blank, that are not wrapped to one width.
+    pub fn is_list(&self) -> bool {
+        let first = self.0.spans().next().filter(|(span, _)| !span.is_record());
+        let lines = first.map_or("", |(_, content)| content.text()).trim().lines();
+        let widths = Vec::from_iter(lines.map(|line| line.trim().chars().count()));
+        let widest = widths.iter().copied().max().unwrap_or(0);
+        let nearly_full = widths.iter().filter(|&&width| 5 * width > 4 * widest).count();
+        let is_wrapped = WRAPPING_WIDTHS.contains(&widest) && 2 * nearly_full > widths.len();
+        widths.len() >= FEWEST_LINES_OF_A_LIST && !widths.contains(&0) && !is_wrapped
     }
 
     /// The first characters, with a string for each document or file that they are from.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::add_up::add_up;
 use crate::config::{Config, Settings};
 use crate::corpus::{Corpus, Listener, Listing, Reading, Source, stoppable};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Warning};
 use crate::run::{Run, folder};
 use crate::setup::{Counts, Setup};
 use crate::support::run_files::holds_run;
@@ -44,6 +44,10 @@ pub fn prepare(settings: &Settings, source: Source, listener: Listener) -> Resul
 
     // Count the pairs of each split. Nothing after this needs the text.
     let counts = Counts::new(&config, &corpus, tokenizer)?;
+    let is_unstated = settings.data.document.is_none() && !has_documents;
+    if counts.provenance.begins_as_list && is_unstated {
+        corpus.warn(Warning::ListAsText)?;
+    }
     Setup::new(&settings, counts, listener)
 }
 

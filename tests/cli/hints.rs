@@ -41,3 +41,32 @@ fn another_name_for_a_setting_leads_to_the_setting() {
     }
     sandbox.write("own.toml", "lr = 0.5").refused("train --config own.toml", &["learning_rate"]);
 }
+
+#[test]
+fn a_list_is_told_of_line_documents_and_prose_is_not() {
+    let sandbox = Sandbox::new();
+    let words = Vec::from_iter(PROSE.split_whitespace());
+    let sentences = words.join(" ").replace(". ", ".\n");
+    let mut wrapped = vec![String::new()];
+    for word in words {
+        if wrapped.last().unwrap().len() + word.len() > 72 {
+            wrapped.push(String::new());
+        }
+        wrapped.last_mut().unwrap().extend([word, " "]);
+    }
+    sandbox.write("names.txt", PLACES).write("prose.txt", PROSE);
+    sandbox.write("set/train.txt", sentences).write("set/valid.txt", "A sentence.\n");
+    sandbox.write("wrapped.txt", wrapped.join("\n")).write("names.jsonl", jsonl(PLACES.lines()));
+    for (corpus, is_hinted) in [
+        ("names.txt", true),
+        ("set", true),
+        ("names.txt --set data.document=line", false),
+        ("names.txt --set data.document=file", false),
+        ("names.jsonl", false),
+        ("prose.txt", false),
+        ("wrapped.txt", false),
+    ] {
+        let said = sandbox.warnings(&format!("train {corpus} --stop-after 0"));
+        assert_eq!(said.contains("data.document = \"line\""), is_hinted, "{corpus}: {said}");
+    }
+}
