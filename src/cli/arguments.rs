@@ -175,7 +175,7 @@ pub struct SampleArguments {
     #[arg(long, value_name = "N", default_value_t = Sampling::default().tokens)]
     #[arg(value_parser = value_parser!(u64).range(1..))]
     pub tokens: u64,
-    /// How many samples [default: 10 documents, or 1 stretch of running text]
+    /// How many samples [default: 10 documents, or 1 continuous text]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub count: Option<u64>,
     /// Below 1 is tamer, above 1 wilder; 0 always takes the likeliest token
@@ -189,9 +189,9 @@ pub struct SampleArguments {
     #[arg(long, value_name = "P", default_value_t = 1.0)]
     #[arg(value_parser = number("above 0 and at most 1", |p| p > 0.0 && p <= 1.0))]
     pub top_p: f64,
-    /// The same seed gives the same text
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    pub seed: u64,
+    /// The same seed gives the same text [default: 0]
+    #[arg(long, value_name = "S")]
+    pub seed: Option<u64>,
 }
 
 #[derive(Args)]
@@ -214,7 +214,7 @@ pub struct ScoreArguments {
 pub struct InspectArguments {
     #[command(flatten)]
     pub weights: Weights,
-    /// The text, which is open at its end
+    /// The text to go on from; - is standard input
     #[arg(allow_hyphen_values = true)]
     pub text: String,
     /// How many of the likeliest next tokens to show

@@ -2,16 +2,19 @@
 
 use super::arguments::InspectArguments;
 use super::score::label;
-use super::terminal::{print, print_json, table};
+use super::terminal::{ask_for_text, print, print_json, table};
+use crate::config::{Document, Format, STANDARD_INPUT};
 use crate::language_model::{Candidate, Token};
 use crate::support::display::{grouped, percent};
+use crate::{LanguageModel, Settings, Source};
 
 /// The length of the bar for a probability of 1.
 const BAR: f64 = 24.0;
 
 pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
     let model = arguments.weights.open()?;
-    let shown = model.inspect(&arguments.text, arguments.top as usize)?;
+    let text = if arguments.text == STANDARD_INPUT { piped_text(&model)? } else { arguments.text };
+    let shown = model.inspect(&text, arguments.top as usize)?;
     if arguments.json {
         return print_json(&shown);
     }
@@ -42,8 +45,7 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
         ]
     };
     let paragraphs = [
-        "Each token is an input, and the one after it is its target: the text, shifted by one."
-            .into(),
+        "Each token is an input, and its target is the next one: the text, shifted by one.".into(),
         table(&["<input", ">ID", "<", "<target", ">ID"], (0..labels.len()).map(pair)),
         format!(
             "The likeliest targets after {}, among V = {}:",
@@ -56,10 +58,27 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
         ),
         format!(
             "Softmax: p = exp(logit - {0:.3}), where {0:.3} is ln of the row's sum of exp(logit).\n\
-             Training saw each pair \"count\" times, and the model \"expected\" it so often.\n\
-             Expected less count is the logit's gradient, which a step moves against.",
+             \"count\" is how often training saw a pair, and \"expected\" what the model predicts.\n\
+             A logit's gradient is its expected count minus its actual count.",
             shown.log_normalizer
         ),
     ];
     Ok(print(&paragraphs.join("\n\n"))?)
+}
+
+/// All of standard input, without the last line end, which `echo` adds.
+fn piped_text(model: &LanguageModel) -> crate::Result<String> {
+    ask_for_text();
+    let mut reading = Settings::default();
+    reading.data.format = Some(Format::Text);
+    let (listing, mut reader) = model.open(&Source::files([STANDARD_INPUT]), &reading)?;
+    // As one verbatim text, it is what an argument would be.
+    reader.data.document = Document::File;
+    reader.data.separator = None;
+    reader.data.verbatim = true;
+    reader.has_boundary = false;
+    let whole = reader.read_whole(&listing.files.concat()[0])?;
+    let text = String::from_iter(whole.spans().map(|(_, content)| content.text()));
+    let line = text.strip_suffix("\r\n").or(text.strip_suffix('\n'));
+    Ok(line.unwrap_or(&text).to_owned())
 }

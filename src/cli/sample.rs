@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::arguments::SampleArguments;
-use super::terminal::print_warnings;
+use super::terminal::{print_aside, print_warnings};
 use crate::Sampling;
 use crate::config::Document;
 use crate::support::display::printable;
@@ -18,7 +18,7 @@ pub fn sample(arguments: SampleArguments) -> anyhow::Result<()> {
         temperature,
         top_k: top_k.map(|k| k as usize),
         top_p,
-        seed,
+        seed: seed.unwrap_or(0),
     })?;
     print_warnings(sampler.warning(&prompt)?);
 
@@ -34,6 +34,12 @@ pub fn sample(arguments: SampleArguments) -> anyhow::Result<()> {
             anyhow::Ok(output.write_all(printable(text).as_bytes())?)
         })?;
         writeln!(output)?;
+    }
+    let is_random = temperature > 0.0 && top_k != Some(1);
+    if seed.is_none() && is_random {
+        print_aside(
+            "\nThe seed is 0, so this command repeats its text. For another, add --seed 1.",
+        );
     }
     Ok(())
 }

@@ -1,13 +1,13 @@
 //! `bigram score`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use console::Style;
 
 use super::arguments::ScoreArguments;
 use super::score_lines::score_lines;
-use super::terminal::{fixed, perplexity, print_aside, print_json, print_warnings, table_lines};
+use super::terminal::{ask_for_text, fixed, perplexity, print_json, print_warnings, table_lines};
 use crate::config::{Format, STANDARD_INPUT};
 use crate::language_model::{Explanation, Token, TokenScore};
 use crate::support::display::percent;
@@ -29,9 +29,7 @@ pub fn score(arguments: ScoreArguments) -> anyhow::Result<()> {
             Source::text(text)
         }
         _ => {
-            if io::stdin().is_terminal() {
-                print_aside("Type the text to score, then Ctrl-D on a line of its own.");
-            }
+            ask_for_text();
             Source::files([STANDARD_INPUT])
         }
     };

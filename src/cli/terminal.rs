@@ -1,7 +1,7 @@
 //! Printing that never panics, and never passes on control characters from a file name or a token.
 
 use std::ffi::OsString;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -41,6 +41,13 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 /// Writes lines to standard error. If that fails there is nowhere left to say so.
 pub fn print_aside(text: &str) {
     _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Tells a user who has piped nothing in that the program is waiting for text.
+pub fn ask_for_text() {
+    if io::stdin().is_terminal() {
+        print_aside("Type the text, then Ctrl-D on a line of its own.");
+    }
 }
 
 pub fn print_warnings(warnings: impl IntoIterator<Item = Warning>) {

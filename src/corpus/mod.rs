@@ -40,7 +40,7 @@ mod split;
 #[cfg(feature = "cli")]
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint;
-pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, LONGEST_RECORD, Span};
+pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, Span};
 pub(crate) use formats::{
     IdRules, Padding, Reader, is_marker, normalized, without_opening_markers,
 };

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use super::extras::Spelled;
 use super::trained::LanguageModel;
 use crate::config::Format;
-use crate::corpus::{Chunk, Content, CorpusFile, LONGEST_RECORD, Reader, Span};
+use crate::corpus::{Chunk, Content, CorpusFile, Reader, Span};
 use crate::dataset::FIRST_TOKEN;
 use crate::error::{Error, Result, Warning};
 use crate::support::display::visible;
@@ -103,7 +103,7 @@ impl LanguageModel {
     /// The same for each of `texts`, on all cores. An empty text has no score.
     pub fn score_each(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Option<Score>>> {
         let reader = self.reader_of_any_text();
-        let read = |text: &str| read_whole(&CorpusFile::of_text(text), &reader);
+        let read = |text: &str| reader.read_whole(&CorpusFile::of_text(text));
         let tasks = texts.par_chunks(TEXTS_IN_A_TASK).map(|texts| {
             let chunks =
                 texts.iter().map(|text| read(text.as_ref())).collect::<Result<Vec<_>>>()?;
@@ -135,7 +135,7 @@ impl LanguageModel {
     /// Reads all of `file`, and scores it as one.
     pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
         let mut ids = Vec::new();
-        let text = self.encode_text(read_whole(file, reader)?.spans(), &mut ids)?;
+        let text = self.encode_text(reader.read_whole(file)?.spans(), &mut ids)?;
         if text.documents.is_empty() {
             return Err(Error::TooShort(format!(
                 "there is nothing to score in {}",
@@ -224,17 +224,6 @@ impl LanguageModel {
     pub(super) fn token_at(&self, text: &EncodedText, ids: &[u32], place: usize) -> Token {
         Token { stands_for: text.unknown_texts.get(&place).cloned(), ..self.token(ids[place]) }
     }
-}
-
-fn read_whole(file: &CorpusFile, reader: &Reader) -> Result<Chunk> {
-    let mut whole = Chunk::default();
-    reader.read(file, &mut |chunk| {
-        chunk.spans().for_each(|(span, content)| whole.push(span, content));
-        let problem = "this is past the limit of 64 MiB for one text: evaluate it, or score it a \
-                       line at a time";
-        if whole.len() > LONGEST_RECORD { Err(Error::input(&file.path, problem)) } else { Ok(()) }
-    })?;
-    Ok(whole)
 }
 
 impl EncodedText {

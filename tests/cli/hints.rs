@@ -70,3 +70,29 @@ fn a_list_is_told_of_line_documents_and_prose_is_not() {
         assert_eq!(said.contains("data.document = \"line\""), is_hinted, "{corpus}: {said}");
     }
 }
+
+#[test]
+fn inspect_reads_standard_input_as_it_reads_an_argument() {
+    let sandbox = Sandbox::new();
+    for config in ["small.toml", "places.toml"] {
+        sandbox.ok(&format!("train --config {config} --out {config}-run"));
+        let inspect = || sandbox.command(&format!("inspect {config}-run --json"));
+        let expected = succeeded(inspect().arg("{a ").output().unwrap());
+        for piped in ["{a ", "{a \n", "\u{FEFF}{a \r\n"] {
+            let input = fs::File::open(sandbox.write("in.txt", piped).path("in.txt")).unwrap();
+            assert_eq!(succeeded(inspect().arg("-").stdin(input).output().unwrap()), expected);
+        }
+    }
+}
+
+#[test]
+fn sample_names_the_seed_that_gives_other_text() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out run");
+    assert_has(&sandbox.warnings("sample run"), &["--seed 1"]);
+    assert_eq!(sandbox.ok("sample run"), sandbox.ok("sample run"));
+    assert_ne!(sandbox.ok("sample run"), sandbox.ok("sample run --seed 1"));
+    for flags in ["--seed 0", "--temperature 0", "--top-k 1"] {
+        assert_eq!(sandbox.warnings(&format!("sample run {flags}")), "");
+    }
+}

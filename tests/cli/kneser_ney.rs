@@ -38,7 +38,8 @@ fn every_command_takes_it_and_none_speaks_of_steps_that_it_never_took() {
         assert!(!said.contains(phrase), "{phrase}: {said}");
     }
     assert!(!sandbox.ok("eval counted").contains("step 0"));
-    for command in ["sample counted", "inspect counted the", "score counted the", "report counted"]
+    for command in
+        ["sample counted --seed 1", "inspect counted the", "score counted the", "report counted"]
     {
         assert_eq!(sandbox.warnings(command), "", "{command}");
     }

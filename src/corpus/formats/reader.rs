@@ -8,7 +8,7 @@ use super::sink::{Field, Sink};
 use super::{csv, ids, json, text};
 use crate::config::{DataConfig, Document, Format};
 use crate::corpus::bytes::{Bytes, extensions};
-use crate::corpus::chunk::Chunk;
+use crate::corpus::chunk::{Chunk, LONGEST_RECORD};
 use crate::corpus::source::{CorpusFile, Storage};
 use crate::error::{Error, Result};
 
@@ -84,6 +84,21 @@ impl Reader {
         mut files: impl Iterator<Item = &'f CorpusFile>,
     ) -> bool {
         files.any(|file| extensions(&file.path).0 == extensions(path).0)
+    }
+
+    /// All of `file` in one chunk.
+    pub fn read_whole(&self, file: &CorpusFile) -> Result<Chunk> {
+        let mut whole = Chunk::default();
+        self.read(file, &mut |chunk| {
+            chunk.spans().for_each(|(span, content)| whole.push(span, content));
+            if whole.len() <= LONGEST_RECORD {
+                return Ok(());
+            }
+            let problem = "this is past the limit of 64 MiB for one text: evaluate it, or score it \
+                           a line at a time";
+            Err(Error::input(&file.path, problem))
+        })?;
+        Ok(whole)
     }
 
     /// Parses `file`, and calls `send` with a chunk before each wait for more input. Returns the
