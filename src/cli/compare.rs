@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::arguments::CompareArguments;
 use super::progress::Progress;
-use super::terminal::{fixed, perplexity, print, print_json, print_warning, shown, table};
+use super::terminal::{print, print_json, print_warning, shown, table};
 use crate::compare::{self, Entry};
 use crate::config::in_words;
-use crate::support::display::{grouped, listed, printable};
+use crate::support::display::{fixed, grouped, listed, perplexity, printable};
 use crate::{Settings, Source};
 
 /// The settings that have a column of their own.

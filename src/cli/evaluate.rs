@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::arguments::EvalArguments;
 use super::progress::Progress;
-use super::terminal::{fixed, perplexity, print, print_json, print_warnings, shown, table};
+use super::terminal::{print, print_json, print_warnings, shown, table};
 use crate::baseline::Baselines;
 use crate::config::Config;
 use crate::language_model::Evaluation;
-use crate::support::display::{counted, grouped, percent};
+use crate::support::display::{counted, fixed, grouped, percent, perplexity};
 use crate::tokenizer::Omission;
 use crate::{Checkpoint, Settings, Source};
 

@@ -7,10 +7,10 @@ use console::Style;
 
 use super::arguments::ScoreArguments;
 use super::score_lines::score_lines;
-use super::terminal::{ask_for_text, fixed, perplexity, print_json, print_warnings, table_lines};
+use super::terminal::{ask_for_text, print_json, print_warnings, table_lines};
 use crate::config::{Format, STANDARD_INPUT};
 use crate::language_model::{Explanation, Token, TokenScore};
-use crate::support::display::percent;
+use crate::support::display::{fixed, percent, perplexity};
 use crate::{LanguageModel, Settings, Source, Warning};
 
 /// The length of the bar of a token that costs ln V.

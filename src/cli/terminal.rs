@@ -9,7 +9,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::remedy;
 use crate::Warning;
-use crate::support::display::{Fixed, printable};
+use crate::support::display::printable;
 
 static PROGRAM: OnceLock<OsString> = OnceLock::new();
 
@@ -137,28 +137,4 @@ pub fn table_lines(
             row.iter().zip(&columns).map(|(cell, &(width, side))| pad_str(cell, width, side, None));
         Vec::from_iter(cells).join("  ").trim_end().to_owned()
     })
-}
-
-/// Formats a loss or bits per byte. A figure that is not finite, as for IDs without text, is
-/// "none".
-pub fn fixed(figure: f64) -> String {
-    if figure.is_finite() { format!("{figure:.4}") } else { "none".into() }
-}
-
-/// Displays the perplexity of a loss, in scientific notation if it is huge.
-pub struct Perplexity(pub f64);
-
-impl std::fmt::Display for Perplexity {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let perplexity = self.0.exp();
-        if self.0 < 20.0 {
-            Fixed::<2>(perplexity).fmt(formatter)
-        } else {
-            write!(formatter, "{perplexity:.2e}")
-        }
-    }
-}
-
-pub fn perplexity(loss: f64) -> String {
-    Perplexity(loss).to_string()
 }

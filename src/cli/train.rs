@@ -9,8 +9,8 @@ use super::opening::opening;
 use super::progress::Progress;
 use super::signals::Signals;
 use super::summary;
-use super::terminal::{is_closed_pipe, perplexity, print, print_aside, print_error, print_json};
-use crate::support::display::grouped;
+use super::terminal::{is_closed_pipe, print, print_aside, print_error, print_json};
+use crate::support::display::{grouped, perplexity};
 use crate::train::{Event, Metrics, Options};
 use crate::{Error, Settings};
 

@@ -117,7 +117,7 @@ pub(crate) fn ranked(
             settings: config.values().into_iter().map(|(key, value)| (key, Some(value))).collect(),
             chosen: BTreeSet::new(),
         });
-        chosen.extend(run.chosen.iter().cloned());
+        chosen.extend(run.setup().chosen.iter().cloned());
     }
 
     entries.sort_by(|Entry { evaluation: a, .. }, Entry { evaluation: b, .. }| {

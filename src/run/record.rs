@@ -1,5 +1,6 @@
 //! `counts.safetensors`: the splits' pair counts, and the record of where they came from.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -130,7 +131,9 @@ impl Record {
         let rows = migrate::rows(file, &config, &dataset, &tokenizer)
             .map_or_else(|| stored_rows(file, size), Ok)?;
         let provenance = migrate::provenance(origins.provenance, file.format);
-        let setup = Setup { config, tokenizer, dataset, provenance, rows: rows.into() };
+        // Only config.toml says which settings were chosen.
+        let chosen = BTreeSet::new();
+        let setup = Setup { config, tokenizer, dataset, provenance, rows: rows.into(), chosen };
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 

@@ -1,6 +1,5 @@
 //! A saved run: opening it, creating it, and loading its models.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,8 +24,6 @@ pub struct Run {
     path: PathBuf,
     setup: Arc<Setup>,
     pub(crate) record: Record,
-    /// The names of the settings that were chosen for it, as opposed to tuned.
-    pub(crate) chosen: BTreeSet<String>,
 }
 
 impl Run {
@@ -50,23 +47,18 @@ impl Run {
         if let Some(steps) = lines.get("train.steps").and_then(toml::Value::as_integer) {
             setup.config.train.steps = steps as u64;
         }
-        Ok(Self {
-            path: path.into(),
-            setup: setup.into(),
-            record,
-            chosen: lines.into_keys().collect(),
-        })
+        setup.chosen = lines.into_keys().collect();
+        Ok(Self { path: path.into(), setup: setup.into(), record })
     }
 
     /// Writes the files of a new run, except its checkpoints.
     pub(crate) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
         let json = setup.tokenizer.json();
         let record = Record::new(settings, setup, &json);
-        let chosen = settings.keys().map(|key| key.name.into()).collect();
         record.save(path, setup)?;
         write::replace(&path.join(TOKENIZER), |file| file.write_all(json.as_bytes()))?;
-        config_file::write(&path.join(CONFIG), &setup.config, &chosen)?;
-        Ok(Self { path: path.into(), setup: setup.clone(), record, chosen })
+        config_file::write(&path.join(CONFIG), &setup.config, &setup.chosen)?;
+        Ok(Self { path: path.into(), setup: setup.clone(), record })
     }
 
     pub(crate) fn raise_steps(&mut self, steps: u64) -> Result<()> {
@@ -80,8 +72,8 @@ impl Run {
         }
         // By default the evaluations depend on the steps, so the config must state them too.
         let stated = ["train.steps", "train.eval_every", "train.eval_early"];
-        self.chosen.extend(stated.map(String::from));
-        config_file::write(&self.path.join(CONFIG), self.config(), &self.chosen)
+        Arc::make_mut(&mut self.setup).chosen.extend(stated.map(String::from));
+        config_file::write(&self.path.join(CONFIG), self.config(), &self.setup.chosen)
     }
 
     pub(crate) fn checkpoints(&self) -> Checkpoints<'_> {

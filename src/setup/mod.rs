@@ -2,10 +2,11 @@
 
 mod checks;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::{Config, STANDARD_INPUT, Settings};
+use crate::config::{Config, Key, STANDARD_INPUT, Settings};
 use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{self, CountedText, Dataset, PairCounts};
 use crate::error::{Result, Warning};
@@ -58,6 +59,8 @@ pub struct Setup {
     /// Where they came from.
     pub provenance: Provenance,
     pub(crate) rows: Arc<RowMap>,
+    /// The names of the settings that were chosen, and not left to a tuned default.
+    pub(crate) chosen: BTreeSet<String>,
 }
 
 impl Setup {
@@ -72,7 +75,8 @@ impl Setup {
         };
         let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
         let seconds = config.train.steps as f64 * step_seconds;
-        let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into() };
+        let chosen = settings.keys().map(|key| key.name.into()).collect();
+        let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into(), chosen };
         if !setup.config.only_counts() {
             setup.check_trainable()?;
         }
@@ -112,6 +116,12 @@ impl Setup {
     /// Whether `split` has any pairs.
     pub(crate) fn has(&self, split: Split) -> bool {
         self.pairs(split).total() > 0
+    }
+
+    /// The settings that train it again: those of its config, without the tuned defaults.
+    pub(crate) fn asked(&self) -> Settings {
+        let is_chosen = |key: &Key| self.chosen.contains(key.name) && key.applies_to(&self.config);
+        self.config.settings().only(is_chosen).or(&Settings::fixed_defaults())
     }
 
     /// Whether it has counts of the bytes that its training tokens leave out. Spelling those bytes

@@ -50,6 +50,31 @@ impl<const DIGITS: usize> std::fmt::Display for Fixed<DIGITS> {
     }
 }
 
+/// Formats a loss or bits per byte. A figure that is not finite, as for IDs without text, is
+/// "none".
+pub fn fixed(figure: f64) -> String {
+    if figure.is_finite() { format!("{figure:.4}") } else { "none".into() }
+}
+
+/// Displays the perplexity of a loss, in scientific notation if it is huge.
+pub struct Perplexity(pub f64);
+
+impl std::fmt::Display for Perplexity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let perplexity = self.0.exp();
+        if self.0 < 20.0 {
+            Fixed::<2>(perplexity).fmt(formatter)
+        } else {
+            write!(formatter, "{perplexity:.2e}")
+        }
+    }
+}
+
+/// The [`Perplexity`] of a loss.
+pub fn perplexity(loss: f64) -> String {
+    Perplexity(loss).to_string()
+}
+
 /// A 128-bit hash, as files store it.
 pub(crate) fn hex(hash: u128) -> String {
     format!("{hash:032x}")
