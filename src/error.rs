@@ -340,12 +340,17 @@ pub enum Warning {
     )]
     MissingShards { missing: u64, count: u64, example: String },
 
+    #[error(
+        "on {text} the loss is {loss:.4}, which is worse than ln V = {uniform:.4}, the loss of a \
+         model that knows nothing"
+    )]
+    WorseThanUniform { text: String, loss: f64, uniform: f64 },
+
     #[error("this scores the name {0}, and not that file")]
     NameAsText(String),
 
     #[error(
-        "no step beat the untrained model on the validation split: try a lower \
-         train.learning_rate, or more text"
+        "no step beat the untrained model on the validation split, so the best checkpoint is step 0"
     )]
     NothingLearned,
 
@@ -354,4 +359,11 @@ pub enum Warning {
         .0.display()
     )]
     Restored(PathBuf),
+}
+
+/// In JSON, a warning is its message.
+impl serde::Serialize for Warning {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }

@@ -61,6 +61,7 @@
 //! | `setup` | a counted corpus, with its tokenizer and its settings |
 //! | [`language_model`] | a trained model: evaluating, scoring and sampling |
 //! | [`run`] | the folder on disk, and [`compare`] for several |
+//! | [`account`] | what to say of a run or a comparison: figures, verdict and advice |
 //! | [`mod@train`] | from a corpus to a model, in memory or in a folder |
 //! | [`export`], `report`, `cli` | uses of saved runs |
 //!
@@ -72,6 +73,7 @@
 // Some of the library's helpers have the command as their one caller.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
+pub mod account;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -59,6 +59,15 @@ class Model:
         self._draws = draws
         self._shape = facts["model"]
 
+    def summary(self) -> dict[str, Any]:
+        """`verdict`, `reason`, `advice`, `warnings` and the rest of `bigram train --json`.
+
+        `advice` has the settings to add for the next run: `settings | model.summary()["advice"]`.
+        """
+        with Reporter(self._draws) as reporter:
+            account, _ = self._native.account(reporter)
+        return {"run": self.run, "step": self.step, **json.loads(account)}
+
     def save(self, folder: Path) -> None:
         """Writes it to a new `folder`, on which every command works but resuming."""
         with Reporter(self._draws) as reporter:
@@ -206,4 +215,7 @@ class Model:
     def _repr_html_(self) -> str:
         with Reporter(self._draws) as reporter:
             curve = self._native.loss_curve(reporter)
-        return f"<div><p><code>{html.escape(repr(self))}</code></p>{curve}</div>"
+            account, verdict = self._native.account(reporter)
+        warnings = [f"Warning: {warning}." for warning in json.loads(account)["warnings"]]
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in [verdict, *warnings])
+        return f"<div><p><code>{html.escape(repr(self))}</code></p>{curve}{notes}</div>"

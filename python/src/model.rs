@@ -33,7 +33,7 @@ pub struct Model(pub LanguageModel);
 
 impl Model {
     fn reported(&self, evaluation: Evaluation, watch: &Watch) -> String {
-        watch.warn(self.0.warning().into_iter().chain(evaluation.warnings.clone()));
+        watch.warn(evaluation.warnings.clone());
         json(&evaluation)
     }
 }
@@ -77,6 +77,12 @@ impl Model {
             "settings": config,
             "model": config.model.to_string(),
         }))
+    }
+
+    /// Its run's account, and the verdict with its reason as a paragraph.
+    fn account(&self, reporter: &Bound<PyAny>) -> PyResult<(String, String)> {
+        let account = shared(reporter, |_| self.0.account())?;
+        Ok((json(&account), format!("{}. {}", account.headline(), account.reason)))
     }
 
     fn __sizeof__(&self) -> usize {

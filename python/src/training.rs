@@ -95,7 +95,7 @@ pub fn train(
             Event::Stepped(step) => _ = watch.progress("training", step, *steps.wait()),
             _ => {}
         })?;
-        outcome.run.language_model(Checkpoint::Best).map(Model)
+        Ok(Model(outcome.model))
     })
 }
 

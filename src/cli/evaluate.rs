@@ -6,13 +6,12 @@ use serde::Serialize;
 
 use super::arguments::EvalArguments;
 use super::progress::Progress;
-use super::terminal::{print, print_json, print_warnings, shown, table};
-use crate::baseline::Baselines;
-use crate::config::Config;
+use super::terminal::{drawn, labelled, print, print_json, print_warning, with_names, wrapped};
+use crate::account::Table;
+use crate::account::figures::{self, BASELINES};
 use crate::language_model::Evaluation;
-use crate::support::display::{counted, fixed, grouped, percent, perplexity};
-use crate::tokenizer::Omission;
-use crate::{Checkpoint, Settings, Source};
+use crate::support::display::{counted, fixed, grouped, perplexity, shown};
+use crate::{Run, Settings, Source, Split};
 
 #[derive(Serialize)]
 struct EvaluatedText {
@@ -29,10 +28,12 @@ pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
         reading.set.is_empty() || !files.is_empty(),
         "--set says how to read FILES, and none are given"
     );
-    let model = weights.open()?;
+    // Each evaluation has the model's own warning among its warnings.
+    let model = Run::open(&weights.run)?.language_model(weights.checkpoint)?;
     let reading = reading.applied_to(Settings::default())?;
     let row = |file: Option<&PathBuf>, evaluation: Evaluation| {
-        print_warnings(evaluation.warnings.clone());
+        let subject = file.map_or(String::new(), |file| format!("{}: ", shown(file)));
+        evaluation.warnings.iter().for_each(|warning| print_warning(&subject, warning));
         EvaluatedText {
             run: weights.run.display().to_string(),
             file: file.map(|file| file.display().to_string()),
@@ -45,7 +46,7 @@ pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
     if each {
         let scored = |file| Ok(row(Some(file), on_files(std::slice::from_ref(file))?));
         let rows = files.iter().map(scored).collect::<crate::Result<Vec<_>>>()?;
-        return if json { print_json(&rows) } else { Ok(print(&table_of(&rows))?) };
+        return if json { print_json(&rows) } else { Ok(print(&each_in_words(&rows))?) };
     }
 
     let (evaluation, text) = if files.is_empty() {
@@ -59,110 +60,43 @@ pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
     if json {
         return print_json(&row);
     }
-    let heading =
-        format!("{} on {text}: {}", shown(&weights.run), counted(row.evaluation.pairs, "pair"));
-    let name = model_name(&model.setup().config, weights.checkpoint, model.step());
-    Ok(print(&format!("{heading}\n\n{}", in_words(&row.evaluation, &name)))?)
-}
-
-/// What a [`baseline_table`] calls the weights of `checkpoint`, which are from `step`.
-pub fn model_name(config: &Config, checkpoint: Checkpoint, step: u64) -> String {
-    match checkpoint {
-        _ if !config.model.is_learned() => "this model".into(),
-        Checkpoint::Best => format!("best, step {}", grouped(step)),
-        Checkpoint::Last => format!("last, step {}", grouped(step)),
+    let scored = &row.evaluation;
+    let heading = format!("{} on {text}: {}", shown(&weights.run), counted(scored.pairs, "pair"));
+    let mut facts = figures::facts(scored);
+    if files.is_empty() && split == Split::Train {
+        facts[0].1 = "none: the model was trained on this text, which flatters it".into();
+    } else if files.is_empty() {
+        facts.insert(0, ("split", figures::how_split(model.setup(), split)));
     }
+    let paragraphs = [
+        wrapped(&heading),
+        drawn(figures::losses("model", &model, weights.checkpoint, scored)),
+        labelled(&facts),
+        wrapped(&figures::meaning_of(scored.loss)),
+    ];
+    Ok(print(&paragraphs.join("\n\n"))?)
 }
 
-fn in_words(evaluation: &Evaluation, model: &str) -> String {
-    let interval = match (evaluation.interval, evaluation.omission) {
-        (Some([low, high]), _) => {
-            format!(
-                "loss {low:.4} to {high:.4}, perplexity {} to {}",
-                perplexity(low),
-                perplexity(high)
-            )
-        }
-        (None, Some(Omission::NotCounted)) => "none: its run has no groups of text".to_owned(),
-        (None, _) => "none: it takes a few KB of held-out text, in 8 documents or more".to_owned(),
-    };
-    let mut figures = format!("95% interval    {interval}\n");
-    if let Some([low, high]) = evaluation.kneser_ney_interval {
-        let lead = if high < 0.0 {
-            "better"
-        } else if low > 0.0 {
-            "worse"
-        } else {
-            "within noise"
-        };
-        figures += &format!("less Kneser-Ney {low:+.4} to {high:+.4}: {lead}\n");
-    }
-    figures += &format!("bits per byte   {}", fixed(evaluation.bits_per_byte));
-    figures.extend(
-        evaluation
-            .bits_per_byte_interval
-            .map(|[low, high]| format!(", from {low:.4} to {high:.4}")),
-    );
-    figures.extend(evaluation.omission.map(|omission| format!("  (not complete: {omission})")));
-    figures += &format!("\nunknown tokens  {}", percent(evaluation.unknown_rate));
-    figures.extend(evaluation.overlap.map(|overlap| {
-        format!("\noverlap         {} of its long lines are in the training text", percent(overlap))
-    }));
-    let losses = baseline_table("model", model, evaluation.loss, evaluation.baselines);
-    [losses, figures, reading_of(evaluation.loss)].join("\n\n")
-}
-
-fn table_of(rows: &[EvaluatedText]) -> String {
-    let cells = |EvaluatedText { file, evaluation, .. }: &EvaluatedText| {
-        vec![
+/// A row for each file, then the baselines' losses on each, then what qualifies each figure.
+fn each_in_words(texts: &[EvaluatedText]) -> String {
+    let mut own = Table::new(&[">#", "<file", ">pairs", ">loss", ">perplexity", ">bits/byte"], []);
+    let mut baselines = Table::new(&[">#", ">loss"], []);
+    baselines.titles.extend(BASELINES.map(|(name, _)| format!(">{name}")));
+    let mut qualifications = Vec::new();
+    for (number, EvaluatedText { file, evaluation, .. }) in (1..).zip(texts) {
+        let number = format!("{number}");
+        own.rows.push(vec![
+            number.clone(),
             shown(file.as_deref().unwrap_or_default().as_ref()),
             grouped(evaluation.pairs),
             fixed(evaluation.loss),
-            evaluation
-                .interval
-                .map_or("none".into(), |[low, high]| format!("{low:.4} to {high:.4}")),
             perplexity(evaluation.loss),
             fixed(evaluation.bits_per_byte),
-            percent(evaluation.unknown_rate),
-            evaluation
-                .omission
-                .map_or(String::new(), |omission| format!("not complete: {omission}")),
-        ]
-    };
-    table(
-        &[
-            "<file",
-            ">pairs",
-            ">loss",
-            ">95% interval",
-            ">perplexity",
-            ">bits/byte",
-            ">unknown",
-            "<",
-        ],
-        rows.iter().map(cells),
-    )
-}
-
-/// The model's loss above those of the counted models.
-pub fn baseline_table(title: &str, model: &str, loss: f64, baselines: Baselines) -> String {
-    let losses = [
-        (model, loss),
-        ("Kneser-Ney", baselines.kneser_ney),
-        ("add-one", baselines.add_one),
-        ("unigram", baselines.unigram),
-        ("uniform (ln V)", baselines.uniform),
-    ];
-    table(
-        &[&format!("<{title}"), ">loss", ">perplexity"],
-        losses.map(|(name, loss)| vec![name.to_owned(), fixed(loss), perplexity(loss)]),
-    )
-}
-
-/// What a loss means, in one sentence.
-pub fn reading_of(loss: f64) -> String {
-    format!(
-        "The right token typically got about {} of the belief: exp(-loss), a geometric mean.",
-        percent((-loss).exp())
-    )
+        ]);
+        let losses = figures::baseline_losses(evaluation).map(fixed);
+        baselines.rows.push([&[number.clone(), fixed(evaluation.loss)][..], &losses].concat());
+        qualifications.push(format!("File {number}:\n{}", labelled(&figures::facts(evaluation))));
+    }
+    let meanings = labelled(&BASELINES.map(|(name, meaning)| (name, meaning.to_owned())));
+    [vec![with_names(own), drawn(baselines), meanings], qualifications].concat().join("\n\n")
 }

@@ -7,9 +7,9 @@ use flate2::write::GzEncoder;
 
 use super::arguments::{ExportArguments, ExportFormat, ReportArguments, SplitArguments};
 use super::progress::Progress;
-use super::terminal::{print, print_aside, print_warnings, shown};
+use super::terminal::{print, print_aside, print_warnings};
 use crate::export::{Arpa, Dense, write_splits};
-use crate::support::display::{perplexity, size};
+use crate::support::display::{perplexity, shown, size};
 use crate::support::run_files::{FILES, REPORT};
 use crate::support::write::{Overwrite, write_file};
 use crate::{Checkpoint, Run, report};

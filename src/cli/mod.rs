@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compare;
+mod curve;
 mod evaluate;
 mod files;
 mod inspect;

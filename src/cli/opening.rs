@@ -4,9 +4,10 @@ use std::path::Path;
 
 use console::style;
 
-use super::terminal::shown;
 use crate::config::{BatchSize, Config, OptimizerKind, Schedule, TokenizerKind};
-use crate::support::display::{counted, grouped, in_quotes, listed, percent, printable, size};
+use crate::support::display::{
+    counted, grouped, in_quotes, listed, percent, printable, shown, size,
+};
 use crate::train::Setup;
 use crate::{Settings, Split, Trainer};
 
@@ -31,7 +32,7 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         _ => size(texts.iter().map(|text| text.bytes).sum()),
     };
     let amount = match texts.iter().map(|text| text.documents).sum() {
-        0 if tokenizer.vocabulary().boundary.is_none() => format!("{bytes} of running text"),
+        0 if tokenizer.vocabulary().boundary.is_none() => format!("{bytes} of continuous text"),
         documents => format!("{bytes} in {}", counted(documents, "document")),
     };
     let names =
@@ -71,7 +72,8 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
         .source
         .as_ref()
         .map_or(config.tokenizer.kind.to_string(), |source| shown(source.as_ref()));
-    add("tokenizer", format!("{kind}, V = {}", grouped(tokenizer.vocabulary().size as u64)));
+    let vocab_size = counted(tokenizer.vocabulary().size as u64, "token");
+    add("tokenizer", format!("{kind}, with a vocabulary of V = {vocab_size}"));
     if let Some(share) = provenance.unknown_in_new_text {
         add("new text", format!("{} of its tokens are unknown to that tokenizer", percent(share)));
     }
@@ -83,23 +85,28 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     }
     if config.train.steps > 0 {
         add("optimizer", optimizer(config));
+        add("steps", steps(config));
     }
     let resumed =
         is_resumed.then(|| format!(", resumed at step {}", grouped(trainer.steps_taken())));
     add("run", shown(folder) + &resumed.unwrap_or_default());
 
-    text += &format!(
-        "\nln V = {:.4}: the loss of a model that knows nothing yet.",
-        trainer.setup().uniform_loss()
-    );
+    let is_validated = trainer.setup().has(Split::Validation);
+    if !config.only_counts() {
+        let uniform = trainer.setup().uniform_loss();
+        text += "\nThe loss is the mean of -ln p, where p is the probability of the right token.";
+        text += &format!("\nln V = {uniform:.4}: the loss of a model that knows nothing yet.");
+    }
+    if !config.only_counts() && is_validated {
+        text += "\nPerplexity is exp(loss): as unsure as a fair choice among that many tokens.";
+    }
     if trainer.ending().is_none() {
-        let is_validated = trainer.setup().has(Split::Validation);
-        let of_validation = if is_validated { "  validation loss  perplexity" } else { "" };
         let of_batch = if config.train.batch_size == BatchSize::Full { "" } else { "  batch loss" };
+        let of_validation = if is_validated { "  validation loss  perplexity" } else { "" };
         let titles = format!("   step{of_batch}  train loss{of_validation}");
         text += &format!("\n\n{}", style(titles).bold());
     }
-    text
+    text.trim_end().into()
 }
 
 fn optimizer(Config { train, .. }: &Config) -> String {
@@ -108,17 +115,17 @@ fn optimizer(Config { train, .. }: &Config) -> String {
         OptimizerKind::Adam => "Adam",
         OptimizerKind::Sgd => "SGD",
     };
-    let schedule = match train.schedule {
-        Schedule::Constant => "constant".into(),
-        falling => format!("{falling} decay after {:.0}%", 100.0 * train.hold),
-    };
+    format!("{rule}, learning rate {:?}, momentum {:?}", train.learning_rate, train.momentum)
+}
+
+fn steps(Config { train, .. }: &Config) -> String {
     let batch = match train.batch_size {
-        BatchSize::Full => "the full batch".into(),
-        BatchSize::Pairs(pairs) => counted(pairs, "pair"),
+        BatchSize::Full => "on the full batch".into(),
+        BatchSize::Pairs(pairs) => format!("on batches of {}", counted(pairs, "pair")),
     };
-    format!(
-        "{rule}, rate {:?}, {schedule}; {} of {batch}",
-        train.learning_rate,
-        counted(train.steps, "step")
-    )
+    let schedule = match train.schedule {
+        Schedule::Constant => "at a constant rate".into(),
+        falling => format!("with {falling} decay after {:.0}% of them", 100.0 * train.hold),
+    };
+    format!("{} {batch}, {schedule}", grouped(train.steps))
 }

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::progress::Progress;
-use super::terminal::{print_aside, print_warnings, shown};
+use super::terminal::{print_aside, print_warnings};
 use crate::config::Document;
 use crate::corpus::{Chunk, Content, read_in_order};
 use crate::language_model::{Score, TEXTS_IN_A_TASK};
-use crate::support::display::{Fixed, Perplexity, cell, counted, grouped};
+use crate::support::display::{Fixed, Perplexity, cell, counted, grouped, shown};
 use crate::{Error, LanguageModel, Settings, Source};
 
 /// Deciles are exact to a thousandth of a bit, up to 64 bits per byte.

@@ -9,7 +9,11 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::remedy;
 use crate::Warning;
+use crate::account::Table;
 use crate::support::display::printable;
+
+/// The width of a terminal that has not been resized.
+const COLUMNS: usize = 80;
 
 static PROGRAM: OnceLock<OsString> = OnceLock::new();
 
@@ -81,12 +85,6 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
 }
 
-pub fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let relative = path.strip_prefix(here).ok().filter(|relative| !relative.as_os_str().is_empty());
-    printable(&relative.unwrap_or(path).to_string_lossy())
-}
-
 /// A command to copy: this program as it was called, then `words`, then the run.
 pub fn command(words: &str, run: &Path) -> String {
     let quoted = |word: &Path| {
@@ -103,6 +101,54 @@ pub fn command(words: &str, run: &Path) -> String {
         run.to_owned()
     };
     format!("{} {words} {}", quoted(program.as_ref()), quoted(&run))
+}
+
+/// `text`, broken at spaces into lines that fit a terminal.
+pub fn wrapped(text: &str) -> String {
+    lines_within(text, COLUMNS).join("\n")
+}
+
+/// Labels and their texts, in two columns. A long text is wrapped within its column.
+pub fn labelled(facts: &[(impl AsRef<str>, String)]) -> String {
+    let widths = facts.iter().map(|(label, _)| measure_text_width(label.as_ref()));
+    let indent = widths.max().unwrap_or(0) + 2;
+    let line = |(label, text): &(_, String)| {
+        let label = style(format!("{:indent$}", AsRef::<str>::as_ref(label))).dim();
+        let lines = lines_within(text, COLUMNS.saturating_sub(indent));
+        format!("{label}{}", lines.join(&format!("\n{:indent$}", "")))
+    };
+    Vec::from_iter(facts.iter().map(line)).join("\n")
+}
+
+fn lines_within(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if measure_text_width(line) + measure_text_width(word) < width => {
+                line.extend([" ", word])
+            }
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
+/// A table of the library's account.
+pub fn drawn(Table { titles, rows }: Table) -> String {
+    table(&titles, rows)
+}
+
+/// [`drawn`], for a table whose first column is a number and whose second is a name. If that would
+/// be too wide, the names are listed above it.
+pub fn with_names(Table { mut titles, mut rows }: Table) -> String {
+    let whole = table(&titles, rows.clone());
+    if whole.lines().all(|line| measure_text_width(line) <= COLUMNS) {
+        return whole;
+    }
+    let names = table(&titles[..2], rows.iter().map(|row| row[..2].to_vec()));
+    titles.remove(1);
+    rows.iter_mut().for_each(|row| _ = row.remove(1));
+    format!("{names}\n\n{}", table(&titles, rows))
 }
 
 /// An aligned table. Each title starts with `<` or `>`, to align its column left or right.

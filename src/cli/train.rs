@@ -8,7 +8,7 @@ use super::arguments::TrainArguments;
 use super::opening::opening;
 use super::progress::Progress;
 use super::signals::Signals;
-use super::summary;
+use super::summary::{self, Summary};
 use super::terminal::{is_closed_pipe, print, print_aside, print_error, print_json};
 use crate::support::display::{grouped, perplexity};
 use crate::train::{Event, Metrics, Options};
@@ -62,10 +62,15 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         Err(error @ Error::Interrupted) => print_error(&error.into()),
         Err(error) => return Err(error.into()),
         Ok(outcome) => {
-            let baselines = outcome.baselines();
-            say(summary::in_words(&outcome, baselines));
-            if arguments.json {
-                print_json(&summary::as_json(&outcome, baselines))?;
+            // The account takes a pass over the counts, so it is left out if nothing shows it.
+            let way_forward = summary::way_forward(&outcome);
+            let is_shown = way_forward.is_none() || arguments.json;
+            let account = is_shown.then(|| outcome.model.account()).transpose()?;
+            let in_words = || account.as_ref().map(|account| summary::in_words(&outcome, account));
+            way_forward.or_else(in_words).into_iter().for_each(say);
+            if let Some(account) = account.as_ref().filter(|_| arguments.json) {
+                let run = outcome.run.path().to_string_lossy().into_owned();
+                print_json(&Summary { run, step: outcome.step, account })?;
             }
         }
     }

@@ -15,6 +15,9 @@ use crate::error::{Error, Result, Warning};
 use crate::support::display::listed;
 use crate::tokenizer::Omission;
 
+/// Losses are printed with four decimals.
+const SMALLEST_SHOWN: f64 = 1e-4;
+
 /// How well one checkpoint predicts one text.
 ///
 /// Each interval is a 95% confidence interval. The training split has none, and nor has a text that
@@ -54,8 +57,9 @@ pub struct Evaluation {
     /// The interval of `loss` minus Kneser-Ney's loss, paired on the same groups of text. The
     /// `kneser-ney` model has none, because only rounding sets it apart from that baseline.
     pub kneser_ney_interval: Option<[f64; 2]>,
+    /// How a held-out split was chosen: `"ready-made"`, or the value of `data.split`.
+    pub split_method: Option<String>,
     /// Why these figures may mislead.
-    #[serde(skip)]
     pub warnings: Vec<Warning>,
     #[serde(skip)]
     pub(crate) bits_residuals: Residuals,
@@ -64,14 +68,23 @@ pub struct Evaluation {
 impl LanguageModel {
     /// Scores one of the splits that it was trained with.
     pub fn evaluate(&self, split: Split) -> Result<Evaluation> {
-        let scored =
-            self.evaluate_counts(&self.setup.dataset[split], &format!("the {split} split"));
-        scored.ok_or_else(|| match split {
+        let name = format!("the {split} split");
+        let figures = self.evaluate_counts(&self.setup.dataset[split], &name);
+        let mut figures = figures.ok_or_else(|| match split {
             Split::Train => Error::TooShort("the training split has no pairs".into()),
             Split::Validation if self.setup.has(Split::Test) => Error::NoValidationSplit,
             Split::Test if self.setup.has(Split::Validation) => Error::NoTestSplit,
             _ => Error::NothingHeldOut,
-        })
+        })?;
+        if split != Split::Train {
+            let method = self.setup.split_method(split).map(|method| method.to_string());
+            figures.split_method = Some(method.unwrap_or("ready-made".into()));
+            let provenance = &self.setup.provenance;
+            figures
+                .warnings
+                .extend(provenance.leaks(Split::Train, &provenance.files[split as usize]));
+        }
+        Ok(figures)
     }
 
     /// Scores all of `source`, read with the corpus's settings except those that `reading`
@@ -86,26 +99,29 @@ impl LanguageModel {
         let corpus = Corpus::new(listing, reader, listener)?;
         let (dataset, provenance) = dataset::count(&corpus, self.tokenizer())?;
         let files = &provenance.files[Split::Test as usize];
-        for warning in
-            [provenance.warnings(), self.setup.provenance.leaks(Split::Train, files)].concat()
-        {
-            corpus.warn(warning)?;
-        }
+        let leaks = self.setup.provenance.leaks(Split::Train, files);
+        provenance
+            .warnings()
+            .into_iter()
+            .chain(leaks)
+            .try_for_each(|warning| corpus.warn(warning))?;
         let name = listed(files.iter().map(|file| &file.path));
         let too_short = || {
             Error::TooShort(format!(
                 "{name} has no pairs to score: it takes two tokens to make one"
             ))
         };
-        self.evaluate_counts(&dataset[Split::Test], &name).ok_or_else(too_short)
+        // The figures do not name the files, so that a text gives one result wherever it is from.
+        self.evaluate_counts(&dataset[Split::Test], "the text").ok_or_else(too_short)
     }
 
     fn evaluate_counts(&self, scored: &CountedText, name: &str) -> Option<Evaluation> {
         let pairs = Some(scored.pairs.total()).filter(|&pairs| pairs > 0)?;
-        let extra_costs = self.extra_costs();
-        let kneser_ney = KneserNey::new(self.predictor.training_pairs());
+        let ((extra_costs, loss), kneser_ney) = rayon::join(
+            || (self.extra_costs(), self.predictor.loss(&scored.pairs)),
+            || KneserNey::new(self.predictor.training_pairs()),
+        );
         let baselines = kneser_ney.baselines(&scored.pairs);
-        let loss = self.predictor.loss(&scored.pairs);
         let nats = loss * pairs as f64 + extra_costs.of_all(&scored.extras);
         let bits_per_byte = nats / LN_2 / scored.text.bytes as f64;
 
@@ -125,6 +141,14 @@ impl LanguageModel {
         let unknown_rate = scored.pairs.target_share(self.vocabulary().unknown);
         let is_training = std::ptr::eq(scored, &self.setup.dataset[Split::Train]);
         let overlap = self.setup.dataset.overlap(scored).filter(|_| !is_training);
+        let mut warnings = Vec::from_iter(self.warning());
+        if !is_training {
+            warnings.extend(self.setup.warnings_about(scored, name));
+        }
+        if loss > baselines.uniform + SMALLEST_SHOWN {
+            let uniform = baselines.uniform;
+            warnings.push(Warning::WorseThanUniform { text: name.into(), loss, uniform });
+        }
         Some(Evaluation {
             step: self.step(),
             finished: self.warning().is_none(),
@@ -143,11 +167,8 @@ impl LanguageModel {
             kneser_ney_interval: lead_residuals
                 .interval(loss - baselines.kneser_ney)
                 .filter(|_| self.setup.config.model.is_learned()),
-            warnings: if is_training {
-                Vec::new()
-            } else {
-                self.setup.warnings_about(scored, name)
-            },
+            split_method: None,
+            warnings,
             bits_residuals,
         })
     }

@@ -62,7 +62,7 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
             entry => Serde(entry),
             model => entry.model.to_string(),
             omission => entry.evaluation.omission.map(|omission| omission.to_string()),
-            settings => Vec::from_iter(entry.chosen.iter().map(setting)),
+            settings => Vec::from_iter(entry.settings.keys().map(setting)),
         });
     }
     let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
@@ -72,7 +72,7 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
         title => format!("{} bigram runs", runs.len()),
         unit,
         runs => rows,
-        keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.chosen.clone())),
+        keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.settings.keys().cloned())),
         is_validated,
         share_text,
         whole => chart::whole(unit, &lines),

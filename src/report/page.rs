@@ -13,7 +13,7 @@ use crate::language_model::{Evaluation, LanguageModel, Sampling};
 use crate::run::Run;
 use crate::setup::Setup;
 use crate::support::display::printable;
-use crate::training_loop::{Checkpoint, History, Metrics, Verdict};
+use crate::training_loop::{Checkpoint, Metrics};
 
 const UNIT: &str = "loss (nats)";
 
@@ -24,9 +24,7 @@ pub fn report(run: &Run) -> Result<String> {
     let split = shown_split(&[model.setup()]);
     let evaluation = model.evaluate(split)?;
     let lines = lines(&model, model.history(), &evaluation);
-    let verdict = History::new(model.history().iter().copied())
-        .filter(|_| evaluation.finished)
-        .and_then(|history| Verdict::of(&history, evaluation.baselines));
+    let account = model.account()?;
 
     let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
     let sample_count = if model.vocabulary().boundary.is_some() { 8 } else { 3 };
@@ -38,7 +36,7 @@ pub fn report(run: &Run) -> Result<String> {
     let commonest = model.setup().pairs(Split::Train).commonest();
     let (film, heat_map) = film::film(&model, run.checkpoints().read_snapshots()?);
 
-    let warnings = model.warning().into_iter().chain(evaluation.warnings.clone());
+    let warnings = account.warnings.iter();
 
     let page = context! {
         title => format!("{name}: a bigram run"),
@@ -54,7 +52,7 @@ pub fn report(run: &Run) -> Result<String> {
         belief => (-evaluation.loss).exp(),
         omission => evaluation.omission.map(|omission| omission.to_string()),
         warnings => Vec::from_iter(warnings.map(|warning| warning.to_string())),
-        verdict => verdict.map(|verdict| verdict.to_string()),
+        verdict => format!("{}. {}", account.headline(), account.reason),
         whole => chart::whole(UNIT, &lines),
         close_up => chart::close_up(UNIT, &lines, Some(evaluation.baselines.kneser_ney)),
         film, heat_map,

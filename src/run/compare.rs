@@ -38,10 +38,14 @@ pub struct Entry {
     pub difference_interval: Option<[f64; 2]>,
     /// Its value of each setting in which the runs differ.
     pub settings: BTreeMap<String, Option<toml::Value>>,
-    /// The keys of `settings` that some run set explicitly. The others differ only because their
-    /// tuned defaults do.
+    /// The keys that were chosen for it, and not left to a tuned default.
     #[serde(skip)]
-    pub(crate) chosen: BTreeSet<String>,
+    pub(crate) chosen: BTreeSet<&'static str>,
+    /// The keys that have an effect on it.
+    #[serde(skip)]
+    pub(crate) applying: BTreeSet<&'static str>,
+    #[serde(skip)]
+    pub(crate) only_counts: bool,
 }
 
 /// Ranks the runs at `paths`, best first, on their `split`, which must be the same text. Runs whose
@@ -97,13 +101,11 @@ pub(crate) fn ranked(
     mut evaluate: impl FnMut(&Run, &LanguageModel) -> Result<Evaluation>,
 ) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    let mut chosen = BTreeSet::new();
     for run in runs {
         let run = run?;
         let run = run.borrow();
         let model = run.language_model(Checkpoint::Best)?;
-        let mut evaluation = evaluate(run, &model)?;
-        evaluation.warnings.extend(model.warning());
+        let evaluation = evaluate(run, &model)?;
         let config = run.config();
         entries.push(Entry {
             run: run.path().display().to_string(),
@@ -115,9 +117,14 @@ pub(crate) fn ranked(
             difference: 0.0,
             difference_interval: None,
             settings: config.values().into_iter().map(|(key, value)| (key, Some(value))).collect(),
-            chosen: BTreeSet::new(),
+            chosen: run.setup().asked().keys().map(|key| key.name).collect(),
+            applying: KEYS
+                .iter()
+                .filter(|key| key.applies_to(config))
+                .map(|key| key.name)
+                .collect(),
+            only_counts: config.only_counts(),
         });
-        chosen.extend(run.setup().chosen.iter().cloned());
     }
 
     entries.sort_by(|Entry { evaluation: a, .. }, Entry { evaluation: b, .. }| {
@@ -136,7 +143,6 @@ pub(crate) fn ranked(
             .iter()
             .map(|key| (key.clone(), entry.settings.remove(key).flatten()))
             .collect();
-        entry.chosen = &differing & &chosen;
         entry.difference = entry.evaluation.bits_per_byte - best.evaluation.bits_per_byte;
         let residuals = entry.evaluation.bits_residuals.minus(&best.evaluation.bits_residuals);
         entry.difference_interval = residuals

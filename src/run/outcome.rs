@@ -1,8 +1,7 @@
 //! A run as training left it.
 
 use super::saved::Run;
-use crate::corpus::Split;
-use crate::dataset::baseline::Baselines;
+use crate::language_model::LanguageModel;
 use crate::training_loop::{Ending, History, Metrics};
 
 /// What [`train`](crate::train()) gives back.
@@ -10,6 +9,8 @@ use crate::training_loop::{Ending, History, Metrics};
 pub struct Outcome {
     /// The run, ready to evaluate and sample.
     pub run: Run,
+    /// Its best checkpoint. [`LanguageModel::account`] says how the run went.
+    pub model: LanguageModel,
     /// The step that this call started from.
     pub first_step: u64,
     /// The step that was saved.
@@ -20,14 +21,4 @@ pub struct Outcome {
     pub best: Metrics,
     /// Why training ended.
     pub ending: Ending,
-}
-
-impl Outcome {
-    /// The counted models' losses on the validation split, if there is one.
-    pub fn baselines(&self) -> Option<Baselines> {
-        let setup = self.run.setup();
-        let [training, validation] =
-            [Split::Train, Split::Validation].map(|split| setup.pairs(split));
-        setup.has(Split::Validation).then(|| Baselines::new(training, validation))
-    }
 }

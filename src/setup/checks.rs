@@ -83,7 +83,7 @@ impl Setup {
     }
 
     /// A warning, if `word` is cutting a text that has few spaces, such as Chinese.
-    pub(super) fn spaces_warning(&self) -> Option<Warning> {
+    pub(crate) fn spaces_warning(&self) -> Option<Warning> {
         let training = &self.dataset[Split::Train];
         // A document has one pair more than it has words, and continuous text has one fewer.
         let first_words: u64 =
@@ -116,8 +116,8 @@ impl Setup {
             let effect = if in_training * vocabulary.size as f64 > 1.0 {
                 "They all count as one easy token, which flatters the loss"
             } else {
-                "Training had few or none, so they cost dearly, and the loss says little of the \
-                 rest"
+                "They all count as one token that training hardly saw, so the loss says little \
+                 about the text"
             };
             Warning::ManyUnknown { share, text: text.into(), effect }
         })

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::config::{Config, Key, STANDARD_INPUT, Settings};
+use crate::config::{Config, Key, STANDARD_INPUT, Settings, SplitMethod};
 use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
 use crate::dataset::{self, CountedText, Dataset, PairCounts};
 use crate::error::{Result, Warning};
@@ -116,6 +116,11 @@ impl Setup {
     /// Whether `split` has any pairs.
     pub(crate) fn has(&self, split: Split) -> bool {
         self.pairs(split).total() > 0
+    }
+
+    /// How the held-out `split` was taken from the corpus, unless it is ready-made.
+    pub(crate) fn split_method(&self, split: Split) -> Option<SplitMethod> {
+        (!self.provenance.is_ready_made(split)).then_some(self.config.data.split)
     }
 
     /// The settings that train it again: those of its config, without the tuned defaults.

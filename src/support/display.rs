@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::path::Path;
 
 /// A count with thousands separators: 1,003,853.
 pub fn grouped(count: u64) -> String {
@@ -16,7 +17,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// The first few of `paths`, with commas between them.
-pub fn listed(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> String {
+pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
     let mut paths = paths.into_iter();
     let names =
         Vec::from_iter(paths.by_ref().take(3).map(|path| path.as_ref().display().to_string()));
@@ -108,6 +109,13 @@ pub fn percent(probability: f64) -> String {
 /// escapes such as `\u{1b}`.
 pub fn printable(text: &str) -> String {
     escaped(text, |c| steers(c) && c != '\n' && c != '\t')
+}
+
+/// `path` as printable text, from the current folder if it is under that.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let relative = path.strip_prefix(here).ok().filter(|relative| !relative.as_os_str().is_empty());
+    printable(&relative.unwrap_or(path).to_string_lossy())
 }
 
 /// A token with nothing left invisible: a space is `␣`, a line feed `\n`, and a byte that is only

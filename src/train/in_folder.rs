@@ -50,14 +50,13 @@ pub fn train_on(
         if let Some(warning) = trainer.warning() {
             observe(Event::Reading(Reading::Notice(&warning)));
         }
-        Ok(Outcome {
-            ending: ending?,
-            run,
-            first_step,
-            step: trainer.steps_taken(),
-            history: trainer.history().clone(),
-            best: trainer.best()?,
-        })
+        let ending = ending?;
+        let step = trainer.steps_taken();
+        let history = trainer.history().clone();
+        let best = trainer.best()?;
+        let mut model = trainer.into_best_model()?;
+        model.is_resumable = true;
+        Ok(Outcome { run, model, first_step, step, history, best, ending })
     })
 }
 

@@ -19,11 +19,12 @@ pub use in_folder::{train, train_on};
 pub use prepare::prepare;
 pub use trainer::Trainer;
 
+pub use crate::account::Verdict;
 pub use crate::model::ModuleModel;
 pub use crate::model::weights::randomize;
 pub use crate::setup::Setup;
 pub use crate::training_loop::{
-    Checkpoint, Ending, History, Metrics, SplitLoss, State, Step, TrainingLoop, Verdict,
+    Checkpoint, Ending, History, Metrics, SplitLoss, State, Step, TrainingLoop,
 };
 
 #[cfg(test)]

@@ -59,6 +59,15 @@ impl Trainer {
         LanguageModel::new(&self.setup, weights, self.history().evaluations())
     }
 
+    /// The best checkpoint. The optimizer's state is freed first, so this adds nothing to the peak
+    /// of memory.
+    pub(super) fn into_best_model(self) -> Result<LanguageModel> {
+        let weights = self.training.checkpoint(Checkpoint::Best)?;
+        let history = self.history().clone();
+        drop(self.training);
+        LanguageModel::new(&self.setup, weights, history.evaluations())
+    }
+
     /// The current training and validation loss. It changes nothing, and fails after a divergence.
     pub fn evaluate(&self) -> Result<Metrics> {
         self.training.evaluate()

@@ -1,13 +1,12 @@
 //! Gradient descent on pair counts. It knows no tokenizer and no corpus.
 //!
-//! `step.rs` is the loop. `evaluate.rs` measures its losses, `history.rs` records them, and
-//! `verdict.rs` judges them. `state.rs` saves the loop and resumes it.
+//! `step.rs` is the loop. `evaluate.rs` measures its losses, and `history.rs` records them.
+//! `state.rs` saves the loop and resumes it.
 
 mod evaluate;
 mod history;
 mod state;
 mod step;
-mod verdict;
 
 pub use evaluate::SplitLoss;
 pub(crate) use history::is_better;
@@ -15,7 +14,6 @@ pub use history::{Checkpoint, Ending, History, Metrics};
 pub(crate) use state::HISTORY;
 pub use state::State;
 pub use step::{Step, TrainingLoop};
-pub use verdict::Verdict;
 
 #[cfg(test)]
 mod tests;

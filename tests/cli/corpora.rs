@@ -227,7 +227,7 @@ fn leaks_and_unknown_tokens_are_warned_of() {
     );
     assert_has(
         &sandbox.warnings("train a.txt --out run --set data.validation_files=held.txt"),
-        &["50.3% of the tokens of the validation split are unknown", "cost dearly"],
+        &["50.3% of the tokens of the validation split are unknown", "training hardly saw"],
     );
     assert_eq!(sandbox.json("eval run --split validation")["lossless"], false);
     sandbox.refused("eval run", &["test split", "--split validation"]);

@@ -186,9 +186,9 @@ fn compare_says_what_differs_whether_it_matters_and_which_figures_are_not_comple
     assert_eq!(ranking[0]["loss"], sandbox.json("eval bpe --split validation")["loss"]);
     assert_has(
         &sandbox.ok("compare lower bpe --split test"),
-        &["Ranked apart", "drops case", "lowering.json"],
+        &["ranked apart", "drops case", "lowering.json"],
     );
-    assert_has(&sandbox.ok("compare byte again"), &["within noise", "train.seed"]);
+    assert_has(&sandbox.ok("compare byte again"), &["not clear", "train.seed"]);
 
     sandbox.ok("report byte word lower");
     assert_has(&sandbox.read("report.html"), &["<svg", "bits per byte", "word</td>", "drops case"]);

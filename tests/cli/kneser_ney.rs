@@ -17,7 +17,7 @@ fn its_loss_is_the_baselines_with_every_tokenizer_and_on_every_split() {
             1e-5,
         );
         assert!(trained["step"] == 0 && trained["finished"] == true);
-        assert!(trained["verdict"].is_null());
+        assert_eq!(trained["verdict"], "sound");
         for split in ["train", "validation", "test"] {
             let scores = sandbox.json(&format!("eval {kind} --split {split}"));
             assert_near(&scores["loss"], number(&scores["baselines"]["kneser_ney"]), 1e-5);
@@ -33,8 +33,11 @@ fn its_loss_is_the_baselines_with_every_tokenizer_and_on_every_split() {
 fn every_command_takes_it_and_none_speaks_of_steps_that_it_never_took() {
     let sandbox = Sandbox::new();
     let said = sandbox.ok(&format!("train --config words.toml --out counted {KNESER_NEY}"));
-    assert_has(&said, &["kneser-ney", "takes no steps", "this model", "bigram eval counted"]);
-    for phrase in ["optimizer", "not trained", "Verdict", "* best", "train.steps"] {
+    assert_has(
+        &said,
+        &["kneser-ney", "takes no steps", "this model", "baseline itself", "bigram eval counted"],
+    );
+    for phrase in ["optimizer", "not trained", "* best", "train.steps"] {
         assert!(!said.contains(phrase), "{phrase}: {said}");
     }
     assert!(!sandbox.ok("eval counted").contains("step 0"));

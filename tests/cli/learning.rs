@@ -68,27 +68,9 @@ fn the_word_behind_an_unknown_token_is_shown() {
 }
 
 #[test]
-fn train_names_its_optimizer_and_ends_with_a_verdict() {
+fn the_overfitting_preset_turns_up_while_its_training_loss_falls() {
     let sandbox = Sandbox::new();
-    assert_has(
-        &sandbox.ok("train --config small.toml"),
-        &["Adam, rate 0.1, linear", "100 steps of the full batch", "Verdict: sound"],
-    );
-    let cases = [
-        ("words.toml", "sound"),
-        ("places.toml", "sound"),
-        ("words.toml --set train.steps=1", "undertrained"),
-        ("small.toml --set train.learning_rate=0.001", "undertrained"),
-        ("words.toml --set model.kind=table", "overfitted"),
-        ("overfit.toml", "overfitted"),
-    ];
-    for (config, verdict) in cases {
-        assert_eq!(
-            sandbox.json(&format!("train --config {config}"))["verdict"],
-            verdict,
-            "{config}"
-        );
-    }
+    sandbox.ok("train --config overfit.toml");
     let metrics = sandbox.metrics("checkpoints/overfit");
     assert!(metrics.is_sorted_by_key(|line| -number(&line["train_loss"])));
     assert!(number(&metrics[20]["validation_loss"]) > number(&metrics[6]["validation_loss"]) + 0.2);
@@ -131,10 +113,7 @@ fn the_page_for_several_runs_names_the_settings_that_differ() {
     sandbox.ok("train --config small.toml --out a");
     sandbox.ok("train --config small.toml --out b --set train.learning_rate=0.03");
     sandbox.ok("report a b");
-    assert_has(
-        &sandbox.read("report.html"),
-        &["<th>train.learning_rate</th></tr>", "<td>0.03</td>", "Close up"],
-    );
+    assert_has(&sandbox.read("report.html"), &["train.learning_rate", "0.03", "Close up"]);
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod own_model;
 mod silence;
 mod tools;
 mod training;
+mod verdicts;
 
 use std::ffi::OsStr;
 use std::fs;

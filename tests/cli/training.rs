@@ -11,7 +11,7 @@ fn the_preset_trains_in_an_empty_folder_and_says_what_to_do_next() {
             "ln V = ",
             "* best",
             "above the floor",
-            "of the belief",
+            "Verdict: sound",
             "Kneser-Ney",
         ],
     );

@@ -1,0 +1,120 @@
+//! The settings to try after a run that is not sound.
+//!
+//! The defaults are the best settings that we know, so advice leads back to them. It undoes as few
+//! of the user's choices as may be enough, and the next run's advice undoes more if it was not.
+
+use super::verdict::Verdict;
+use crate::config::{BatchSize, Key, ModelKind, OptimizerKind, Stage, TrainConfig, Values};
+use crate::corpus::Split;
+use crate::setup::Setup;
+
+/// SGD and sampled batches fit characters and bytes. With more tokens, most pairs are so rare that
+/// no rate and no affordable number of steps is enough.
+const MOST_TOKENS_FOR_ANY_OPTIMIZER: usize = 300;
+
+/// With smaller batches, the rate that suits the optimizer can diverge.
+const SMALLEST_BATCH: u64 = 256;
+
+/// These say how a run is watched or where it runs, so advice leaves them alone.
+const NEUTRAL: [&str; 5] =
+    ["train.eval_every", "train.eval_early", "train.seed", "train.device", "train.kernels"];
+
+/// The settings to add to those that a run was trained with.
+pub(super) struct Advice {
+    pub settings: Values,
+    /// What they amount to. It completes the sentence "Try ...".
+    pub in_words: String,
+}
+
+/// How much to change, from least to most.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Remedy {
+    Recipe,
+    Optimizer,
+    Model,
+    KneserNey,
+}
+
+impl Remedy {
+    /// Whether the user's choice for `key` stays.
+    fn keeps(self, key: &Key) -> bool {
+        match key.name {
+            name if key.stage != Stage::Training || NEUTRAL.contains(&name) => true,
+            "train.optimizer" | "train.batch_size" => self < Self::Optimizer,
+            name => name.starts_with("model.") && self < Self::Model,
+        }
+    }
+}
+
+/// The smallest remedy for `verdict` that would change anything.
+pub(super) fn advise(verdict: Verdict, setup: &Setup) -> Option<Advice> {
+    let suits_any_optimizer = setup.tokenizer.vocabulary().size <= MOST_TOKENS_FOR_ANY_OPTIMIZER;
+    let remedies = [Remedy::Recipe, Remedy::Optimizer, Remedy::Model, Remedy::KneserNey];
+    let train = &setup.config.train;
+    let is_sgd_or_sampled =
+        train.optimizer == OptimizerKind::Sgd || train.batch_size != BatchSize::Full;
+    let least = match verdict {
+        Verdict::Sound => return None,
+        Verdict::Overfitted => Remedy::Model,
+        _ if is_sgd_or_sampled && !suits_any_optimizer => Remedy::Optimizer,
+        _ => Remedy::Recipe,
+    };
+    remedies.into_iter().filter(|&remedy| remedy >= least).find_map(|remedy| {
+        let settings = Some(changes(remedy, verdict, setup)).filter(|found| !found.is_empty())?;
+        let in_words = match remedy {
+            Remedy::Recipe => recipe_in_words(&settings, &setup.config.train),
+            Remedy::Optimizer => "the default optimizer on full batches".into(),
+            Remedy::Model => "the default model with its default settings".into(),
+            Remedy::KneserNey => "Kneser-Ney itself, which needs no training".into(),
+        };
+        Some(Advice { settings, in_words })
+    })
+}
+
+fn recipe_in_words(changes: &Values, own: &TrainConfig) -> String {
+    let phrase = |(key, value): (&String, &toml::Value)| match key.trim_start_matches("train.") {
+        "learning_rate" if value.as_float() < Some(own.learning_rate) => {
+            "a lower learning rate".into()
+        }
+        "learning_rate" => "a higher learning rate".into(),
+        "steps" => "more steps".into(),
+        "batch_size" => "larger batches".into(),
+        name => format!("the default {}", name.replace('_', " ")),
+    };
+    Vec::from_iter(changes.iter().map(phrase)).join(" and ")
+}
+
+/// The settings that `remedy` changes, with their new values.
+fn changes(remedy: Remedy, verdict: Verdict, setup: &Setup) -> Values {
+    let corpus = Some(setup.pairs(Split::Train).size());
+    let own = &setup.config.train;
+    let asked = setup.asked();
+    let mut next = asked.only(|key| remedy.keeps(key));
+    match remedy {
+        Remedy::Recipe => {
+            if let Some(BatchSize::Pairs(pairs)) = &mut next.train.batch_size {
+                *pairs = SMALLEST_BATCH.max(*pairs);
+            }
+            // Half of the usual steps is seldom the trouble.
+            let usual_steps = next.with_defaults(corpus).train.steps;
+            next.train.steps = asked.train.steps.filter(|&steps| 2 * steps >= usual_steps);
+            let usual_rate = next.with_defaults(corpus).train.learning_rate;
+            if verdict == Verdict::Unstable && own.learning_rate < usual_rate {
+                next.train.learning_rate = Some(own.learning_rate);
+            }
+        }
+        Remedy::KneserNey => next.model.kind = Some(ModelKind::KneserNey),
+        Remedy::Optimizer | Remedy::Model => {}
+    }
+
+    // A setting cannot be unset on a command line, so each one that was chosen gets its new value.
+    let wanted = next.with_defaults(corpus);
+    let wanted_settings = wanted.settings();
+    let is_changed = |key: &Key| {
+        let is_stated = key.is_set(&asked) || key.is_set(&next);
+        is_stated && key.applies_to(&wanted) && key.differs(&wanted_settings, &asked)
+    };
+    let mut values = wanted.values();
+    values.retain(|name, _| Key::named(name).is_some_and(is_changed));
+    values
+}
