@@ -30,15 +30,16 @@ impl Opening {
     }
 
     /// Whether the corpus begins as a list of names or of sentences does: with continuous text of
-    /// many lines, none of them blank, that are not wrapped to one width.
+    /// many lines that are not wrapped to one width, and with no blank line or rule between them.
     pub fn is_list(&self) -> bool {
         let first = self.0.spans().next().filter(|(span, _)| !span.is_record());
         let lines = first.map_or("", |(_, content)| content.text()).trim().lines();
+        let has_break = lines.clone().any(|line| !line.contains(char::is_alphanumeric));
         let widths = Vec::from_iter(lines.map(|line| line.trim().chars().count()));
         let widest = widths.iter().copied().max().unwrap_or(0);
         let nearly_full = widths.iter().filter(|&&width| 5 * width > 4 * widest).count();
         let is_wrapped = WRAPPING_WIDTHS.contains(&widest) && 2 * nearly_full > widths.len();
-        widths.len() >= FEWEST_LINES_OF_A_LIST && !widths.contains(&0) && !is_wrapped
+        widths.len() >= FEWEST_LINES_OF_A_LIST && !has_break && !is_wrapped
     }
 
     /// The first characters, with a string for each document or file that they are from.

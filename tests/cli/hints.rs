@@ -57,6 +57,7 @@ fn a_list_is_told_of_line_documents_and_prose_is_not() {
     sandbox.write("names.txt", PLACES).write("prose.txt", PROSE);
     sandbox.write("set/train.txt", sentences).write("set/valid.txt", "A sentence.\n");
     sandbox.write("wrapped.txt", wrapped.join("\n")).write("names.jsonl", jsonl(PLACES.lines()));
+    sandbox.write("sayings.txt", PLACES.replace("a\n", "a\n%\n"));
     for (corpus, is_hinted) in [
         ("names.txt", true),
         ("set", true),
@@ -64,6 +65,7 @@ fn a_list_is_told_of_line_documents_and_prose_is_not() {
         ("names.txt --set data.document=file", false),
         ("names.jsonl", false),
         ("prose.txt", false),
+        ("sayings.txt", false),
         ("wrapped.txt", false),
     ] {
         let said = sandbox.warnings(&format!("train {corpus} --stop-after 0"));
