@@ -144,3 +144,14 @@ def test_kneser_ney_is_a_model_and_all_the_text_can_be_trained_on(tmp_path: Path
         model.save(tmp_path / kind)
         loaded = bigram.load(tmp_path / kind)
         assert (loaded.history, loaded.score("Oslo")) == (model.history, model.score("Oslo"))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_summary_is_the_commands_and_its_advice_works(command):
+    printed = command("train", "--config", "overfit.toml", "--out", "run", "--json")
+    model = bigram.train(config="overfit.toml")
+    for summary in [model.summary(), bigram.load("run").summary()]:
+        assert summary | {"run": "run", "step": printed["step"]} == printed
+    assert "Verdict: overfitted" in model._repr_html_() and "unknown" in model._repr_html_()
+    mended = bigram.train(config="overfit.toml", settings=printed["advice"])
+    assert mended.summary()["verdict"] == "sound"

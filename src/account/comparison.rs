@@ -136,9 +136,9 @@ fn differing_setting(key: &Key, is_chosen: bool, entries: &[Entry]) -> Option<(S
         }
     }
     let is_in_column = IN_COLUMNS.iter().any(|column| key.name.starts_with(column));
-    let is_shown = match runs_by_value.len() {
-        0 => false,
-        1 => is_chosen && !is_in_column,
+    let is_shown = match runs_by_value.as_slice() {
+        [] => false,
+        [(_, runs)] => runs.len() == 1 && is_chosen && !is_in_column,
         _ => !is_in_column || key.name == "tokenizer.source",
     };
     let values = runs_by_value.iter().map(|(value, runs)| format!("{value} ({})", runs.join(", ")));

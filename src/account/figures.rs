@@ -70,6 +70,9 @@ pub fn facts(figures: &Evaluation) -> Vec<(&'static str, String)> {
         )
     });
     let why_no_interval = match figures.omission {
+        _ if figures.is_of_training_text => {
+            "none: this is the training text, which flatters a model"
+        }
         Some(Omission::NotCounted) => "none: its run has no groups of text",
         _ => "none: it takes a few KB of held-out text, in 8 documents or more",
     };

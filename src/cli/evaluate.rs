@@ -63,9 +63,7 @@ pub fn eval(arguments: EvalArguments) -> anyhow::Result<()> {
     let scored = &row.evaluation;
     let heading = format!("{} on {text}: {}", shown(&weights.run), counted(scored.pairs, "pair"));
     let mut facts = figures::facts(scored);
-    if files.is_empty() && split == Split::Train {
-        facts[0].1 = "none: the model was trained on this text, which flatters it".into();
-    } else if files.is_empty() {
+    if files.is_empty() && split != Split::Train {
         facts.insert(0, ("split", figures::how_split(model.setup(), split)));
     }
     let paragraphs = [

@@ -10,7 +10,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use super::remedy;
 use crate::Warning;
 use crate::account::Table;
-use crate::support::display::printable;
+use crate::support::display::{as_argument, printable};
 
 /// The width of a terminal that has not been resized.
 const COLUMNS: usize = 80;
@@ -87,20 +87,8 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// A command to copy: this program as it was called, then `words`, then the run.
 pub fn command(words: &str, run: &Path) -> String {
-    let quoted = |word: &Path| {
-        let word = printable(&word.to_string_lossy());
-        let is_plain = word
-            .chars()
-            .all(|c| c.is_alphanumeric() || "_-./:".contains(c) || c == std::path::MAIN_SEPARATOR);
-        if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
     let program = PROGRAM.get().map_or("bigram".as_ref(), OsString::as_os_str);
-    let run = if run.to_string_lossy().starts_with('-') {
-        Path::new(".").join(run)
-    } else {
-        run.to_owned()
-    };
-    format!("{} {words} {}", quoted(program.as_ref()), quoted(&run))
+    format!("{} {words} {}", as_argument(program.as_ref()), as_argument(run))
 }
 
 /// `text`, broken at spaces into lines that fit a terminal.

@@ -41,6 +41,8 @@ mod split;
 pub(crate) use ahead::read_in_order;
 pub(crate) use bytes::fingerprint;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk, Content, Emit, Span};
+#[cfg(feature = "report")]
+pub(crate) use formats::MARKERS;
 pub(crate) use formats::{
     IdRules, Padding, Reader, is_marker, normalized, without_opening_markers,
 };

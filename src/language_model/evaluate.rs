@@ -62,6 +62,8 @@ pub struct Evaluation {
     /// Why these figures may mislead.
     pub warnings: Vec<Warning>,
     #[serde(skip)]
+    pub(crate) is_of_training_text: bool,
+    #[serde(skip)]
     pub(crate) bits_residuals: Residuals,
 }
 
@@ -169,6 +171,7 @@ impl LanguageModel {
                 .filter(|_| self.setup.config.model.is_learned()),
             split_method: None,
             warnings,
+            is_of_training_text: is_training,
             bits_residuals,
         })
     }

@@ -14,10 +14,12 @@ pub(super) type Point = (f64, f64);
 
 #[derive(Clone)]
 pub(super) struct Line {
-    /// What the legend calls it, if anything.
+    /// What the chart's legend calls it, if anything.
     pub name: String,
+    /// What stands beside its ring, if anything.
+    pub tag: String,
     pub colour: &'static str,
-    /// A single point without a `best` is a level, drawn as a dashed horizontal line.
+    /// A single point is a level, drawn as a dashed horizontal line.
     pub points: Vec<Point>,
     /// The best checkpoint's point, which is circled.
     pub best: Option<Point>,
@@ -62,16 +64,16 @@ fn laid_out(unit: &str, lines: &[Line], shown: Vec<Point>) -> Value {
     let across = |step: f64| (step - first) / (last - first);
     let down = |loss: f64| (high + margin - loss) / (high - low + 2.0 * margin);
     let placed = |&(step, loss): &Point| vec![across(step), down(loss)];
-    let line = |Line { name, colour, points, best }: &Line| {
+    let line = |Line { name, tag, colour, points, best }: &Line| {
         let thinned = points.iter().step_by(1 + points.len() / MOST_POINTS).chain(points.last());
-        let is_level = points.len() == 1 && best.is_none();
+        let is_level = points.len() == 1;
         let points = if is_level {
             vec![placed(&(first, points[0].1)), placed(&(last, points[0].1))]
         } else {
             thinned.map(placed).collect()
         };
         let best = best.as_ref().map(placed);
-        context! { name => name.clone(), colour => *colour, is_level, points, best }
+        context! { name => name.clone(), tag => tag.clone(), colour => *colour, is_level, points, best }
     };
     let labelled = |ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> f64| {
         Vec::from_iter(

@@ -1,79 +1,105 @@
-//! A run's snapshots, as the numbers that `player.js` looks up.
+//! A run's snapshots, as the frames that the page plays through, and its heat map.
 
 use std::collections::BTreeMap;
 
 use minijinja::{Value, context};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::config::TokenizerKind;
+use super::tokens::Mentions;
+use crate::config::BatchSize;
 use crate::language_model::LanguageModel;
-use crate::run::snapshots::{Frame, NORMALIZER, Snapshots};
+use crate::run::snapshots::{NORMALIZER, Snapshots};
+use crate::support::display::{fixed, grouped};
+use crate::training_loop::Metrics;
 
 /// Log-probabilities are stored as integers to save space, with one digit more than the page shows.
 const PARTS_IN_A_NAT: f32 = 10_000.0;
-const LONGEST_LABEL: usize = 40;
+/// These take about 750 KB. A film with more keeps fewer frames.
+const MOST_VALUES: usize = 110_000;
 
-/// The data for `player.js`, as JSON that is safe inside a `<script>`, and a static heat map of
-/// `model` for browsers without scripts.
-pub(super) fn film(model: &LanguageModel, mut snapshots: Snapshots) -> (String, Value) {
-    let pairs = model.predictor.training_pairs();
-    let vocabulary = model.vocabulary();
-    if snapshots.cells.is_empty() {
-        snapshots = Snapshots::new(pairs, vocabulary.kind);
+/// The type `Film` of `scripts/numbers.js`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Film {
+    /// The inputs that have a row. They are the first targets of each row too.
+    tokens: Vec<u32>,
+    /// Each row's targets after those.
+    further_targets: Vec<Vec<u32>>,
+    parts_in_a_nat: f32,
+    frames: Vec<FilmFrame>,
+    best_frame: usize,
+}
+
+#[derive(Serialize)]
+struct FilmFrame {
+    step: u64,
+    /// The step and its losses, in words.
+    caption: String,
+    /// Row after row: -ln of its normalizer, then each target's -ln p.
+    values: Vec<i32>,
+}
+
+impl Film {
+    /// `model` is the best checkpoint, and `curve` has the run's evaluations.
+    pub fn new(model: &LanguageModel, mut snapshots: Snapshots, curve: &[Metrics]) -> Self {
+        if snapshots.cells.is_empty() {
+            snapshots = Snapshots::new(model.predictor.training_pairs(), model.vocabulary().kind);
+        }
+        let best = snapshots.frame(model.step(), f64::NAN, &model.predictor);
+        let room = MOST_VALUES / snapshots.cells.len();
+        let stride = snapshots.frames.len().div_ceil(room.saturating_sub(2).max(1)).max(1);
+        let kept = snapshots.frames.iter().step_by(stride).chain(snapshots.frames.last());
+        let mut by_step = BTreeMap::from_iter(kept.map(|frame| (frame.step, frame)));
+        by_step.entry(best.step).or_insert(&best);
+
+        let in_parts = |value: &f32| (-value * PARTS_IN_A_NAT).round() as i32;
+        let frames = Vec::from_iter(by_step.values().map(|frame| FilmFrame {
+            step: frame.step,
+            caption: caption(model, frame.step, frame.loss, curve),
+            values: frame.values.iter().map(in_parts).collect(),
+        }));
+        let rows =
+            Vec::from_iter(snapshots.cells.split(|&[_, target]| target == NORMALIZER).skip(1));
+        let further = |row: &&[[u32; 2]]| row[rows.len()..].iter().map(|cell| cell[1]).collect();
+        Self {
+            tokens: rows.iter().map(|row| row[0][0]).collect(),
+            further_targets: rows.iter().map(further).collect(),
+            parts_in_a_nat: PARTS_IN_A_NAT,
+            best_frame: frames.iter().position(|frame| frame.step == best.step).unwrap_or(0),
+            frames,
+        }
     }
-    // Every run begins with equal logits, and the page's figures are those of the best checkpoint.
-    let log_size = (vocabulary.size as f32).ln();
-    let uniform = snapshots
-        .cells
-        .iter()
-        .map(|&[_, target]| if target == NORMALIZER { log_size } else { -log_size });
-    let mut frames = BTreeMap::from([(0, uniform.collect())]);
-    let best = snapshots.frame(model.step(), 0.0, &model.predictor);
-    frames.extend(
-        snapshots
-            .frames
-            .iter()
-            .chain([&best])
-            .map(|Frame { step, values, .. }| (*step, values.clone())),
-    );
 
-    let label =
-        |id: u32| String::from_iter(model.tokenizer().label(id).chars().take(LONGEST_LABEL));
-    let rows = Vec::from_iter(snapshots.cells.chunk_by(|a, b| a[0] == b[0]));
-    let row = |cells: &&[[u32; 2]]| {
-        let input = cells[0][0];
-        let targets = Vec::from_iter(cells[1..].iter().map(|&[_, target]| target));
-        let counts = Vec::from_iter(targets.iter().map(|&target| pairs.count(input, target)));
-        json!({ "id": input, "counts": counts, "targets": targets })
-    };
-    let ids = snapshots.cells.iter().map(|&[_, target]| target).filter(|&id| id != NORMALIZER);
-    let ids = std::collections::BTreeSet::from_iter(ids);
-    let characters = ids.iter().map(|&id| (model.tokenizer().token_string(id), id));
-    let is_char = vocabulary.kind == TokenizerKind::Char;
-    let in_parts = |values: &[f32]| {
-        Vec::from_iter(values.iter().map(|value| (-value * PARTS_IN_A_NAT).round() as i32))
-    };
-    let data = json!({
-        "vocabulary": vocabulary,
-        "verbatim": model.setup().config.data.verbatim,
-        "labels": BTreeMap::from_iter(ids.iter().map(|&id| (id, label(id)))),
-        "characters": is_char.then(|| BTreeMap::from_iter(characters)),
-        "rows": Vec::from_iter(rows.iter().map(row)),
-        "bestStep": model.step(),
-        "partsInANat": PARTS_IN_A_NAT,
-        "steps": Vec::from_iter(frames.keys()),
-        "frames": Vec::from_iter(frames.values().map(|values| in_parts(values))),
-    });
+    /// The heat map of the best checkpoint, which the page shows without scripts too.
+    pub fn heat_map(&self, mentions: &Mentions) -> Value {
+        let model = mentions.model;
+        // Shade by the square root of the probability, so that small ones show too.
+        let shade = |input, target| (model.predictor.log_probability(input, target) / 2.0).exp();
+        let row = |&input: &u32| Vec::from_iter(self.tokens.iter().map(|&to| shade(input, to)));
+        context! {
+            is_whole => self.tokens.len() == model.vocabulary().size,
+            tokens => Vec::from_iter(self.tokens.iter().map(|&id| mentions.token(id))),
+            rows => Vec::from_iter(self.tokens.iter().map(row)),
+        }
+    }
+}
 
-    // Shade by the square root of the probability, so that small ones show too.
-    let shade =
-        |&[input, target]: &[u32; 2]| (model.predictor.log_probability(input, target) / 2.0).exp();
-    let shades = |cells: &&[[u32; 2]]| Vec::from_iter(cells[1..=rows.len()].iter().map(shade));
-    let heat_map = context! {
-        is_whole => rows.len() == vocabulary.size,
-        is_typable => is_char,
-        labels => Vec::from_iter(rows.iter().map(|cells| label(cells[0][0]))),
-        rows => Vec::from_iter(rows.iter().map(shades)),
+/// The losses of `step`. If it was not evaluated, only the loss on its batch is known.
+fn caption(model: &LanguageModel, step: u64, batch_loss: f64, curve: &[Metrics]) -> String {
+    let is_full_batch = model.setup().config.train.batch_size == BatchSize::Full;
+    let losses = match curve.iter().find(|metrics| metrics.step == step) {
+        Some(metrics) => {
+            vec![("training", metrics.train_loss), ("validation", metrics.validation_loss)]
+        }
+        None if is_full_batch => vec![("training", batch_loss)],
+        None => vec![("batch", batch_loss)],
     };
-    (data.to_string().replace('<', "\\u003c"), heat_map)
+    let mut caption = format!("step {}", grouped(step));
+    if step == model.step() {
+        caption += " (best)";
+    }
+    for (name, loss) in losses.into_iter().filter(|(_, loss)| !loss.is_nan()) {
+        caption += &format!(", {name} loss {}", fixed(loss));
+    }
+    caption
 }

@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use super::chart::{self, COLOURS, Line};
 use super::page::shown_split;
 use super::templates::{HEAD, render};
-use crate::config::in_words;
+use crate::account::Comparison;
 use crate::corpus::Split;
 use crate::error::Result;
 use crate::run::Run;
@@ -36,45 +36,30 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
             (step as f64, if has_bytes { bits_per_byte } else { loss })
         };
         let mut points = Vec::from_iter(
-            model.history().iter().map(|metrics| point(metrics.step, loss_of(metrics))),
+            run.curve()?.iter().map(|metrics| point(metrics.step, loss_of(metrics))),
         );
-        points.resize(points.len().max(1), point(best.step, best.loss));
-        curves.insert(
-            run.path().display().to_string(),
-            Line {
-                name: String::new(),
-                colour: "",
-                points,
-                best: Some(point(best.step, best.loss)),
-            },
-        );
+        let ring = point(best.step, best.loss);
+        points.resize(points.len().max(1), ring);
+        curves.insert(run.path().display().to_string(), (points, ring));
         Ok(best)
     })?;
 
-    let mut lines = Vec::new();
-    let mut rows = Vec::new();
-    for (entry, colour) in entries.iter().zip(COLOURS.into_iter().cycle()) {
-        lines.push(Line { colour, ..curves[&entry.run].clone() });
-        let setting = |key| printable(&in_words(entry.settings[key].as_ref()));
-        rows.push(context! {
-            name => printable(&entry.run),
-            colour,
-            entry => Serde(entry),
-            model => entry.model.to_string(),
-            omission => entry.evaluation.omission.map(|omission| omission.to_string()),
-            settings => Vec::from_iter(entry.settings.keys().map(setting)),
-        });
-    }
-    let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
     let share_text =
         runs.iter().all(|run| run.dataset()[split].is_comparable(&runs[0].dataset()[split]));
+    let text = (is_validated && share_text).then(|| Comparison::name_of(split, &entries));
+    let mut lines = Vec::new();
+    let mut legend = Vec::new();
+    for ((number, entry), colour) in (1..).zip(&entries).zip(COLOURS.into_iter().cycle()) {
+        let (points, ring) = curves[&entry.run].clone();
+        let tag = format!("{number}");
+        lines.push(Line { name: String::new(), tag, colour, points, best: Some(ring) });
+        legend.push(context! { number, colour, name => printable(&entry.run) });
+    }
+    let unit = if has_bytes { "bits per byte" } else { "loss (nats)" };
     let page = context! {
         title => format!("{} bigram runs", runs.len()),
-        unit,
-        runs => rows,
-        keys => Vec::from_iter(entries.iter().take(1).flat_map(|entry| entry.settings.keys().cloned())),
-        is_validated,
-        share_text,
+        unit, legend, is_validated, share_text,
+        comparison => Serde(Comparison::new(&entries, text.as_deref())),
         whole => chart::whole(unit, &lines),
         close_up => chart::close_up(unit, &lines, None),
     };

@@ -4,66 +4,110 @@ use minijinja::context;
 use minijinja::value::Serde;
 
 use super::chart::{self, COLOURS, Line};
+use super::film::Film;
+use super::lookup::{Lookup, to_script};
+use super::tables;
 use super::templates::{HEAD, render};
-use super::{film, tables};
-use crate::config::ModelKind;
+use super::tokens::Mentions;
+use crate::account::figures;
+use crate::config::{Config, KEYS, ModelKind};
 use crate::corpus::Split;
 use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel, Sampling};
 use crate::run::Run;
 use crate::setup::Setup;
-use crate::support::display::printable;
+use crate::support::display::{as_argument, printable, shortened};
 use crate::training_loop::{Checkpoint, Metrics};
 
 const UNIT: &str = "loss (nats)";
+
+/// For the film and the lookup together. With the heat map and the text, a page stays under 2 MB.
+const MOST_BYTES_OF_DATA: usize = 1_500_000;
+
+/// A sample or a list of files is cut off at this many characters, to bound the page's size.
+const LONGEST_TEXT: usize = 2000;
+
+/// They share one scope, and each uses only those before it.
+const SCRIPT: &str = concat!(
+    include_str!("scripts/numbers.js"),
+    include_str!("scripts/elements.js"),
+    include_str!("scripts/row.js"),
+    include_str!("scripts/typed.js"),
+    include_str!("scripts/player.js"),
+);
 
 /// The page for the best checkpoint of `run`.
 pub fn report(run: &Run) -> Result<String> {
     let model = run.language_model(Checkpoint::Best)?;
     let config = run.config();
-    let split = shown_split(&[model.setup()]);
-    let evaluation = model.evaluate(split)?;
-    let lines = lines(&model, model.history(), &evaluation);
     let account = model.account()?;
-
-    let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
-    let sample_count = if model.vocabulary().boundary.is_some() { 8 } else { 3 };
-    let samples = (0..sample_count)
-        .map(|index| Ok(printable(&sampler.sample("", index)?)))
-        .collect::<Result<Vec<_>>>()?;
+    let is_validated = account.validation.is_some();
+    let evaluation = account.validation.clone().map_or_else(|| model.evaluate(Split::Train), Ok)?;
+    let curve = run.curve()?;
+    let lines = lines(&model, &curve, &evaluation);
     let absolute = std::fs::canonicalize(run.path()).map_err(Error::io("find", run.path()))?;
     let name = printable(&absolute.file_name().unwrap_or_default().to_string_lossy());
-    let commonest = model.setup().pairs(Split::Train).commonest();
-    let (film, heat_map) = film::film(&model, run.checkpoints().read_snapshots()?);
 
-    let warnings = account.warnings.iter();
+    let commonest = model.setup().pairs(Split::Train).commonest();
+    let film = Film::new(&model, run.checkpoints().read_snapshots()?, &curve);
+    let mentions = Mentions::new(&model);
+    let tables = context! {
+        heat_map => film.heat_map(&mentions),
+        successors => tables::successors(&mentions, &commonest),
+        classes => tables::classes(&mentions, &commonest),
+        pairs => tables::telling_pairs(&mentions),
+    };
+    let film = to_script(&film);
+    let room = MOST_BYTES_OF_DATA.saturating_sub(film.len());
+    let lookup = Lookup::new(&model, &commonest, &mentions.into_ids(), room);
 
     let page = context! {
         title => format!("{name}: a bigram run"),
         name,
+        run => as_argument(run.path()),
         tokenizer => model.vocabulary().kind.to_string(),
-        vocab_size => model.vocabulary().size,
-        model => config.model.to_string(),
-        is_validated => split == Split::Validation,
-        is_learned => config.model.is_learned(),
+        model => if config.only_counts() { "none".into() } else { config.model.to_string() },
+        is_validated,
+        is_learned => config.model.is_learned() && !config.only_counts(),
         has_penalties => config.model.kind == ModelKind::Sparse,
-        training_pairs => model.setup().pairs(Split::Train).total(),
+        account => Serde(&account),
+        headline => account.headline(),
+        advice => Serde(account.advice_as_flags()),
         evaluation => Serde(&evaluation),
-        belief => (-evaluation.loss).exp(),
-        omission => evaluation.omission.map(|omission| omission.to_string()),
-        warnings => Vec::from_iter(warnings.map(|warning| warning.to_string())),
-        verdict => format!("{}. {}", account.headline(), account.reason),
+        how_split => figures::how_split(model.setup(), Split::Validation),
+        meaning => figures::meaning_of(evaluation.loss),
+        against_kneser_ney => figures::against_kneser_ney(&evaluation),
+        losses => Serde(figures::losses("model", &model, Checkpoint::Best, &evaluation)),
+        facts => Serde(figures::facts(&evaluation)),
         whole => chart::whole(UNIT, &lines),
         close_up => chart::close_up(UNIT, &lines, Some(evaluation.baselines.kneser_ney)),
-        film, heat_map,
-        script => include_str!("player.js"),
-        successors => tables::successors(&model, &commonest),
-        classes => tables::classes(&model, &commonest),
-        pairs => tables::telling_pairs(&model),
-        samples,
-        settings => printable(&config.to_toml()),
+        row_count => lookup.rows.len(),
+        can_draw => lookup.is_whole(),
+        can_type => lookup.alphabet.is_some(),
+        film,
+        lookup => to_script(&lookup),
+        script => SCRIPT,
+        samples => samples(&model)?,
+        settings => settings(config),
+        ..tables
     };
     render(&[HEAD, include_str!("page.html")], page)
+}
+
+fn samples(model: &LanguageModel) -> Result<Vec<String>> {
+    let mut sampler = model.sampler(Sampling { tokens: 120, ..Sampling::default() })?;
+    let count = if model.vocabulary().boundary.is_some() { 8 } else { 3 };
+    let sample = |index| Ok(shortened(&printable(&sampler.sample("", index)?), LONGEST_TEXT));
+    (0..count).map(sample).collect()
+}
+
+/// A line for each setting that has an effect on the run.
+fn settings(config: &Config) -> String {
+    let values = config.values();
+    let applying = KEYS.iter().filter(|key| key.applies_to(config));
+    let lines =
+        applying.filter_map(|key| Some(format!("{} = {}", key.name, values.get(key.name)?)));
+    Vec::from_iter(lines.map(|line| shortened(&printable(&line), LONGEST_TEXT))).join("\n")
 }
 
 /// The page's first chart alone, as SVG: the `history` of `model`, from ln V down to the floor.
@@ -83,12 +127,14 @@ fn lines(model: &LanguageModel, history: &[Metrics], best: &Evaluation) -> Vec<L
     let [blue, red, green, pink, sky, grey, ..] = COLOURS;
     let curve = |name: &str, loss: fn(&Metrics) -> f64, colour, best| Line {
         name: name.into(),
+        tag: String::new(),
         colour,
         points: history.iter().map(|metrics| (metrics.step as f64, loss(metrics))).collect(),
         best,
     };
     let level = |name: &str, loss: f64, colour| Line {
         name: format!("{name} {loss:.3}"),
+        tag: String::new(),
         colour,
         points: vec![(0.0, loss)],
         best: None,

@@ -2,9 +2,9 @@
 
 use minijinja::{Value, context};
 
+use super::tokens::Mentions;
 use crate::corpus::Split;
 use crate::dataset::baseline::KneserNey;
-use crate::language_model::LanguageModel;
 
 const ROWS: usize = 12;
 const SUCCESSORS: usize = 5;
@@ -20,21 +20,22 @@ fn highest<T>(items: impl Iterator<Item = T>, most: usize, score: impl Fn(&T) ->
 }
 
 /// The `commonest` tokens, each with its likeliest successors and their probabilities.
-pub(super) fn successors(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
-    let label = |id| model.tokenizer().label(id);
+pub(super) fn successors(mentions: &Mentions, commonest: &[u32]) -> Vec<Value> {
+    let model = mentions.model;
     let target = |(id, log_probability): (u32, f64)| {
-        context! { label => label(id), probability => log_probability.exp() }
+        context! { token => mentions.token(id), probability => log_probability.exp() }
     };
     let row = |&input: &u32| {
         let likeliest = model.predictor.likeliest(input, SUCCESSORS, |_| true);
         let targets = Vec::from_iter(likeliest.into_iter().map(target));
-        context! { label => label(input), targets }
+        context! { token => mentions.token(input), targets }
     };
     commonest.iter().take(ROWS).map(row).collect()
 }
 
 /// What each class has learned, from the most used down. A model without classes has no rows.
-pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
+pub(super) fn classes(mentions: &Mentions, commonest: &[u32]) -> Vec<Value> {
+    let model = mentions.model;
     let Some(mixture) = model.predictor.mixture().filter(|mixture| mixture.classes > 1) else {
         return Vec::new();
     };
@@ -53,7 +54,7 @@ pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
         Vec::from_iter(
             highest(0..tokens.len(), IN_A_CLASS, score)
                 .into_iter()
-                .map(|at| model.tokenizer().label(tokens[at])),
+                .map(|at| mentions.token(tokens[at])),
         )
     };
     let describe = |class: usize| {
@@ -71,7 +72,8 @@ pub(super) fn classes(model: &LanguageModel, commonest: &[u32]) -> Vec<Value> {
 
 /// The validation pairs with the highest loss, and those on which the model gains and loses most
 /// against Kneser-Ney.
-pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
+pub(super) fn telling_pairs(mentions: &Mentions) -> Value {
+    let model = mentions.model;
     struct Pair {
         tokens: [u32; 2],
         count: u64,
@@ -90,8 +92,8 @@ pub(super) fn telling_pairs(model: &LanguageModel) -> Value {
     let gain = |pair: &Pair| pair.count as f64 * (pair.counted_loss - pair.loss);
     let describe = |pair @ &Pair { tokens: [input, target], count, loss, counted_loss }: &Pair| {
         context! {
-            input => model.tokenizer().label(input),
-            target => model.tokenizer().label(target),
+            input => mentions.token(input),
+            target => mentions.token(target),
             trained => training.count(input, target),
             gain => gain(pair),
             count, loss, counted_loss,

@@ -17,7 +17,7 @@ use crate::setup::Setup;
 use crate::support::run_files::{CONFIG, LAST, METRICS, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
-use crate::training_loop::{Checkpoint, History, is_better};
+use crate::training_loop::{Checkpoint, History, Metrics, is_better};
 
 /// A saved run: its settings, tokenizer and pair counts. Checkpoints are read on demand.
 pub struct Run {
@@ -120,6 +120,21 @@ impl Run {
     /// Every evaluation up to the last save.
     pub fn history(&self) -> Result<History> {
         self.saved_history()?.ok_or_else(|| Error::damaged(&self.path.join(METRICS), "is missing"))
+    }
+
+    /// The points of its loss curves: every evaluation, and the last step if that had none.
+    pub(crate) fn curve(&self) -> Result<Vec<Metrics>> {
+        let mut points = self.saved_history()?.map_or(Vec::new(), |all| all.evaluations().to_vec());
+        let last_step = CheckpointHeader::peek_last(&self.path).map(|last| last.step);
+        if last_step > points.last().map(|latest| latest.step) {
+            let last = self.language_model(Checkpoint::Last)?;
+            points.push(Metrics {
+                step: last.step(),
+                train_loss: last.predictor.loss(self.setup.pairs(Split::Train)),
+                validation_loss: last.validation_loss(),
+            });
+        }
+        Ok(points)
     }
 
     /// A model may be shipped with neither of the two files that hold its history.

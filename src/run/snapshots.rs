@@ -22,9 +22,10 @@ const EARLY_STEPS_OF_A_LARGE_MODEL: u64 = 2;
 /// show whole, so fewer of its tokens are kept.
 const MOST_CHARACTERS: usize = 96;
 const MOST_OTHER_TOKENS: usize = 40;
-/// A row also keeps its commonest targets that are not among those tokens.
-const MOST_FURTHER_TARGETS: usize = 10;
-/// With the sizes above, the report stays under 2 MB.
+/// A row also keeps its commonest targets that are not among those tokens. They include nearly
+/// all of its likeliest.
+const MOST_FURTHER_TARGETS: usize = 20;
+/// Enough for a smooth replay.
 const MOST_FRAMES: usize = 20;
 
 /// A cell with this target holds the log of its row's softmax normalizer.

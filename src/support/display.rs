@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 /// A count with thousands separators: 1,003,853.
 pub fn grouped(count: u64) -> String {
@@ -111,11 +111,25 @@ pub fn printable(text: &str) -> String {
     escaped(text, |c| steers(c) && c != '\n' && c != '\t')
 }
 
+/// `text`, cut off with an ellipsis if it has more than `most` characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 /// `path` as printable text, from the current folder if it is under that.
 pub fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let relative = path.strip_prefix(here).ok().filter(|relative| !relative.as_os_str().is_empty());
     printable(&relative.unwrap_or(path).to_string_lossy())
+}
+
+/// `path` as one word of a command to copy, which no program takes for a flag.
+pub fn as_argument(path: &Path) -> String {
+    let is_like_flag = path.to_string_lossy().starts_with('-');
+    let path = if is_like_flag { Path::new(".").join(path) } else { path.to_owned() };
+    let word = printable(&path.to_string_lossy());
+    let is_plain = |c: char| c.is_alphanumeric() || "_-./:".contains(c) || c == MAIN_SEPARATOR;
+    if word.chars().all(is_plain) { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// A token with nothing left invisible: a space is `␣`, a line feed `\n`, and a byte that is only

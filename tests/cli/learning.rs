@@ -76,14 +76,13 @@ fn the_overfitting_preset_turns_up_while_its_training_loss_falls() {
     assert!(number(&metrics[20]["validation_loss"]) > number(&metrics[6]["validation_loss"]) + 0.2);
 }
 
-fn film(sandbox: &Sandbox, run: &str) -> Value {
+fn steps_of_film(sandbox: &Sandbox, run: &str) -> Vec<f64> {
     sandbox.ok(&format!("report {run}"));
     let page = sandbox.read(&format!("{run}/report.html"));
     assert!(page.len() < 2_000_000, "{} bytes", page.len());
-    serde_json::from_str(
-        page.split("application/json\">").nth(1).unwrap().split('<').next().unwrap(),
-    )
-    .unwrap()
+    let film = page.split("application/json\">").nth(1).unwrap().split('<').next().unwrap();
+    let film: Value = serde_json::from_str(film).unwrap();
+    film["frames"].as_array().unwrap().iter().map(|frame| number(&frame["step"])).collect()
 }
 
 #[test]
@@ -100,11 +99,10 @@ fn snapshots_are_bounded_and_dense_where_the_loss_falls_and_a_page_needs_none() 
         .ok("train text.txt --out wide --set train.eval_every=1");
     sandbox
         .ok("train --config small.toml --out long --set train.steps=2000 --set train.eval_every=1");
-    assert!(film(&sandbox, "wide")["steps"].as_array().unwrap().len() >= 20);
-    let steps =
-        Vec::from_iter(film(&sandbox, "long")["steps"].as_array().unwrap().iter().map(number));
+    assert!(steps_of_film(&sandbox, "wide").len() >= 7);
+    let steps = steps_of_film(&sandbox, "long");
     assert!(steps.len() <= 21 && steps[10] < 50.0 && steps.last() == Some(&2000.0), "{steps:?}");
-    assert_eq!(film(&with_fixture("format-2/words"), "run")["steps"], serde_json::json!([0, 10]));
+    assert_eq!(steps_of_film(&with_fixture("format-2/words"), "run"), [10.0]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command, run as a user runs it. One binary, because each takes a while to link.
 
+mod account;
 mod adding;
 mod corpora;
 mod elsewhere;

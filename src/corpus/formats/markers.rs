@@ -3,7 +3,7 @@
 //! They are easy to predict, so learning them as text would flatter the model. At a document's edge
 //! they stand for its boundary, which it gets anyway. Anywhere else they are text.
 
-const MARKERS: [&str; 4] = ["<s>", "</s>", "<|startoftext|>", "<|endoftext|>"];
+pub(crate) const MARKERS: [&str; 4] = ["<s>", "</s>", "<|startoftext|>", "<|endoftext|>"];
 
 pub(crate) fn is_marker(token: &str) -> bool {
     MARKERS.contains(&token)

@@ -17,6 +17,8 @@ mod text;
 mod text_reader;
 
 pub(crate) use id_checks::{IdRules, Padding};
+#[cfg(feature = "report")]
+pub(crate) use markers::MARKERS;
 pub(crate) use markers::{is_marker, without_opening_markers};
 pub(crate) use normalize::normalized;
 pub(crate) use reader::Reader;
