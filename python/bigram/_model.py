@@ -35,7 +35,7 @@ class Model:
 
     Attributes:
         vocab_size: V. Token IDs are 0 to V - 1.
-        boundary: The ID before and after each document, or None for running text.
+        boundary: The ID before and after each document, or None for continuous text.
         step: The step that the weights are from.
         history: Each evaluation's `step`, `train_loss` and `validation_loss`, which is None
             without a validation split.

@@ -45,7 +45,7 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
         ]
     };
     let paragraphs = [
-        "Each token is an input, and its target is the next one: the text, shifted by one.".into(),
+        "Each token is an input, and its target is the token after it.".into(),
         table(&["<input", ">ID", "<", "<target", ">ID"], (0..labels.len()).map(pair)),
         format!(
             "The likeliest targets after {}, among V = {}:",
@@ -57,8 +57,8 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
             shown.next.iter().map(candidate),
         ),
         format!(
-            "Softmax: p = exp(logit - {0:.3}), where {0:.3} is ln of the row's sum of exp(logit).\n\
-             \"count\" is how often training saw a pair, and \"expected\" what the model predicts.\n\
+            "Softmax: p = exp(logit - {0:.3}), where {0:.3} is ln of the sum of exp(logit).\n\
+             \"count\" is how often training saw a pair; \"expected\" is the model's estimate.\n\
              A logit's gradient is its expected count minus its actual count.",
             shown.log_normalizer
         ),

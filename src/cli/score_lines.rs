@@ -41,7 +41,7 @@ pub fn score_lines(
     if let Some(file) = files.iter().find(|file| !reader.holds_documents(file)) {
         return Err(Error::input(
             &file.path,
-            "running token IDs have no lines: evaluate the file instead",
+            "a continuous sequence of token IDs has no lines: evaluate the file instead",
         )
         .into());
     }

@@ -84,7 +84,7 @@ pub(super) fn named_splits(folder: &Path, files: &[PathBuf]) -> Result<Option<Ve
         Error::input(
             folder,
             format!(
-                "{problem}, or set data.named_splits = false to deal every file, whatever its name"
+                "{problem}, or set data.named_splits = false to split all files anew, whatever their names"
             ),
         )
     };

@@ -84,7 +84,7 @@ impl<'a> Corpus<'a> {
             return Ok(());
         };
         if data.split == SplitMethod::Grouped {
-            let problem = "= \"grouped\" deals documents, but this corpus has running text: set \
+            let problem = "= \"grouped\" splits documents, but this corpus has continuous text: set \
                            data.document = \"line\", or choose another data.split";
             return Err(Error::setting("data.split", problem));
         }

@@ -105,7 +105,7 @@ fn unchanged_corpus<'a>(run: &Run, listener: Listener<'a>) -> Result<Corpus<'a>>
     let unexplained = run.dataset()[Split::Train].text.documents.abs_diff(training_records);
     if !Split::ALL.into_iter().all(is_as_stored) || unexplained > provenance.files[0].len() as u64 {
         return Err(changed(
-            "this release reads or deals its corpus by other rules. Train the run again",
+            "this release reads or splits its corpus by other rules. Train the run again",
         ));
     }
     Ok(corpus)

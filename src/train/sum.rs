@@ -89,10 +89,10 @@ impl CountsSum {
     pub fn check_documents(&self, name: &str, has_documents: bool) -> Result<()> {
         let (kind, remedy) = match (has_documents, self.tokenizer.vocabulary().boundary) {
             (true, None) => {
-                ("documents", "running text. Give it as plain text, or train on both texts anew")
+                ("documents", "continuous text. Give it as plain text, or train on both texts anew")
             }
             (false, Some(_)) => (
-                "running text",
+                "continuous text",
                 "documents. Read it with data.document = \"line\" or a data.separator",
             ),
             _ => return Ok(()),

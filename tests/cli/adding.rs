@@ -130,7 +130,7 @@ fn what_does_not_add_up_is_refused_with_its_cause() {
         ("a a", &["twice"]),
         ("a a.jsonl", &["a.jsonl already", "twice"]),
         ("a a.csv", &["the same text"]),
-        ("a book", &["running text", "documents"]),
+        ("a book", &["continuous text", "documents"]),
         ("book b.jsonl", &["it is documents"]),
         ("a book.txt", &["data.document"]),
         ("a --set tokenizer.kind=bpe", &["tokenizer.kind is \"char\""]),
