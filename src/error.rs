@@ -172,8 +172,9 @@ pub enum Error {
 
     /// The loss is not finite, or has grown far past that of the untrained model.
     #[error(
-        "training diverged: the loss at step {step} is {loss:.4e}, and it began at {start:.4}. \
-         Start a new run with {rates}"
+        "training diverged: the loss at step {step} is {}, and it began at {start:.4}. Start a new \
+         run with {rates}",
+        if loss.abs() < 1e4 { format!("{loss:.4}") } else { format!("{loss:.4e}") }
     )]
     Diverged {
         /// The step whose weights gave that loss.

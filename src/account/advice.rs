@@ -20,10 +20,21 @@ const NEUTRAL: [&str; 5] =
     ["train.eval_every", "train.eval_early", "train.seed", "train.device", "train.kernels"];
 
 /// The settings to add to those that a run was trained with.
-pub(super) struct Advice {
+pub(crate) struct Advice {
     pub settings: Values,
     /// What they amount to. It completes the sentence "Try ...".
-    pub in_words: String,
+    in_words: String,
+}
+
+impl Advice {
+    /// A sentence that introduces the settings, and the settings as flags.
+    pub fn as_flags(&self) -> (String, String) {
+        let flag = |(key, value): (&String, &toml::Value)| {
+            format!("--set {key}={}", value.as_str().map_or(value.to_string(), str::to_owned))
+        };
+        let flags = Vec::from_iter(self.settings.iter().map(flag));
+        (format!("Try {}. Train again, and add:", self.in_words), flags.join(" "))
+    }
 }
 
 /// How much to change, from least to most.
@@ -47,7 +58,7 @@ impl Remedy {
 }
 
 /// The smallest remedy for `verdict` that would change anything.
-pub(super) fn advise(verdict: Verdict, setup: &Setup) -> Option<Advice> {
+pub(crate) fn advise(verdict: Verdict, setup: &Setup) -> Option<Advice> {
     let suits_any_optimizer = setup.tokenizer.vocabulary().size <= MOST_TOKENS_FOR_ANY_OPTIMIZER;
     let remedies = [Remedy::Recipe, Remedy::Optimizer, Remedy::Model, Remedy::KneserNey];
     let train = &setup.config.train;

@@ -10,7 +10,7 @@
 //! | `figures.rs` | an evaluation in words, with all that qualifies it |
 //! | `comparison.rs` | a ranking of runs in words |
 
-mod advice;
+pub(crate) mod advice;
 mod comparison;
 pub(crate) mod figures;
 mod of_run;

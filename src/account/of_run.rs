@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::advice::advise;
+use super::advice::{Advice, advise};
 use super::verdict::{FEWEST_PAIRS, Verdict, judge};
 use crate::corpus::Split;
 use crate::dataset::baseline::Baselines;
 use crate::error::{Result, Warning};
 use crate::language_model::{Evaluation, LanguageModel};
-use crate::support::display::{counted, printable};
+use crate::support::display::counted;
 use crate::training_loop::{History, is_better};
 
 /// How a run went. Like training, it leaves the test split alone.
@@ -27,9 +27,9 @@ pub struct Account {
     pub reason: String,
     /// The settings to add for the next run, by dotted key. Empty if there is nothing to mend.
     pub advice: BTreeMap<String, toml::Value>,
-    /// What those settings amount to.
+    /// A sentence that introduces those settings, and the settings as flags.
     #[serde(skip)]
-    advice_in_words: Option<String>,
+    pub(crate) advice_as_flags: Option<(String, String)>,
     /// The step with the lowest validation loss.
     pub best_step: u64,
     /// That loss, if there is a validation split.
@@ -70,7 +70,6 @@ impl LanguageModel {
             Err(why_not) => (None, why_not),
         };
         let advice = verdict.and_then(|verdict| advise(verdict, setup));
-        let (advice, advice_in_words) = advice.map(|own| (own.settings, own.in_words)).unzip();
 
         // A run that stopped between evaluations may have a best step that its history lacks.
         let own = (self.step(), validation.as_ref().map_or(f64::NAN, |figures| figures.loss));
@@ -90,8 +89,8 @@ impl LanguageModel {
             finished: self.warning().is_none(),
             verdict,
             reason,
-            advice: advice.unwrap_or_default(),
-            advice_in_words,
+            advice_as_flags: advice.as_ref().map(Advice::as_flags),
+            advice: advice.map(|advice| advice.settings).unwrap_or_default(),
             best_step,
             best_validation_loss: validation.is_some().then_some(best_loss),
             floor: setup.pairs(Split::Train).floor(),
@@ -142,14 +141,5 @@ impl Account {
     /// "Verdict: sound", or "No verdict".
     pub fn headline(&self) -> String {
         self.verdict.map_or("No verdict".into(), |verdict| format!("Verdict: {verdict}"))
-    }
-
-    /// A sentence that introduces the advice, and the advice as flags.
-    pub(crate) fn advice_as_flags(&self) -> Option<(String, String)> {
-        let sentence = format!("Try {}. Train again, and add:", self.advice_in_words.as_ref()?);
-        let flag = |(key, value): (&String, &toml::Value)| {
-            format!("--set {key}={}", value.as_str().map_or(value.to_string(), printable))
-        };
-        Some((sentence, Vec::from_iter(self.advice.iter().map(flag)).join(" ")))
     }
 }

@@ -59,10 +59,13 @@ pub fn in_words(outcome: &Outcome, account: &Account) -> String {
         None => headline,
     };
     paragraphs.push(format!("{headline}\n{}", wrapped(&account.reason)));
-    let advice = account.advice_as_flags();
-    paragraphs.extend(advice.map(|(sentence, flags)| format!("{}\n  {flags}", wrapped(&sentence))));
+    paragraphs.extend(account.advice_as_flags.as_ref().map(advice_in_words));
     paragraphs.push(next_commands(&outcome.run));
     paragraphs.join("\n\n")
+}
+
+pub fn advice_in_words((sentence, flags): &(String, String)) -> String {
+    format!("{}\n  {flags}", wrapped(sentence))
 }
 
 fn how_it_ended(outcome: &Outcome) -> String {

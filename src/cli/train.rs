@@ -10,6 +10,8 @@ use super::progress::Progress;
 use super::signals::Signals;
 use super::summary::{self, Summary};
 use super::terminal::{is_closed_pipe, print, print_aside, print_error, print_json};
+use crate::account::Verdict;
+use crate::account::advice::advise;
 use crate::support::display::{grouped, perplexity};
 use crate::train::{Event, Metrics, Options};
 use crate::{Error, Settings};
@@ -44,9 +46,11 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
     };
     let batch_loss = Mutex::new(None);
     let batch_loss = || batch_loss.lock().expect("no holder panics");
+    let setup = OnceLock::new();
     let trained = crate::train(&settings, &options, &|event| match event {
         Event::Reading(reading) => progress.reading(reading),
         Event::Started { trainer, folder } => {
+            setup.get_or_init(|| trainer.setup().clone());
             say(opening(&settings, trainer, folder, options.resume));
             progress.begin_steps(trainer.steps_taken(), trainer.setup().config.train.steps);
         }
@@ -60,6 +64,13 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
 
     match trained {
         Err(error @ Error::Interrupted) => print_error(&error.into()),
+        Err(error @ Error::Diverged { .. }) => {
+            print_error(&error.into());
+            if let Some(advice) = setup.get().and_then(|setup| advise(Verdict::Unstable, setup)) {
+                print_aside(&summary::advice_in_words(&advice.as_flags()));
+            }
+            return Ok(1);
+        }
         Err(error) => return Err(error.into()),
         Ok(outcome) => {
             // The account takes a pass over the counts, so it is left out if nothing shows it.

@@ -83,9 +83,7 @@ pub(super) fn named_splits(folder: &Path, files: &[PathBuf]) -> Result<Option<Ve
     let unclear = |problem: String| {
         Error::input(
             folder,
-            format!(
-                "{problem}, or set data.named_splits = false to split all files anew, whatever their names"
-            ),
+            format!("{problem}, or set data.named_splits = false to ignore the files' names"),
         )
     };
     let datasets = &training_homes & &held_out_homes;

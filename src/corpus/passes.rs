@@ -84,7 +84,7 @@ impl<'a> Corpus<'a> {
             return Ok(());
         };
         if data.split == SplitMethod::Grouped {
-            let problem = "= \"grouped\" splits documents, but this corpus has continuous text: set \
+            let problem = "= \"grouped\" splits documents, but this text is continuous: set \
                            data.document = \"line\", or choose another data.split";
             return Err(Error::setting("data.split", problem));
         }

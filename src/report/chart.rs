@@ -73,7 +73,8 @@ fn laid_out(unit: &str, lines: &[Line], shown: Vec<Point>) -> Value {
             thinned.map(placed).collect()
         };
         let best = best.as_ref().map(placed);
-        context! { name => name.clone(), tag => tag.clone(), colour => *colour, is_level, points, best }
+        let (name, tag) = (name.clone(), tag.clone());
+        context! { name, tag, colour => *colour, is_level, points, best }
     };
     let labelled = |ticks: Vec<(f64, String)>, place: &dyn Fn(f64) -> f64| {
         Vec::from_iter(

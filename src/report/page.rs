@@ -72,7 +72,7 @@ pub fn report(run: &Run) -> Result<String> {
         has_penalties => config.model.kind == ModelKind::Sparse,
         account => Serde(&account),
         headline => account.headline(),
-        advice => Serde(account.advice_as_flags()),
+        advice => Serde(&account.advice_as_flags),
         evaluation => Serde(&evaluation),
         how_split => figures::how_split(model.setup(), Split::Validation),
         meaning => figures::meaning_of(evaluation.loss),

@@ -59,8 +59,7 @@ impl Trainer {
         LanguageModel::new(&self.setup, weights, self.history().evaluations())
     }
 
-    /// The best checkpoint. The optimizer's state is freed first, so this adds nothing to the peak
-    /// of memory.
+    /// The best checkpoint. The optimizer's state is freed first, to make room for its predictor.
     pub(super) fn into_best_model(self) -> Result<LanguageModel> {
         let weights = self.training.checkpoint(Checkpoint::Best)?;
         let history = self.history().clone();

@@ -207,3 +207,19 @@ fn without_a_verdict_the_reason_is_given_and_there_is_no_advice() {
     }
     assert_has(&sandbox.ok("train note.txt"), &["No verdict", "it takes 300"]);
 }
+
+#[test]
+fn a_run_that_diverges_is_given_flags_that_mend_it() {
+    let sandbox = Sandbox::new();
+    for config in [
+        "small.toml --set train.learning_rate=1000",
+        "words.toml --set train.learning_rate=1000",
+        "small.toml --set train.optimizer=sgd --set train.learning_rate=4 --set train.batch_size=1",
+    ] {
+        let output = sandbox.command(&format!("train --config {config}")).output().unwrap();
+        let said = String::from_utf8(output.stderr.clone()).unwrap();
+        refused(output, &["diverged"]);
+        let flags = said.lines().last().unwrap();
+        assert_eq!(sandbox.json(&format!("train --config {config} {flags}"))["verdict"], "sound");
+    }
+}
