@@ -4,7 +4,7 @@
 //! of the user's choices as may be enough, and the next run's advice undoes more if it was not.
 
 use super::verdict::Verdict;
-use crate::config::{BatchSize, Key, ModelKind, OptimizerKind, Stage, TrainConfig, Values};
+use crate::config::{BatchSize, Config, Key, ModelKind, OptimizerKind, Stage, TrainConfig, Values};
 use crate::corpus::Split;
 use crate::setup::Setup;
 
@@ -33,23 +33,26 @@ impl Advice {
             format!("--set {key}={}", value.as_str().map_or(value.to_string(), str::to_owned))
         };
         let flags = Vec::from_iter(self.settings.iter().map(flag));
-        (format!("Try {}. Train again, and add:", self.in_words), flags.join(" "))
+        (format!("Try {}. Add this for a new run:", self.in_words), flags.join(" "))
     }
 }
 
-/// How much to change, from least to most.
+/// What to change. The first three undo more and more of the user's choices.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Remedy {
     Recipe,
     Optimizer,
     Model,
     KneserNey,
+    /// Stop at this step, where the run was best.
+    FewerSteps(u64),
 }
 
 impl Remedy {
     /// Whether the user's choice for `key` stays.
     fn keeps(self, key: &Key) -> bool {
         match key.name {
+            _ if matches!(self, Self::FewerSteps(_)) => true,
             name if key.stage != Stage::Training || NEUTRAL.contains(&name) => true,
             "train.optimizer" | "train.batch_size" => self < Self::Optimizer,
             name => name.starts_with("model.") && self < Self::Model,
@@ -57,42 +60,52 @@ impl Remedy {
     }
 }
 
-/// The smallest remedy for `verdict` that would change anything.
-pub(crate) fn advise(verdict: Verdict, setup: &Setup) -> Option<Advice> {
-    let suits_any_optimizer = setup.tokenizer.vocabulary().size <= MOST_TOKENS_FOR_ANY_OPTIMIZER;
-    let remedies = [Remedy::Recipe, Remedy::Optimizer, Remedy::Model, Remedy::KneserNey];
-    let train = &setup.config.train;
+/// The smallest remedy for `verdict` that would change anything. `leading_step` is the run's best
+/// step, if the model was ahead of Kneser-Ney there.
+pub(crate) fn advise(verdict: Verdict, leading_step: Option<u64>, setup: &Setup) -> Option<Advice> {
+    use Remedy::*;
+    let Config { model, train, .. } = &setup.config;
     let is_sgd_or_sampled =
         train.optimizer == OptimizerKind::Sgd || train.batch_size != BatchSize::Full;
-    let least = match verdict {
-        Verdict::Sound => return None,
-        Verdict::Overfitted => Remedy::Model,
-        _ if is_sgd_or_sampled && !suits_any_optimizer => Remedy::Optimizer,
-        _ => Remedy::Recipe,
+    let has_many_tokens = setup.tokenizer.vocabulary().size > MOST_TOKENS_FOR_ANY_OPTIMIZER;
+    let mut remedies = match (verdict, leading_step) {
+        (Verdict::Sound, _) => return None,
+        (Verdict::Overfitted, Some(step)) if model.classes > 0 => vec![FewerSteps(step)],
+        (Verdict::Overfitted, _) => vec![Model],
+        _ if is_sgd_or_sampled && has_many_tokens => vec![Optimizer, Model],
+        _ => vec![Recipe, Optimizer, Model],
     };
-    remedies.into_iter().filter(|&remedy| remedy >= least).find_map(|remedy| {
+    if leading_step.is_none() {
+        remedies.push(KneserNey);
+    }
+    remedies.into_iter().find_map(|remedy| {
         let settings = Some(changes(remedy, verdict, setup)).filter(|found| !found.is_empty())?;
         let in_words = match remedy {
             Remedy::Recipe => recipe_in_words(&settings, &setup.config.train),
             Remedy::Optimizer => "the default optimizer on full batches".into(),
             Remedy::Model => "the default model with its default settings".into(),
             Remedy::KneserNey => "Kneser-Ney itself, which needs no training".into(),
+            Remedy::FewerSteps(_) => "fewer steps".into(),
         };
         Some(Advice { settings, in_words })
     })
 }
 
 fn recipe_in_words(changes: &Values, own: &TrainConfig) -> String {
-    let phrase = |(key, value): (&String, &toml::Value)| match key.trim_start_matches("train.") {
-        "learning_rate" if value.as_float() < Some(own.learning_rate) => {
-            "a lower learning rate".into()
+    let phrase = |(key, value): (&String, &toml::Value)| match key.as_str() {
+        "train.learning_rate" if value.as_float() < Some(own.learning_rate) => {
+            Some("a lower learning rate")
         }
-        "learning_rate" => "a higher learning rate".into(),
-        "steps" => "more steps".into(),
-        "batch_size" => "larger batches".into(),
-        name => format!("the default {}", name.replace('_', " ")),
+        "train.learning_rate" => Some("a higher learning rate"),
+        "train.steps" => Some("more steps"),
+        "train.batch_size" => Some("larger batches"),
+        _ => None,
     };
-    Vec::from_iter(changes.iter().map(phrase)).join(" and ")
+    let mut phrases = Vec::from_iter(changes.iter().filter_map(phrase));
+    if phrases.len() < changes.len() {
+        phrases.push("the defaults of the settings below");
+    }
+    phrases.join(" and ")
 }
 
 /// The settings that `remedy` changes, with their new values.
@@ -115,6 +128,11 @@ fn changes(remedy: Remedy, verdict: Verdict, setup: &Setup) -> Values {
             }
         }
         Remedy::KneserNey => next.model.kind = Some(ModelKind::KneserNey),
+        Remedy::FewerSteps(steps) => {
+            next.train.steps = Some(steps.max(1));
+            // A shorter run would otherwise get a higher rate.
+            next.train.learning_rate = Some(own.learning_rate);
+        }
         Remedy::Optimizer | Remedy::Model => {}
     }
 

@@ -69,7 +69,6 @@ impl LanguageModel {
             Ok((verdict, reason)) => (Some(verdict), reason),
             Err(why_not) => (None, why_not),
         };
-        let advice = verdict.and_then(|verdict| advise(verdict, setup));
 
         // A run that stopped between evaluations may have a best step that its history lacks.
         let own = (self.step(), validation.as_ref().map_or(f64::NAN, |figures| figures.loss));
@@ -77,6 +76,11 @@ impl LanguageModel {
         let (best_step, best_loss) = recorded
             .filter(|best| best.step >= self.step() || !is_better(own.1, best.validation_loss))
             .map_or(own, |best| (best.step, best.validation_loss));
+
+        let baselines = validation.as_ref().map(|figures| figures.baselines);
+        let is_ahead = baselines.is_some_and(|baselines| best_loss < baselines.kneser_ney);
+        let advice =
+            verdict.and_then(|verdict| advise(verdict, is_ahead.then_some(best_step), setup));
 
         let mut warnings = match &validation {
             Some(figures) => figures.warnings.clone(),
@@ -95,7 +99,7 @@ impl LanguageModel {
             best_validation_loss: validation.is_some().then_some(best_loss),
             floor: setup.pairs(Split::Train).floor(),
             pairs: Split::ALL.map(|split| (split.to_string(), setup.pairs(split).total())).into(),
-            baselines: validation.as_ref().map(|figures| figures.baselines),
+            baselines,
             overlap: validation.as_ref().and_then(|figures| figures.overlap),
             validation,
             warnings,

@@ -60,12 +60,15 @@ pub(super) fn judge(
         gap(best.validation_loss, kneser_ney)
     );
 
+    let instability = instability(history.evaluations(), baselines.uniform, batch_size);
     if !is_behind && !has_turned_up {
         let ending = gap(last.validation_loss, best.validation_loss);
-        return (Verdict::Sound, format!("{standing}, and the last is {ending} the best."));
+        let mut reason = format!("{standing}, and the last is {ending} the best.");
+        reason.extend(instability.map(|rise| format!(" On the way, training loss {rise}.")));
+        return (Verdict::Sound, reason);
     }
-    if let Some(reason) = instability(history.evaluations(), baselines.uniform, batch_size) {
-        return (Verdict::Unstable, reason);
+    if let Some(rise) = instability {
+        return (Verdict::Unstable, format!("Training loss {rise}."));
     }
     let turn = format!(
         "After step {}, validation loss rose from {:.4} to {:.4}",
@@ -113,10 +116,10 @@ fn instability(evaluations: &[Metrics], uniform: f64, batch_size: BatchSize) -> 
 
     // Step 0 can be a rounding error above ln V, so the margin is not zero.
     if highest.train_loss > uniform + CLEAR_RISE / 10.0 + noise {
-        return Some(format!("Training loss rose to {}, above ln V = {uniform:.4}.", at(*highest)));
+        return Some(format!("rose to {}, above ln V = {uniform:.4}", at(*highest)));
     }
     (rise(&steepest) > CLEAR_RISE + noise)
-        .then(|| format!("Training loss rose from {} to {}.", at(steepest.0), at(steepest.1)))
+        .then(|| format!("rose from {} to {}", at(steepest.0), at(steepest.1)))
 }
 
 /// How `loss` stands to `other`, such as "0.0019 above".

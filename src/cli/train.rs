@@ -66,7 +66,9 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         Err(error @ Error::Interrupted) => print_error(&error.into()),
         Err(error @ Error::Diverged { .. }) => {
             print_error(&error.into());
-            if let Some(advice) = setup.get().and_then(|setup| advise(Verdict::Unstable, setup)) {
+            if let Some(advice) =
+                setup.get().and_then(|setup| advise(Verdict::Unstable, None, setup))
+            {
                 print_aside(&summary::advice_in_words(&advice.as_flags()));
             }
             return Ok(1);

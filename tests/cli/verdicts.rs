@@ -76,6 +76,8 @@ fn check_claims(model: &LanguageModel, account: &Account) {
                 || says_standing && says_lead && behind > 0.1 && behind_in_training >= 0.0
         }
     };
+    let mentions_a_rise = account.reason.contains("On the way");
+    assert!(!mentions_a_rise || history.iter().enumerate().any(rose), "{account:#?}");
     assert!(is_true, "{account:#?}\n{history:?}");
     assert_eq!(account.verdict == Some(Verdict::Sound), is_sound, "{account:#?}");
     assert_eq!(account.advice.is_empty(), is_sound, "{account:#?}");
@@ -222,4 +224,27 @@ fn a_run_that_diverges_is_given_flags_that_mend_it() {
         let flags = said.lines().last().unwrap();
         assert_eq!(sandbox.json(&format!("train --config {config} {flags}"))["verdict"], "sound");
     }
+}
+
+#[test]
+fn a_run_that_was_ahead_of_kneser_ney_is_told_to_stop_there() {
+    let sandbox = Sandbox::new();
+    sandbox.write("prose.txt", PROSE).write("places.txt", PLACES);
+    let train = "train prose.txt --set data.validation_files=places.txt";
+    let first = sandbox.json(train);
+    assert_eq!(first["verdict"], "overfitted", "{first}");
+    assert_eq!(first["advice"]["train.steps"], first["best_step"]);
+    let advice = first["advice"].as_object().unwrap().iter();
+    let flags = String::from_iter(advice.map(|(key, value)| format!(" --set {key}={value}")));
+    let second = sandbox.json(&format!("{train}{flags}"));
+    assert_eq!(second["verdict"], "sound");
+    assert_near(&second["best_validation_loss"], number(&first["best_validation_loss"]), 0.02);
+}
+
+#[test]
+fn a_sound_run_that_bounced_on_the_way_says_so() {
+    let sandbox = Sandbox::new();
+    let train = "train --config small.toml --set train.optimizer=sgd --set train.learning_rate=120";
+    assert_has(&sandbox.ok(train).replace('\n', " "), &["Verdict: sound", "On the way"]);
+    assert!(!sandbox.ok("train --config small.toml").contains("On the way"));
 }
