@@ -291,8 +291,9 @@ pub enum Warning {
     FewSpaces { bytes_per_word: u64 },
 
     #[error(
-        "the corpus begins like a list, but is read as one continuous text. If each line is a \
-         name or a sentence, set data.document = \"line\". If not, set it to \"file\""
+        "the corpus begins with many lines and no paragraphs, but is read as one continuous \
+         text. If each line is a name or a sentence, \
+         set data.document = \"line\". If not, set it to \"file\""
     )]
     ListAsText,
 
@@ -346,6 +347,9 @@ pub enum Warning {
          model that knows nothing"
     )]
     WorseThanUniform { text: String, loss: f64, uniform: f64 },
+
+    #[error("this run only counted its text, so its model is untrained")]
+    Untrained,
 
     #[error("this scores the name {0}, and not that file")]
     NameAsText(String),

@@ -9,12 +9,15 @@ use super::opening::opening;
 use super::progress::Progress;
 use super::signals::Signals;
 use super::summary::{self, Summary};
-use super::terminal::{is_closed_pipe, print, print_aside, print_error, print_json};
+use super::terminal::{
+    is_closed_pipe, print, print_aside, print_error, print_json, print_warnings,
+};
 use crate::account::Verdict;
 use crate::account::advice::advise;
+use crate::corpus::Reading;
 use crate::support::display::{grouped, perplexity};
 use crate::train::{Event, Metrics, Options};
-use crate::{Error, Settings};
+use crate::{Error, Settings, Warning};
 
 pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
     let mut settings = arguments
@@ -46,9 +49,16 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
     };
     let batch_loss = Mutex::new(None);
     let batch_loss = || batch_loss.lock().expect("no holder panics");
+    let warned = Mutex::new(Vec::new());
+    let warned = || warned.lock().expect("no holder panics");
     let setup = OnceLock::new();
     let trained = crate::train(&settings, &options, &|event| match event {
-        Event::Reading(reading) => progress.reading(reading),
+        Event::Reading(reading) => {
+            if let Reading::Notice(warning) = reading {
+                warned().push(warning.clone());
+            }
+            progress.reading(reading);
+        }
         Event::Started { trainer, folder } => {
             setup.get_or_init(|| trainer.setup().clone());
             say(opening(&settings, trainer, folder, options.resume));
@@ -75,13 +85,17 @@ pub fn train(arguments: TrainArguments) -> anyhow::Result<u8> {
         }
         Err(error) => return Err(error.into()),
         Ok(outcome) => {
-            // The account takes a pass over the counts, so it is left out if nothing shows it.
-            let way_forward = summary::way_forward(&outcome);
-            let is_shown = way_forward.is_none() || arguments.json;
-            let account = is_shown.then(|| outcome.model.account()).transpose()?;
-            let in_words = || account.as_ref().map(|account| summary::in_words(&outcome, account));
-            way_forward.or_else(in_words).into_iter().for_each(say);
-            if let Some(account) = account.as_ref().filter(|_| arguments.json) {
+            let mut account = None;
+            if let Some(way_forward) = summary::way_forward(&outcome) {
+                say(way_forward);
+            } else {
+                let account = account.insert(outcome.model.account()?);
+                let is_new = |warning: &&Warning| !warned().contains(warning);
+                print_warnings(account.warnings.iter().filter(is_new).cloned());
+                say(summary::in_words(&outcome, account));
+            }
+            if arguments.json {
+                let account = &account.map_or_else(|| outcome.model.account(), Ok)?;
                 let run = outcome.run.path().to_string_lossy().into_owned();
                 print_json(&Summary { run, step: outcome.step, account })?;
             }

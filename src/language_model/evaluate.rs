@@ -144,6 +144,7 @@ impl LanguageModel {
         let is_training = std::ptr::eq(scored, &self.setup.dataset[Split::Train]);
         let overlap = self.setup.dataset.overlap(scored).filter(|_| !is_training);
         let mut warnings = Vec::from_iter(self.warning());
+        warnings.extend(self.setup.config.only_counts().then_some(Warning::Untrained));
         if !is_training {
             warnings.extend(self.setup.warnings_about(scored, name));
         }

@@ -136,7 +136,10 @@ impl Driver {
             listener(Reading::Notice(&Warning::Restored(path)))?;
         }
         let config = &run.config().train;
-        if asked.steps > config.steps && !state.history.is_out_of_patience(config) {
+        if asked.steps > config.steps && state.history.is_out_of_patience(config) {
+            let reason = "a run that has not run out of train.patience";
+            listener(Reading::Notice(&Warning::NoEffect { key: "train.steps".into(), reason }))?;
+        } else if asked.steps > config.steps {
             run.raise_steps(asked.steps)?;
             // A run that only counted has just been given its weights.
             if state.weights.is_empty() {

@@ -124,3 +124,25 @@ fn compare_fits_a_terminal_and_has_each_loss_and_each_setting_that_differs() {
         &["0.1 (#2, #4); 0.03 (#3)", "train.optimizer (tuned) \"newton\" (#1)", "62 none"],
     );
 }
+
+#[test]
+fn train_prints_each_warning_of_its_json_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write("prose.txt", PROSE).write("other.txt", "Привет, мир. ".repeat(50));
+    let train = "train prose.txt --set data.validation_files=other.txt --set model.kind=kneser-ney";
+    let said = sandbox.warnings(train);
+    assert_has(&said, &["worse than ln V", "unknown"]);
+    for warning in sandbox.json(train)["warnings"].as_array().unwrap() {
+        assert_eq!(said.matches(warning.as_str().unwrap()).count(), 1, "{said}");
+    }
+}
+
+#[test]
+fn an_untrained_model_and_steps_that_are_not_taken_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("train --config small.toml --out counted --set train.steps=0");
+    assert_has(&sandbox.warnings("eval counted"), &["untrained"]);
+    sandbox.ok("train --config overfit.toml --out patient --set train.patience=2");
+    let said = sandbox.warnings("train --resume patient --set train.steps=200");
+    assert_has(&said, &["train.steps has no effect", "train.patience"]);
+}
