@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::figures::Table;
-use crate::config::{KEYS, Key, in_words};
+use crate::config::{KEYS, Key, TokenizerKind, in_words};
 use crate::corpus::Split;
 use crate::error::Warning;
 use crate::run::compare::Entry;
@@ -64,7 +64,8 @@ impl Comparison {
         });
         let behind = if text.is_some() { "<behind the best" } else { "<" };
         let note = |(number, entry): (usize, &Entry)| {
-            let omission = entry.evaluation.omission.filter(|_| has_bytes)?;
+            let has_figure = entry.evaluation.bits_per_byte.is_finite();
+            let omission = entry.evaluation.omission.filter(|_| has_figure)?;
             Some(format!(
                 "Run {number} does not pay for the whole text, so its bits per byte flatters it: \
                  {omission}."
@@ -111,13 +112,14 @@ fn difference(entry: &Entry, best: &Entry) -> String {
 fn losses((number, entry): (usize, &Entry)) -> Vec<String> {
     // The settings have a pretrained tokenizer's whole name or path, if that differs.
     let source = entry.tokenizer_source.as_ref().and_then(|source| Path::new(source).file_name());
+    let source = source.filter(|_| entry.token_kind == TokenizerKind::Pretrained);
     let model = if entry.only_counts { "none".into() } else { entry.model.to_string() };
     vec![
         number.to_string(),
         fixed(entry.evaluation.loss),
         fixed(entry.evaluation.baselines.kneser_ney),
         perplexity(entry.evaluation.loss),
-        source.map_or(entry.tokenizer.to_string(), |name| shown(name.as_ref())),
+        source.map_or(entry.token_kind.to_string(), |name| shown(name.as_ref())),
         grouped(entry.vocab_size as u64),
         model,
     ]

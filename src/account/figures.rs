@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use crate::config::SplitMethod;
 use crate::corpus::Split;
 use crate::language_model::{Evaluation, LanguageModel};
 use crate::setup::Setup;
@@ -83,7 +82,11 @@ pub fn facts(figures: &Evaluation) -> Vec<(&'static str, String)> {
     if let Some([low, high]) = figures.bits_per_byte_interval {
         bits += &format!(" ({low:.4} to {high:.4})");
     }
-    bits.extend(figures.omission.map(|omission| format!(", not complete: {omission}")));
+    bits += &match figures.omission {
+        Some(omission @ Omission::NoText) => format!(": {omission}"),
+        Some(omission) => format!(", not complete: {omission}"),
+        None => ": the text's compressed size".into(),
+    };
     facts.push(("bits per byte", bits));
 
     if figures.unknown_rate > 0.0 {
@@ -119,13 +122,6 @@ pub fn meaning_of(loss: f64) -> String {
 /// How the held-out `split` was chosen. It matters: text from all over a corpus is easier than text
 /// from its end.
 pub fn how_split(setup: &Setup, split: Split) -> String {
-    let method = match setup.split_method(split) {
-        Some(SplitMethod::Shuffled) => "shuffled: pieces from all over the corpus",
-        Some(SplitMethod::Contiguous) => "contiguous: the text that follows the training text",
-        Some(SplitMethod::Grouped) => "grouped: whole documents, chosen by a hash",
-        None => return "ready-made: files of its own".into(),
-    };
-    // A sum keeps only the settings of its first part.
-    let is_sum = setup.provenance.has_uncounted_copies;
-    format!("{method}{}", if is_sum { ", in the first part of this sum" } else { "" })
+    let (method, meaning) = setup.split_method(split);
+    format!("{method}: {meaning}")
 }

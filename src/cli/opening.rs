@@ -37,10 +37,10 @@ pub fn opening(settings: &Settings, trainer: &Trainer, folder: &Path, is_resumed
     };
     let names =
         provenance.files.each_ref().map(|files| listed(files.iter().map(|file| shown(&file.path))));
+    let of_validation = trainer.setup().split_method(Split::Validation).0;
     let method = match names.each_ref().map(String::is_empty) {
-        [_, false, _] => "ready-made".to_owned(),
-        [_, true, false] => format!("test ready-made, validation {}", config.data.split),
-        [_, true, true] => config.data.split.to_string(),
+        [_, true, false] => format!("test ready-made, validation {of_validation}"),
+        _ => of_validation.to_owned(),
     };
     if names[1..].concat().is_empty() {
         add("corpus", format!("{}: {amount}", names[0]));

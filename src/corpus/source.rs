@@ -249,6 +249,9 @@ pub struct Provenance {
     /// Whether some of the counts came from saved runs, and not from text.
     #[serde(default)]
     pub is_from_runs: bool,
+    /// Whether its parts were split by different methods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_mixed_splits: bool,
     /// The first 60 characters that were read, with a string for each document. A run does not save
     /// them, so that it keeps no text.
     #[serde(skip)]

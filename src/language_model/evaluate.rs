@@ -57,8 +57,9 @@ pub struct Evaluation {
     /// The interval of `loss` minus Kneser-Ney's loss, paired on the same groups of text. The
     /// `kneser-ney` model has none, because only rounding sets it apart from that baseline.
     pub kneser_ney_interval: Option<[f64; 2]>,
-    /// How a held-out split was chosen: `"ready-made"`, or the value of `data.split`.
-    pub split_method: Option<String>,
+    /// How a held-out split was chosen: the value of `data.split`, or `"ready-made"`, or
+    /// `"mixed"` for a sum of runs that differ in it.
+    pub split_method: Option<&'static str>,
     /// Why these figures may mislead.
     pub warnings: Vec<Warning>,
     #[serde(skip)]
@@ -79,8 +80,7 @@ impl LanguageModel {
             _ => Error::NothingHeldOut,
         })?;
         if split != Split::Train {
-            let method = self.setup.split_method(split).map(|method| method.to_string());
-            figures.split_method = Some(method.unwrap_or("ready-made".into()));
+            figures.split_method = Some(self.setup.split_method(split).0);
             let provenance = &self.setup.provenance;
             figures
                 .warnings

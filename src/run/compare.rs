@@ -44,6 +44,9 @@ pub struct Entry {
     /// The keys that have an effect on it.
     #[serde(skip)]
     pub(crate) applying: BTreeSet<&'static str>,
+    /// As `tokenizer`, but a tokenizer that came from another run has that run's kind.
+    #[serde(skip)]
+    pub(crate) token_kind: TokenizerKind,
     #[serde(skip)]
     pub(crate) only_counts: bool,
 }
@@ -123,6 +126,7 @@ pub(crate) fn ranked(
                 .filter(|key| key.applies_to(config))
                 .map(|key| key.name)
                 .collect(),
+            token_kind: model.vocabulary().kind,
             only_counts: config.only_counts(),
         });
     }

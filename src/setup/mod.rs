@@ -118,9 +118,17 @@ impl Setup {
         self.pairs(split).total() > 0
     }
 
-    /// How the held-out `split` was taken from the corpus, unless it is ready-made.
-    pub(crate) fn split_method(&self, split: Split) -> Option<SplitMethod> {
-        (!self.provenance.is_ready_made(split)).then_some(self.config.data.split)
+    /// How the held-out `split` was chosen: a word for it, and what that word means.
+    pub(crate) fn split_method(&self, split: Split) -> (&'static str, &'static str) {
+        match self.config.data.split {
+            _ if self.provenance.is_ready_made(split) => ("ready-made", "files of its own"),
+            _ if self.provenance.has_mixed_splits => {
+                ("mixed", "its parts had different data.split")
+            }
+            SplitMethod::Shuffled => ("shuffled", "pieces from all over the corpus"),
+            SplitMethod::Contiguous => ("contiguous", "text from after the training text"),
+            SplitMethod::Grouped => ("grouped", "whole documents, chosen by a hash"),
+        }
     }
 
     /// The settings that train it again: those of its config, without the tuned defaults.

@@ -26,10 +26,14 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     let config = settings.resolve()?;
     let mut files = Listing::for_training(&text, &config.data)?;
 
-    let mut sum = CountsSum::new(&runs[0].display().to_string(), first.into_counts(&files.named));
+    let counts_of = |mut run: Setup| {
+        run.provenance.has_mixed_splits |= run.config.data.split != config.data.split;
+        run.into_counts(&files.named)
+    };
+    let mut sum = CountsSum::new(&runs[0].display().to_string(), counts_of(first));
     for path in &runs[1..] {
         let run = open(path, Some(&sum.tokenizer), listener)?;
-        sum.add(&path.display().to_string(), run.into_counts(&files.named), listener)?;
+        sum.add(&path.display().to_string(), counts_of(run), listener)?;
     }
     let is_ready_made = |&split: &Split| sum.provenance.is_ready_made(split);
     files.ready_made_in_runs = Split::HELD_OUT.into_iter().filter(is_ready_made).collect();

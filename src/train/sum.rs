@@ -54,6 +54,7 @@ impl CountsSum {
         self.provenance.copies += provenance.copies;
         self.provenance.opening.extend(provenance.opening);
         self.provenance.has_uncounted_copies = true;
+        self.provenance.has_mixed_splits |= provenance.has_mixed_splits;
         Ok(())
     }
 

@@ -71,7 +71,12 @@ fn eval_and_compare_say_how_the_text_was_split() {
     assert!(sandbox.json("eval shuffled-run held.txt")["split_method"].is_null());
     assert_has(&sandbox.ok("eval shuffled-run --split train"), &["flatters"]);
     sandbox.ok("train grouped-run held.txt --out sum");
-    assert_has(&flowing(&sandbox.ok("eval sum")), &["in the first part of this sum"]);
+    assert_eq!(sandbox.json("eval sum")["split_method"], "grouped");
+    sandbox.write("more.txt", PROSE);
+    sandbox.ok("train more.txt --out more --set data.document=line --set tokenizer.source=sum");
+    assert_has(&sandbox.ok("train sum more --out mixed"), &["(mixed)"]);
+    assert_eq!(sandbox.json("eval mixed")["split_method"], "mixed");
+    assert_has(&sandbox.ok("compare more"), &["  char  "]);
 }
 
 #[test]
