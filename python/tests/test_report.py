@@ -157,6 +157,8 @@ def test_the_slider_goes_from_uniform_through_each_steps_own_numbers(command, re
 def test_a_row_without_snapshots_says_that_it_is_of_the_best_step(command, report):
     command("train", "--config", "words.toml", "--out", "run")
     with report("run") as page:
+        page.fill("#search", "zyzzyva")
+        assert page.inner_text("#lacking") == "The vocabulary has no such token."
         page.fill("#search", "water")
         at_best = rows(page, "#bars")
         page.click("#restart")

@@ -3,7 +3,7 @@
 use super::arguments::InspectArguments;
 use super::score::label;
 use super::terminal::{ask_for_text, print, print_json, table};
-use crate::config::{Document, Format, STANDARD_INPUT};
+use crate::config::{Document, Format, ModelKind, STANDARD_INPUT};
 use crate::language_model::{Candidate, Token};
 use crate::support::display::{grouped, percent};
 use crate::{LanguageModel, Settings, Source};
@@ -44,6 +44,17 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
             "█".repeat((next.probability * BAR).round() as usize),
         ]
     };
+    let config = &model.setup().config;
+    let gradient = match config.model.kind {
+        ModelKind::KneserNey => "",
+        ModelKind::Table if config.train.pair_penalty == 0.0 => {
+            "\nA logit's gradient is its expected count minus its actual count."
+        }
+        _ => {
+            "\nA logit's gradient is its expected count minus its actual count, plus that of\n\
+             the penalties. So the two counts stay apart, even when training has settled."
+        }
+    };
     let paragraphs = [
         "Each token is an input, and its target is the token after it.".into(),
         table(&["<input", ">ID", "<", "<target", ">ID"], (0..labels.len()).map(pair)),
@@ -58,8 +69,7 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
         ),
         format!(
             "Softmax: p = exp(logit - {0:.3}), where {0:.3} is ln of the sum of exp(logit).\n\
-             \"count\" is how often training saw a pair; \"expected\" is the model's estimate.\n\
-             A logit's gradient is its expected count minus its actual count.",
+             \"count\" is how often training saw a pair; \"expected\" is the model's estimate.{gradient}",
             shown.log_normalizer
         ),
     ];

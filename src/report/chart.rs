@@ -34,7 +34,8 @@ pub(super) fn whole(unit: &str, lines: &[Line]) -> Value {
 /// A close-up of where the curves with a best point flatten out, unless too few points are there.
 pub(super) fn close_up(unit: &str, lines: &[Line], level: Option<f64>) -> Option<Value> {
     let mut shown = Vec::new();
-    for (line, best) in lines.iter().filter_map(|line| Some((line, line.best?))) {
+    let curves = lines.iter().filter(|line| line.points.len() > 2);
+    for (line, best) in curves.filter_map(|line| Some((line, line.best?))) {
         // Start where a twentieth of the fall in loss remains, but keep at least the last three
         // points. The very first point is always left out.
         let fall = line.points[0].1 - best.1;
@@ -72,7 +73,8 @@ fn laid_out(unit: &str, lines: &[Line], shown: Vec<Point>) -> Value {
         } else {
             thinned.map(placed).collect()
         };
-        let best = best.as_ref().map(placed);
+        let is_in_plot = |place: &Vec<f64>| place.iter().all(|share| (0.0..=1.0).contains(share));
+        let best = best.as_ref().map(placed).filter(is_in_plot);
         let (name, tag) = (name.clone(), tag.clone());
         context! { name, tag, colour => *colour, is_level, points, best }
     };

@@ -55,6 +55,8 @@ fn inspect_shows_the_shift_and_a_row_that_is_the_models_own() {
         1e-5,
     );
     assert_has(&sandbox.ok("inspect 2 q"), &["input", "target", "logit", "gradient"]);
+    assert!(sandbox.ok("inspect 0 q").contains("penalties"));
+    assert!(!sandbox.ok("inspect 2 q").contains("penalties"));
 }
 
 #[test]

@@ -83,6 +83,12 @@ function remarkOn(row, frame) {
   return `These are the likeliest targets of the best step, ${bestStep}.${hasGaps ? " A dash marks one that was not recorded during training." : ""}`;
 }
 
+/** @param {string} label */
+function whyNoRow(label) {
+  if (rowOf.size === lookup.vocabulary.size) return ["The vocabulary has no such token."];
+  return ["This page has no such row. The command shows the row after a text's last token: ", commandFor("inspect", label.replaceAll("␣", " "))];
+}
+
 function showRow() {
   const frame = slider.valueAsNumber;
   const row = rowOf.get(chosen ?? -1);
@@ -91,8 +97,7 @@ function showRow() {
   element("#bars", HTMLTableElement).hidden = !row;
   const lines = row ? barRows(row, placesInFrame.has(row.input) ? frame : film.bestFrame) : [];
   element("#bars tbody", HTMLTableSectionElement).replaceChildren(...lines);
-  const lacking = ["This page does not have that row. The command has it: ", commandFor("inspect", label.replaceAll("␣", " "))];
-  element("#lacking", HTMLParagraphElement).replaceChildren(...(row ? [remarkOn(row, frame)] : lacking));
+  element("#lacking", HTMLParagraphElement).replaceChildren(...(row ? [remarkOn(row, frame)] : whyNoRow(label)));
 
   const matches = matchesOf(search.value).slice(0, MOST_MATCHES).map(tokenButton);
   for (const match of matches) match.classList.toggle("chosen", match.dataset.id === String(chosen));
