@@ -73,8 +73,9 @@ def test_the_filter_keeps_prose_and_drops_what_is_too_hard_too_easy_or_repeated(
     generator = random.Random(0)
     model = bigram.train(texts=sentences[100:], settings={"tokenizer.kind": "bpe"})
     by_ease = sorted(sentences[100:], key=lambda text: model.score(text)["bits_per_byte"])
+    long_prose = " ".join(sentences[:100] * 3)
     kinds = {
-        "prose": sentences[:100],
+        "prose": [*sentences[:100], long_prose],
         "gibberish": ["".join(generator.choices("etaoin shrdlu", k=80)) for _ in range(100)],
         "too easy": by_ease[:5],
         "repetition": [" ".join(sentence.split()[:4] * 8) for sentence in sentences[:100]],
@@ -85,7 +86,7 @@ def test_the_filter_keeps_prose_and_drops_what_is_too_hard_too_easy_or_repeated(
     follow("Filtering a crawl")
     kept = [json.loads(line) for line in Path("kept.jsonl").read_text().splitlines()]
     assert len(kept) > 70 and {record["kind"] for record in kept} == {"prose"}
-    assert all(record in records for record in kept)
+    assert all(record in records for record in kept) and kept[-1]["text"] == long_prose
 
 
 def test_the_difference_of_two_models_selects_the_domain(sentences, places):
