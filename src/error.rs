@@ -292,8 +292,8 @@ pub enum Warning {
 
     #[error(
         "the corpus begins with many lines and no paragraphs, but is read as one continuous \
-         text. If each line is a name or a sentence, \
-         set data.document = \"line\". If not, set it to \"file\""
+         text. If each line is a name or a sentence, set data.document = \"line\". If not, set \
+         it to \"file\""
     )]
     ListAsText,
 

@@ -69,7 +69,8 @@ pub fn inspect(arguments: InspectArguments) -> anyhow::Result<()> {
         ),
         format!(
             "Softmax: p = exp(logit - {0:.3}), where {0:.3} is ln of the sum of exp(logit).\n\
-             \"count\" is how often training saw a pair; \"expected\" is the model's estimate.{gradient}",
+             \"count\" is how often training saw a pair; \"expected\" is the model's \
+             estimate.{gradient}",
             shown.log_normalizer
         ),
     ];
