@@ -11,12 +11,10 @@
 //! | `comparison.rs` | a ranking of runs in words |
 
 pub(crate) mod advice;
-mod comparison;
+pub(crate) mod comparison;
 pub(crate) mod figures;
 mod of_run;
 mod verdict;
 
-pub(crate) use comparison::Comparison;
-pub(crate) use figures::Table;
 pub use of_run::Account;
 pub use verdict::Verdict;

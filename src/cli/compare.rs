@@ -3,7 +3,7 @@
 use super::arguments::CompareArguments;
 use super::progress::Progress;
 use super::terminal::{drawn, labelled, print, print_json, print_warning, with_names, wrapped};
-use crate::account::Comparison;
+use crate::account::comparison::Comparison;
 use crate::support::display::{listed, printable};
 use crate::{Settings, Source, compare};
 

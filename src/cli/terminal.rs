@@ -9,7 +9,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::remedy;
 use crate::Warning;
-use crate::account::Table;
+use crate::account::figures::Table;
 use crate::support::display::{as_argument, printable};
 
 /// The width of a terminal that has not been resized.

@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use super::chart::{self, COLOURS, Line};
 use super::page::shown_split;
 use super::templates::{HEAD, render};
-use crate::account::Comparison;
+use crate::account::comparison::Comparison;
 use crate::corpus::Split;
 use crate::error::Result;
 use crate::run::Run;
