@@ -93,3 +93,12 @@ function hasEveryPair(frame) {
   return (frame === film.bestFrame ? placeInSquare : placesInFrame).size === lookup.vocabulary.size;
 }
 
+/**
+ * The probability of a pair at `frame`, or 0 if the page lacks it.
+ * @param {number} frame
+ * @param {number} input
+ * @param {number} target
+ */
+function probabilityOf(frame, input, target) {
+  return Math.exp(-(lossOf(frame, input, target) ?? Infinity));
+}

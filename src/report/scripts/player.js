@@ -11,14 +11,22 @@ let timer;
 /** @param {number} frame */
 function showMap(frame) {
   for (const [index, line] of mapRows.entries()) {
-    const input = film.tokens[index];
     for (const [column, target] of film.tokens.entries()) {
-      const probability = Math.exp(-(lossOf(frame, input, target) ?? Infinity));
-      const cell = line.cells[column + 1];
-      cell.style.setProperty("--p", Math.sqrt(probability).toFixed(2));
-      cell.title = `${lookup.labels[input]} → ${lookup.labels[target]}: ${percent(probability)}`;
+      const probability = probabilityOf(frame, film.tokens[index], target);
+      line.cells[column + 1].style.setProperty("--p", Math.sqrt(probability).toFixed(2));
     }
   }
+  nameHoveredCell();
+}
+
+/** Only this cell gets a tooltip, because thousands of them would slow every frame. */
+function nameHoveredCell() {
+  const cell = document.querySelector("#map tbody td:hover");
+  if (!(cell instanceof HTMLTableCellElement)) return;
+  const input = film.tokens[mapRows.findIndex((line) => line.contains(cell))];
+  const target = film.tokens[cell.cellIndex - 1];
+  const probability = probabilityOf(slider.valueAsNumber, input, target);
+  cell.title = `${lookup.labels[input]} → ${lookup.labels[target]}: ${percent(probability)}`;
 }
 
 function showStep() {
@@ -60,6 +68,7 @@ slider.addEventListener("input", () => pauseAt(slider.valueAsNumber));
 playButton.addEventListener("click", () => (timer === undefined ? play() : pauseAt(slider.valueAsNumber)));
 element("#restart", HTMLButtonElement).addEventListener("click", () => pauseAt(0));
 element("#best", HTMLButtonElement).addEventListener("click", () => pauseAt(film.bestFrame));
+element("#map tbody", HTMLTableSectionElement).addEventListener("mouseover", nameHoveredCell);
 // After Back, a browser may put the controls' old values back without an input event.
 addEventListener("pageshow", () => {
   if (search.value !== "" && !matchesOf(search.value).includes(chosen ?? -1)) chooseFromSearch();

@@ -120,7 +120,7 @@ function chooseFromSearch() {
 
 function draw() {
   const input = chosen ?? 0;
-  const probabilities = lookup.square.tokens.map((target) => Math.exp(-(lossOf(slider.valueAsNumber, input, target) ?? Infinity)));
+  const probabilities = lookup.square.tokens.map((target) => probabilityOf(slider.valueAsNumber, input, target));
   // Rounding keeps the sum from being exactly 1.
   let left = Math.random() * probabilities.reduce((sum, probability) => sum + probability);
   const place = Math.max(0, probabilities.findIndex((probability) => (left -= probability) < 0));
