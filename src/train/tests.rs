@@ -289,6 +289,11 @@ fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() 
     let resumed = run(&settings, &out, true, None);
     assert!(matches!(resumed, Err(Error::Diverged { step: again, .. }) if again == step));
     assert!(files(&out) == diverged);
+
+    // Without its mark of divergence, it is the paused run to the byte.
+    let (state, snapshots) = saved.checkpoints().read_last().unwrap();
+    saved.checkpoints().save_last(&state, &snapshots, None).unwrap();
+    assert!(files(&out) == files(&paused));
 }
 
 #[test]
