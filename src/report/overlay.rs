@@ -36,7 +36,7 @@ pub fn overlay(runs: &[Run]) -> Result<String> {
             (step as f64, if has_bytes { bits_per_byte } else { loss })
         };
         let mut points = Vec::from_iter(
-            run.curve()?.iter().map(|metrics| point(metrics.step, loss_of(metrics))),
+            run.curve(model.history())?.iter().map(|metrics| point(metrics.step, loss_of(metrics))),
         );
         let ring = point(best.step, best.loss);
         points.resize(points.len().max(1), ring);

@@ -43,7 +43,7 @@ pub fn report(run: &Run) -> Result<String> {
     let account = model.account()?;
     let is_validated = account.validation.is_some();
     let evaluation = account.validation.clone().map_or_else(|| model.evaluate(Split::Train), Ok)?;
-    let curve = run.curve()?;
+    let curve = run.curve(model.history())?;
     let lines = lines(&model, &curve, &evaluation);
     let absolute = std::fs::canonicalize(run.path()).map_err(Error::io("find", run.path()))?;
     let name = printable(&absolute.file_name().unwrap_or_default().to_string_lossy());

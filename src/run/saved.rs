@@ -122,9 +122,9 @@ impl Run {
         self.saved_history()?.ok_or_else(|| Error::damaged(&self.path.join(METRICS), "is missing"))
     }
 
-    /// The points of its loss curves: every evaluation, and the last step if that had none.
-    pub(crate) fn curve(&self) -> Result<Vec<Metrics>> {
-        let mut points = self.saved_history()?.map_or(Vec::new(), |all| all.evaluations().to_vec());
+    /// The points of its loss curves: its `evaluations`, and the last step if that had none.
+    pub(crate) fn curve(&self, evaluations: &[Metrics]) -> Result<Vec<Metrics>> {
+        let mut points = evaluations.to_vec();
         let last_step = CheckpointHeader::peek_last(&self.path).map(|last| last.step);
         if last_step > points.last().map(|latest| latest.step) {
             let last = self.language_model(Checkpoint::Last)?;
