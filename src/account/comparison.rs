@@ -113,7 +113,6 @@ fn losses((number, entry): (usize, &Entry)) -> Vec<String> {
     // The settings have a pretrained tokenizer's whole name or path, if that differs.
     let source = entry.tokenizer_source.as_ref().and_then(|source| Path::new(source).file_name());
     let source = source.filter(|_| entry.token_kind == TokenizerKind::Pretrained);
-    let model = if entry.only_counts { "none".into() } else { entry.model.to_string() };
     vec![
         number.to_string(),
         fixed(entry.evaluation.loss),
@@ -121,7 +120,7 @@ fn losses((number, entry): (usize, &Entry)) -> Vec<String> {
         perplexity(entry.evaluation.loss),
         source.map_or(entry.token_kind.to_string(), |name| shown(name.as_ref())),
         grouped(entry.vocab_size as u64),
-        model,
+        entry.model_name.clone(),
     ]
 }
 

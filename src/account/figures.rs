@@ -46,7 +46,7 @@ pub fn losses(
     let config = &model.setup().config;
     let step = grouped(figures.step);
     let name = match checkpoint {
-        _ if !config.model.is_learned() || config.only_counts() => "this model".into(),
+        _ if !config.takes_steps() => "this model".into(),
         Checkpoint::Best if model.setup().has(Split::Validation) => format!("best, step {step}"),
         _ => format!("last, step {step}"),
     };

@@ -41,6 +41,16 @@ impl Config {
         self.train.steps == 0 && self.model.is_learned()
     }
 
+    /// Whether a run learns its weights by gradient descent.
+    pub(crate) fn takes_steps(&self) -> bool {
+        self.train.steps > 0 && self.model.is_learned()
+    }
+
+    /// What people are told that a run's model is.
+    pub(crate) fn model_name(&self) -> String {
+        if self.only_counts() { "none".into() } else { self.model.to_string() }
+    }
+
     /// Its values by dotted name, as a run stores them.
     pub(crate) fn values(&self) -> Values {
         let settings = self.settings();

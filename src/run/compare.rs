@@ -48,7 +48,7 @@ pub struct Entry {
     #[serde(skip)]
     pub(crate) token_kind: TokenizerKind,
     #[serde(skip)]
-    pub(crate) only_counts: bool,
+    pub(crate) model_name: String,
 }
 
 /// Ranks the runs at `paths`, best first, on their `split`, which must be the same text. Runs whose
@@ -127,7 +127,7 @@ pub(crate) fn ranked(
                 .map(|key| key.name)
                 .collect(),
             token_kind: model.vocabulary().kind,
-            only_counts: config.only_counts(),
+            model_name: config.model_name(),
         });
     }
 
