@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
+use crate::support::display::shortened;
 use crate::tokenizer::Tokenizer;
 
 const CHARACTERS: usize = 60;
@@ -51,13 +52,13 @@ impl Opening {
                 Content::Text(text) => text.to_owned(),
                 Content::Ids(ids) => tokenizer.decode(ids)?,
             };
-            let Some((end, _)) = text.char_indices().nth(room) else {
-                room = room.saturating_sub(text.chars().count() + BETWEEN_DOCUMENTS);
-                texts.push(text);
-                continue;
-            };
-            texts.extend((end > 0).then(|| format!("{}…", &text[..end])));
-            break;
+            let length = text.chars().count();
+            if length > room {
+                texts.extend((room > 0).then(|| shortened(&text, room)));
+                break;
+            }
+            room = room.saturating_sub(length + BETWEEN_DOCUMENTS);
+            texts.push(text);
         }
         Ok(texts)
     }
