@@ -116,11 +116,16 @@ pub fn shortened(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// `path` as printable text, from the current folder if it is under that.
-pub fn shown(path: &Path) -> String {
+/// `path` from the current folder, if it is under that.
+pub(crate) fn from_here(path: &Path) -> &Path {
     let here = std::env::current_dir().unwrap_or_default();
     let relative = path.strip_prefix(here).ok().filter(|relative| !relative.as_os_str().is_empty());
-    printable(&relative.unwrap_or(path).to_string_lossy())
+    relative.unwrap_or(path)
+}
+
+/// `path` as printable text, from the current folder if it is under that.
+pub fn shown(path: &Path) -> String {
+    printable(&from_here(path).to_string_lossy())
 }
 
 /// `path` as one word of a command to copy, which no program takes for a flag.

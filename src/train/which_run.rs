@@ -6,6 +6,7 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::run::folder::{is_run, resumable_runs, runs_named};
 use crate::run::{Record, Run};
+use crate::support::display::from_here;
 
 /// The folder to resume. That is the newest unfinished run that these very `settings` began, or
 /// else the run that they name. If they name none, it is the newest unfinished run of all.
@@ -45,9 +46,7 @@ pub(super) fn chosen_run(settings: &mut Settings) -> Result<PathBuf> {
 /// The one run that `settings` have as their files, if they do.
 fn given_run(settings: &Settings) -> Option<PathBuf> {
     let [path] = settings.data.files.as_deref()? else { return None };
-    let here = std::env::current_dir().unwrap_or_default();
-    let short = path.strip_prefix(&here).ok().filter(|_| *path != here).unwrap_or(path);
-    (is_run(path) && settings.line_of("data.files").is_none()).then(|| short.into())
+    (is_run(path) && settings.line_of("data.files").is_none()).then(|| from_here(path).into())
 }
 
 /// Whether a run has finished or diverged. One that cannot be opened is not known to have ended,
