@@ -12,7 +12,6 @@ pub(super) const COLOURS: [&str; 8] =
 /// A step and a loss.
 pub(super) type Point = (f64, f64);
 
-#[derive(Clone)]
 pub(super) struct Line {
     /// What the chart's legend calls it, if anything.
     pub name: String,
