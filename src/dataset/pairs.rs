@@ -103,6 +103,11 @@ impl PairCounts {
         &self.counts
     }
 
+    /// The index of each input's first pair, and then the number of distinct pairs.
+    pub(crate) fn row_starts(&self) -> &[usize] {
+        &self.row_starts
+    }
+
     /// The indices of the pairs that have this input.
     pub(crate) fn row(&self, input: usize) -> Range<usize> {
         self.rows(input..input + 1)

@@ -11,6 +11,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::mixture::TOKENS_IN_A_TASK;
 use crate::dataset::PairCounts;
 
 /// A rarer token would overfit an embedding of its own.
@@ -148,9 +149,20 @@ impl RowMap {
 
     /// The same sums in f64.
     pub fn wide_sums(&self, values: &[f32]) -> Vec<f64> {
-        let mut sums = vec![0.0; self.len()];
-        for (&row, &value) in self.row_of.iter().zip(values) {
-            sums[row as usize] += f64::from(value);
+        let sums_of_task = |(rows, values): (&[u32], &[f32])| {
+            let mut sums = vec![0.0; self.len()];
+            for (&row, &value) in rows.iter().zip(values) {
+                sums[row as usize] += f64::from(value);
+            }
+            sums
+        };
+        // Each task has a sum for each row, so it must have several times as many tokens.
+        let tokens = TOKENS_IN_A_TASK.max(4 * self.len());
+        let tasks = self.row_of.par_chunks(tokens).zip(values.par_chunks(tokens));
+        let mut parts: Vec<_> = tasks.map(sums_of_task).collect();
+        let mut sums = parts.pop().unwrap_or_default();
+        for part in parts {
+            sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
         }
         sums
     }

@@ -67,12 +67,13 @@ impl Architecture for SparseArchitecture {
     fn model(&self, weights: &Variables) -> Box<BuiltInModel> {
         let train = &self.config.train;
         let has_prior = self.config.model.classes > 0;
-        let prior = has_prior.then(|| Prior::new(&self.pairs, &self.rows, train));
+        let prior = || has_prior.then(|| Prior::new(&self.pairs, &self.rows, train));
         // The kernel's indexes are slow to build, and Kneser-Ney takes no steps.
         if train.uses_kernels() && train.steps > 0 {
             Box::new(KernelModel::new(&self.pairs, &self.rows, prior, tensors(weights)))
         } else {
-            Box::new(SparseModel { weights: weights.clone(), rows: self.rows.clone(), prior })
+            let rows = self.rows.clone();
+            Box::new(SparseModel { weights: weights.clone(), rows, prior: prior() })
         }
     }
 

@@ -4,7 +4,6 @@ use candle_core::{Device, Tensor, Var};
 use proptest::prelude::*;
 use rand::Rng;
 
-use super::kernels::sparse::task_count;
 use super::loss::cross_entropy;
 use super::module::MICRO_BATCH_LOGITS;
 use super::sparse::MICRO_BATCH_PAIRS;
@@ -364,13 +363,12 @@ fn large_models_agree_across_micro_batches_tasks_and_thread_counts() {
             pairs.distinct() > MICRO_BATCH_PAIRS
                 || vocab_size.pow(2) > MICRO_BATCH_LOGITS && kind == RANK
         );
-        assert_eq!(task_count(&pairs), 2);
         assert_kernel_is_exact(&config(kind), &pairs);
     }
 }
 
 #[test]
-fn the_kernel_agrees_with_ordinary_operations_when_it_has_four_tasks() {
+fn the_kernel_agrees_with_ordinary_operations_on_millions_of_pairs_in_long_rows() {
     // A third of all pairs, one to three times each. The last hundred tokens are never seen.
     let mut generator = generator(0, Stream::Batch, 0);
     let all = (0..3500).flat_map(|input| (0..3500).map(move |target| (input, target)));
@@ -379,7 +377,6 @@ fn the_kernel_agrees_with_ordinary_operations_when_it_has_four_tasks() {
         (count <= 3).then_some((input, target, count))
     });
     let pairs = Arc::new(PairCounts::from_sorted(3600, entries).unwrap());
-    assert_eq!(task_count(&pairs), 4);
     assert_kernel_is_exact(&config("model.classes=3"), &pairs);
 }
 

@@ -4,17 +4,17 @@
 use std::ops::Range;
 
 use candle_core::{Result, Tensor};
+use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
 use super::rules::{EPSILON, Update};
 use crate::dataset::Batch;
+use crate::model::kernels::ragged::RaggedRows;
 use crate::model::kernels::storage::{in_place, values};
-use crate::model::kernels::vector::{resized, simd, sum, take};
+use crate::model::kernels::vector::{resized, simd, take};
 
 /// Weights in one task: enough to pay for handing it to a thread.
 const TASK: usize = 1 << 15;
-/// With this many pairs, the arrays of Newton's step fit in a core's first-level cache.
-const BLOCK: usize = 1024;
 
 /// The penalty's first and second derivatives at `weight`.
 #[inline(always)]
@@ -80,11 +80,10 @@ pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, batch: &Batch
         let with_weights =
             |inputs: Range<usize>| (take(&mut weights, pairs.rows(inputs.clone()).len()), inputs);
         let tasks = Vec::from_iter(pairs.row_ranges(0..pairs.vocab_size(), TASK).map(with_weights));
-        tasks.into_par_iter().for_each(|(weights, inputs)| {
-            simd(
-                #[inline(always)]
-                || newton_task(update, weights, gradient, batch, inputs),
-            )
+        tasks.into_par_iter().with_max_len(1).for_each(|(weights, inputs)| {
+            dispatch!(Level::new(), simd => {
+                newton_task(update, weights, gradient, batch, inputs, simd)
+            })
         });
         Ok(())
     })
@@ -92,22 +91,29 @@ pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, batch: &Batch
 
 /// Moves the `weights` of the pairs of `inputs`. `gradient` is that of all pairs.
 #[inline(always)]
-fn newton_task(
+fn newton_task<S: Simd>(
     update: Update,
     mut weights: &mut [f32],
     gradient: &[f32],
     batch: &Batch,
     inputs: Range<usize>,
+    simd: S,
 ) {
     let rate = update.rate as f32;
     let coupling = 1.0 - update.damping as f32;
-    let mut buffers = [const { Vec::new() }; 3];
-    for inputs in batch.pairs.row_ranges(inputs, BLOCK) {
-        let block = batch.pairs.rows(inputs.clone());
+    let mut by_pair = [const { Vec::new() }; 4];
+    let mut by_input = [const { Vec::new() }; 3];
+    for rows in RaggedRows::blocks(&batch.pairs, inputs) {
+        let inputs = rows.inputs.clone();
+        let block = rows.pairs.clone();
         let weights = take(&mut weights, block.len());
         let gradient = &gradient[block.clone()];
         let shares = &batch.shares[block.clone()];
-        let [responses, joint_gradients, cancelled] = resized(&mut buffers, block.len());
+        let input_shares = &batch.input_shares[inputs.clone()];
+        let [responses, joint_gradients, cancelled, joint_movements] =
+            resized(&mut by_pair, rows.padded_length());
+        let [input_gradients, input_cancelled, input_movements] =
+            resized(&mut by_input, inputs.len());
 
         for pair in 0..block.len() {
             let (penalty_gradient, penalty_curvature) = penalty(update, weights[pair]);
@@ -121,17 +127,18 @@ fn newton_task(
             joint_gradients[pair] = m * own_movement;
             cancelled[pair] = m * responses[pair];
         }
-        for input in inputs {
-            let row = batch.pairs.row(input);
-            let row = row.start - block.start..row.end - block.start;
-            let input_share = batch.input_shares[input];
-            let joint_gradient = coupling * sum(&joint_gradients[row.clone()]);
-            let cancelled = sum(&cancelled[row.clone()]).min(input_share);
-            let joint_curvature = input_share - coupling * cancelled + EPSILON as f32;
-            let joint_movement = rate * joint_gradient / joint_curvature;
-            for pair in row {
-                weights[pair] -= responses[pair] * joint_movement;
-            }
+
+        rows.sums(joint_gradients, input_gradients, simd);
+        rows.sums(cancelled, input_cancelled, simd);
+        for input in 0..inputs.len() {
+            let joint_gradient = coupling * input_gradients[input];
+            let cancelled = input_cancelled[input].min(input_shares[input]);
+            let joint_curvature = input_shares[input] - coupling * cancelled + EPSILON as f32;
+            input_movements[input] = rate * joint_gradient / joint_curvature;
+        }
+        rows.spread(input_movements, joint_movements);
+        for pair in 0..block.len() {
+            weights[pair] -= responses[pair] * joint_movements[pair];
         }
     }
 }

@@ -13,26 +13,69 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
-use super::vector::{TILE, Tile, take};
+use super::vector::{Tile, take};
 use crate::dataset::PairCounts;
 use crate::model::mixture::Mixture;
 use crate::model::rows::RowMap;
-use crate::support::prefetch::prefetch;
 
-/// How far ahead to prefetch: this many cells take about as long as one read from main memory.
-const CELLS_AHEAD: usize = 16;
+/// Enough cells to pay for a task. A row's own arithmetic costs as much as `CELLS_IN_A_ROW`.
+const CELLS_IN_A_TASK: usize = 1 << 15;
+const CELLS_IN_A_ROW: usize = 32;
 
+/// The cells, which are numbered in the order of `by_input`.
 pub struct Cells {
     /// The cell of each training pair.
     pub of_pair: Vec<u32>,
-    /// The cells of input row i are those from `starts[i]` to `starts[i + 1]`.
-    pub starts: Vec<usize>,
-    /// The target row of each cell.
-    pub target_rows: Vec<u32>,
+    pub by_input: CellsByRow,
+    pub by_target: CellsByRow,
+    /// The number of each cell of `by_target`.
+    pub in_target_order: Vec<u32>,
+    /// The range of rows of each task.
+    pub tasks: Vec<Range<usize>>,
+}
+
+/// The cells, listed by their input row or by their target row.
+pub struct CellsByRow {
+    /// The cells of row i are those from `starts[i]` to `starts[i + 1]`.
+    starts: Vec<usize>,
+    /// The row that each cell has on the other side.
+    other_rows: Vec<u32>,
 }
 
 impl Cells {
     pub fn new(pairs: &PairCounts, rows: &RowMap) -> Self {
+        let (of_pair, by_input) = CellsByRow::by_input(pairs, rows);
+        let (in_target_order, by_target) = by_input.transposed();
+        let mut tasks = Vec::new();
+        let mut start = 0;
+        for end in 1..=rows.len() {
+            let cells = by_input.of(start..end).len() + by_target.of(start..end).len();
+            if cells + CELLS_IN_A_ROW * (end - start) >= CELLS_IN_A_TASK || end == rows.len() {
+                tasks.push(start..end);
+                start = end;
+            }
+        }
+        Self { of_pair, by_input, by_target, in_target_order, tasks }
+    }
+
+    pub fn len(&self) -> usize {
+        self.in_target_order.len()
+    }
+
+    /// Writes each cell's q.
+    pub fn forward(&self, mixture: &Mixture, mut products: &mut [f32]) {
+        let cells = &self.by_input;
+        let part_of = |rows: &Range<usize>| take(&mut products, cells.of(rows.clone()).len());
+        let parts = Vec::from_iter(self.tasks.iter().map(part_of));
+        (&self.tasks, parts).into_par_iter().with_max_len(1).for_each(|(rows, products)| {
+            dispatch!(Level::new(), simd => cells.products(mixture, rows.clone(), products, simd))
+        });
+    }
+}
+
+impl CellsByRow {
+    /// Each pair's cell, and the cells by their input row.
+    fn by_input(pairs: &PairCounts, rows: &RowMap) -> (Vec<u32>, Self) {
         let mut inputs_by_row = vec![Vec::new(); rows.len()];
         pairs
             .inputs()
@@ -56,88 +99,82 @@ impl Cells {
             }
             starts.push(target_rows.len());
         }
-        Self { of_pair, starts, target_rows }
+        (of_pair, Self { starts, other_rows: target_rows })
     }
 
+    /// The same cells by their other row, after the index that each of them has here.
+    fn transposed(&self) -> (Vec<u32>, Self) {
+        let mut starts = vec![0; self.starts.len()];
+        self.other_rows.iter().for_each(|&other| starts[other as usize + 1] += 1);
+        (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
+
+        let mut next_places = starts.clone();
+        let mut indexes = vec![0; self.other_rows.len()];
+        let mut other_rows = vec![0; self.other_rows.len()];
+        for row in 0..starts.len() - 1 {
+            for cell in self.of(row..row + 1) {
+                let place = &mut next_places[self.other_rows[cell] as usize];
+                indexes[*place] = cell as u32;
+                other_rows[*place] = row as u32;
+                *place += 1;
+            }
+        }
+        (indexes, Self { starts, other_rows })
+    }
+
+    /// The cells of these `rows`.
     #[inline(always)]
-    fn of_rows(&self, rows: Range<usize>) -> Range<usize> {
+    pub fn of(&self, rows: Range<usize>) -> Range<usize> {
         self.starts[rows.start]..self.starts[rows.end]
     }
 
-    /// Prefetches one `tile` of the target row that is needed `CELLS_AHEAD` cells after `cell`. The
-    /// rows do not all fit in a core's own cache.
+    /// Writes q for the cells of these input `rows`.
     #[inline(always)]
-    fn prefetch_ahead(&self, cell: usize, rows: &[Tile], tiles: usize, tile: usize) {
-        if let Some(&target_row) = self.target_rows.get(cell + CELLS_AHEAD) {
-            let values = &rows[target_row as usize * tiles + tile].0;
-            prefetch(&values[0]);
-            prefetch(&values[TILE / 2]);
-        }
-    }
-
-    /// Writes each cell's q. Each of the `tasks` is a range of rows.
-    pub fn forward(&self, mixture: &Mixture, tasks: &[Range<usize>], mut products: &mut [f32]) {
-        let part_of = |rows: &Range<usize>| take(&mut products, self.of_rows(rows.clone()).len());
-        let parts = Vec::from_iter(tasks.iter().map(part_of));
-        (tasks, parts).into_par_iter().for_each(|(rows, products)| {
-            dispatch!(Level::new(), simd => {
-                self.forward_task(mixture, rows.clone(), products, simd)
-            })
-        });
-    }
-
-    #[inline(always)]
-    fn forward_task<S: Simd>(
+    fn products<S: Simd>(
         &self,
         mixture: &Mixture,
         rows: Range<usize>,
         mut products: &mut [f32],
         simd: S,
     ) {
-        let b = mixture.target_factors.as_slice();
         let tiles = mixture.tiles;
         products.fill(0.0);
         for row in rows {
-            let target_rows = &self.target_rows[self.of_rows(row..row + 1)];
+            let target_rows = &self.other_rows[self.of(row..row + 1)];
             let products = take(&mut products, target_rows.len());
             for (tile, &a) in mixture.input_row(row).iter().enumerate() {
-                for (cell, (product, &target_row)) in
-                    (self.starts[row]..).zip(products.iter_mut().zip(target_rows))
-                {
-                    self.prefetch_ahead(cell, b, tiles, tile);
-                    *product += a.dot(&b[target_row as usize * tiles + tile], simd);
+                let b = &mixture.target_factors[tile..];
+                for (product, &target_row) in products.iter_mut().zip(target_rows) {
+                    *product += a.dot(&b[target_row as usize * tiles], simd);
                 }
             }
         }
     }
 
-    /// Writes the cells' part of A's gradient for `rows`, and adds their part of B's gradient to
-    /// `b_gradients`. `gradients` is c.
+    /// The cells' part of the gradient of these `rows` of A or B. `others` are the factors of the
+    /// other side, with this many `tiles` to a row. `cell_gradients` is c for the rows' cells.
     #[inline(always)]
     pub fn backward(
         &self,
-        mixture: &Mixture,
         rows: Range<usize>,
-        gradients: &[f32],
-        a_gradients: &mut [Tile],
-        b_gradients: &mut [Tile],
-    ) {
-        let b = mixture.target_factors.as_slice();
-        let tiles = mixture.tiles;
-        for (row, a_gradients) in rows.zip(a_gradients.chunks_exact_mut(tiles)) {
-            let cells = self.of_rows(row..row + 1);
-            for (tile, &a) in mixture.input_row(row).iter().enumerate() {
+        mut cell_gradients: &[f32],
+        others: &[Tile],
+        tiles: usize,
+    ) -> Vec<Tile> {
+        let mut gradients = vec![Tile::ZERO; rows.len() * tiles];
+        for (row, gradient) in rows.zip(gradients.chunks_exact_mut(tiles)) {
+            let other_rows = &self.other_rows[self.of(row..row + 1)];
+            let of_row;
+            (of_row, cell_gradients) = cell_gradients.split_at(other_rows.len());
+            for (tile, gradient) in gradient.iter_mut().enumerate() {
+                let others = &others[tile..];
                 let mut sum = Tile::ZERO;
-                for cell in cells.clone() {
-                    let gradient = gradients[cell];
-                    self.prefetch_ahead(cell, b, tiles, tile);
-                    self.prefetch_ahead(cell, b_gradients, tiles, tile);
-                    let target = self.target_rows[cell] as usize * tiles + tile;
-                    sum.add_scaled(gradient, &b[target]);
-                    b_gradients[target].add_scaled(gradient, &a);
+                for (&c, &other_row) in of_row.iter().zip(other_rows) {
+                    sum.add_scaled(c, &others[other_row as usize * tiles]);
                 }
-                a_gradients[tile] = sum;
+                *gradient = sum;
             }
         }
+        gradients
     }
 }

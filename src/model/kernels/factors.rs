@@ -1,75 +1,218 @@
-//! The backward pass from the factors e and u to their weights. With ' for a transpose:
+//! The backward pass over rows: to the factors e and u, and from them to their weights. With ' for
+//! a transpose, and `cells.rs` for the gradients of A and B:
 //!
 //! ```text
+//! d / d e = A x d / d A
 //! d / d E = d / d e, in the rows that have one;  d / d P = sum over rows of x' (d / d e)
 //! d / d x = (d / d e) P' + (d / d u) Q', which each of the row's embeddings gets
 //! ```
 //!
-//! U and Q follow from u in the same way.
+//! u, U and Q follow from B in the same way.
+
+use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
+use fearless_simd::{Level, Simd, SimdBase, dispatch};
 use rayon::prelude::*;
 
-use super::vector::{TILE, Tile, Vector, simd};
-use crate::model::mixture::{Embedding, Mixture, ROWS_IN_A_TASK, WIDTH};
+use super::cells::CellsByRow;
+use super::prior::PriorRows;
+use super::sparse::Kernel;
+use super::vector::{LANES, TILE, Tile, Vector, simd};
+use crate::model::mixture::{Embedding, Mixture, WIDTH};
+use crate::model::prior::Prior;
+use crate::model::rows::RowMap;
 use crate::model::weights::*;
 
-/// The gradients of E, U, P, Q and the embeddings, from those of e and u.
+/// What the gradients of A and B are made of.
+pub struct RowGradients<'a> {
+    /// c, for each cell.
+    pub product_gradients: &'a [f32],
+    /// The scale of each input row.
+    pub scales: &'a [f64],
+    /// C, and its gradient.
+    pub class_sums: &'a [Tile],
+    pub class_sum_gradients: &'a [Tile],
+}
+
+/// The input side or the target side of the model. The comments name the input side's symbols.
+struct Side<'a> {
+    mixture: &'a Mixture,
+    /// A, and then B.
+    factors: &'a [Tile],
+    others: &'a [Tile],
+    cells: &'a CellsByRow,
+    /// Beside its cells' part, the gradient of a row of A is its scale times this vector.
+    scales: &'a [f64],
+    vector: &'a [Tile],
+    prior: PriorRows<'a>,
+    /// P', padded to whole tiles.
+    transposed: Vec<Embedding>,
+}
+
+/// The gradients that one task has found on one side.
+struct SideGradients {
+    /// Those of e, in the task's rows that have an E.
+    common: Vec<Tile>,
+    /// Its parts of the sums for the unseen tokens' E, for their U, and for P.
+    unseen: Vec<Tile>,
+    other_unseen: Vec<Tile>,
+    projection: Vec<Tile>,
+}
+
+/// The gradients of E, U, P, Q and the embeddings.
 pub fn backward(
+    kernel: &Kernel,
     mixture: &Mixture,
-    weights: &Tensors,
-    e_gradients: &[Tile],
-    u_gradients: &[Tile],
+    prior: &Prior,
+    so_far: &RowGradients,
 ) -> Result<Tensors> {
-    let Mixture { rows, tiles, classes, embeddings, .. } = mixture;
-    let as_tensor = |matrix: &[Tile]| {
-        let mut values = Vec::with_capacity(matrix.len() * TILE);
-        for (at, tile) in matrix.iter().enumerate() {
+    let Mixture { rows, classes, tiles, .. } = mixture;
+    let cells = &kernel.cells;
+    let even = &Tile::pack(&vec![1.0 / *classes as f32; *classes], *classes);
+    let transposed = |name: &str| {
+        let mut transposed = Embedding::pack(&to_vec(&kernel.weights[name].t()?)?, WIDTH);
+        transposed.resize(tiles * TILE, Embedding::ZERO);
+        Result::Ok(transposed)
+    };
+    let inputs = Side {
+        mixture,
+        factors: &mixture.input_factors,
+        others: &mixture.target_factors,
+        cells: &cells.by_input,
+        scales: so_far.scales,
+        vector: so_far.class_sums,
+        prior: PriorRows {
+            unseen_shares: &prior.to_unseen,
+            unseen_factors: mixture.target_row(rows.unseen_row()),
+            even_shares: &prior.even_input_rows,
+            even,
+        },
+        transposed: transposed(INPUT_PROJECTION)?,
+    };
+    let targets = Side {
+        mixture,
+        factors: &mixture.target_factors,
+        others: &mixture.input_factors,
+        cells: &cells.by_target,
+        scales: &mixture.row_masses,
+        vector: so_far.class_sum_gradients,
+        prior: PriorRows {
+            unseen_shares: &prior.from_unseen,
+            unseen_factors: mixture.input_row(rows.unseen_row()),
+            even_shares: &prior.even_target_rows,
+            even,
+        },
+        transposed: transposed(TARGET_PROJECTION)?,
+    };
+
+    let task = |rows: &Range<usize>| {
+        let c = so_far.product_gradients;
+        let as_input = &c[cells.by_input.of(rows.clone())];
+        let as_target = &cells.in_target_order[cells.by_target.of(rows.clone())];
+        let as_target = Vec::from_iter(as_target.iter().map(|&cell| c[cell as usize]));
+        let mut x_gradients = vec![Embedding::ZERO; rows.len()];
+        let [of_inputs, of_targets] = [(&inputs, as_input), (&targets, &as_target)].map(|(side, c)| {
+            dispatch!(Level::new(), simd => side.backward(rows.clone(), c, &mut x_gradients, simd))
+        });
+        ((of_inputs, of_targets), x_gradients)
+    };
+    let ((of_inputs, of_targets), x_gradients): ((Vec<_>, Vec<_>), Vec<_>) =
+        cells.tasks.par_iter().with_max_len(1).map(task).unzip();
+
+    let input_names = [INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION];
+    let target_names = [TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION];
+    let of_sides = || {
+        let mut tensors = side_tensors(mixture, input_names, &of_inputs, &of_targets)?;
+        tensors.extend(side_tensors(mixture, target_names, &of_targets, &of_inputs)?);
+        Result::Ok(tensors)
+    };
+    let (of_embeddings, tensors) =
+        rayon::join(|| embedding_gradients(rows, &x_gradients), of_sides);
+    let mut tensors = tensors?;
+    tensors.insert(EMBEDDINGS.into(), of_embeddings?);
+    Ok(tensors)
+}
+
+impl Side<'_> {
+    /// One task's gradients, from c for the cells of its `rows`. It adds to their `x_gradients`.
+    #[inline(always)]
+    fn backward<S: Simd>(
+        &self,
+        rows: Range<usize>,
+        cell_gradients: &[f32],
+        x_gradients: &mut [Embedding],
+        simd: S,
+    ) -> SideGradients {
+        let tiles = self.mixture.tiles;
+        let first_unseen_row = self.mixture.rows.unseen_rows().start;
+        let mut gradients = self.cells.backward(rows.clone(), cell_gradients, self.others, tiles);
+        let mut unseen = vec![Tile::ZERO; tiles];
+        let mut other_unseen = vec![Tile::ZERO; tiles];
+        for (row, gradient) in rows.clone().zip(gradients.chunks_exact_mut(tiles)) {
+            let factors = &self.factors[row * tiles..][..tiles];
+            for tile in 0..tiles {
+                gradient[tile].add_scaled(self.scales[row] as f32, &self.vector[tile]);
+                gradient[tile] = gradient[tile].times(&factors[tile]);
+            }
+            self.prior.add_to_row(row, factors, gradient, &mut other_unseen, simd);
+            if row >= first_unseen_row {
+                add_tiles(&mut unseen, gradient);
+            }
+        }
+
+        add_x_gradients(&gradients, &self.transposed, x_gradients);
+        let embeddings = &self.mixture.embeddings[rows.clone()];
+        // The sums should fill half of the registers. How many there are changes no bit.
+        let projection = match S::f32s::LEN {
+            LANES => projection_gradient::<8>(&gradients, embeddings),
+            _ => projection_gradient::<2>(&gradients, embeddings),
+        };
+        gradients.truncate(self.mixture.rows.with_factors().saturating_sub(rows.start) * tiles);
+        gradients.shrink_to_fit();
+        SideGradients { common: gradients, unseen, other_unseen, projection }
+    }
+}
+
+/// Joins the gradients of one side's `tasks`, as tensors with these `names`.
+fn side_tensors(
+    mixture: &Mixture,
+    [common_name, unseen_name, projection_name]: [&str; 3],
+    tasks: &[SideGradients],
+    other_side: &[SideGradients],
+) -> Result<Tensors> {
+    let Mixture { tiles, classes, .. } = *mixture;
+    let mut unseen = vec![Tile::ZERO; tiles];
+    let mut projection = vec![Tile::ZERO; WIDTH * tiles];
+    for (task, other_side) in tasks.iter().zip(other_side) {
+        add_tiles(&mut unseen, &task.unseen);
+        add_tiles(&mut unseen, &other_side.other_unseen);
+        add_tiles(&mut projection, &task.projection);
+    }
+    let as_tensor = |parts: &[&[Tile]]| {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        let mut values = Vec::with_capacity(length * TILE);
+        for (at, tile) in parts.iter().copied().flatten().enumerate() {
             values.extend_from_slice(&tile.0[..TILE.min(classes - at % tiles * TILE)]);
         }
-        Tensor::from_vec(values, (matrix.len() / tiles, *classes), &Device::Cpu)
+        Tensor::from_vec(values, (length / tiles, classes), &Device::Cpu)
     };
-    let mut tensors = Tensors::new();
-    let mut x_gradients = vec![Embedding::ZERO; rows.len()];
-    for (gradients, own_name, unseen_name, projection_name) in [
-        (e_gradients, INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION),
-        (u_gradients, TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION),
-    ] {
-        let mut transposed = Embedding::pack(&to_vec(&weights[projection_name].t()?)?, WIDTH);
-        transposed.resize(tiles * TILE, Embedding::ZERO);
-        let tasks = (
-            gradients.par_chunks(ROWS_IN_A_TASK * tiles),
-            embeddings.par_chunks(ROWS_IN_A_TASK),
-            x_gradients.par_chunks_mut(ROWS_IN_A_TASK),
-        );
-        let parts: Vec<_> = tasks
-            .into_par_iter()
-            .map(|(gradients, x, x_gradients)| {
-                simd(
-                    #[inline(always)]
-                    || {
-                        add_x_gradients(gradients, &transposed, x_gradients);
-                        projection_gradient(gradients, x)
-                    },
-                )
-            })
-            .collect();
-        let mut projection = vec![Tile::ZERO; WIDTH * tiles];
-        for part in parts {
-            projection.iter_mut().zip(&part).for_each(|(sum, part)| sum.add_scaled(1.0, part));
-        }
-        tensors.insert(projection_name.into(), as_tensor(&projection)?);
-        tensors.insert(own_name.into(), as_tensor(&gradients[..rows.with_factors() * tiles])?);
-        let of_bands = as_tensor(&gradients[rows.unseen_rows().start * tiles..])?;
-        tensors.insert(unseen_name.into(), of_bands.sum(0)?);
-    }
+    let common = Vec::from_iter(tasks.iter().map(|task| &*task.common));
+    Ok(Tensors::from([
+        (common_name.into(), as_tensor(&common)?),
+        (unseen_name.into(), as_tensor(&[&unseen])?.squeeze(0)?),
+        (projection_name.into(), as_tensor(&[&projection])?),
+    ]))
+}
 
+/// Gives the gradient of each row's x, which come task by task, to each of the row's embeddings.
+fn embedding_gradients(rows: &RowMap, x_gradients: &[Vec<Embedding>]) -> Result<Tensor> {
     // An extra row collects the gradients of the index that means "no embedding".
     let mut table = vec![[0.0; WIDTH]; rows.embeddings() + 1];
     simd(
         #[inline(always)]
         || {
-            for (picks, x_gradient) in rows.embeddings_of.iter().zip(&x_gradients) {
+            for (picks, x_gradient) in rows.embeddings_of.iter().zip(x_gradients.iter().flatten()) {
                 for &pick in picks {
                     let sum = &mut table[pick as usize];
                     *sum = x_gradient.zip_with(&Vector(*sum), |a, b| a + b).0;
@@ -78,11 +221,14 @@ pub fn backward(
         },
     );
     table.pop();
-    tensors.insert(
-        EMBEDDINGS.into(),
-        Tensor::from_vec(table.into_flattened(), (rows.embeddings(), WIDTH), &Device::Cpu)?,
-    );
-    Ok(tensors)
+    Tensor::from_vec(table.into_flattened(), (rows.embeddings(), WIDTH), &Device::Cpu)
+}
+
+#[inline(always)]
+fn add_tiles(sums: &mut [Tile], parts: &[Tile]) {
+    for (sum, part) in sums.iter_mut().zip(parts) {
+        sum.add_scaled(1.0, part);
+    }
 }
 
 /// Adds each row of `gradients`, times the `transposed` projection, to that row's `x_gradients`.
@@ -107,11 +253,12 @@ fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &m
     }
 }
 
-/// The `[WIDTH, classes]` sum over rows of `x' gradient`.
+/// The `[WIDTH, classes]` sum over rows of `x' gradient`, with `AT_ONCE` of its rows at a time.
 #[inline(always)]
-fn projection_gradient(gradients: &[Tile], embeddings: &[Embedding]) -> Vec<Tile> {
-    // Two tiles fill half of the 16 registers of AVX2. With four, the sums spill to memory.
-    const AT_ONCE: usize = 2;
+fn projection_gradient<const AT_ONCE: usize>(
+    gradients: &[Tile],
+    embeddings: &[Embedding],
+) -> Vec<Tile> {
     let tiles = gradients.len() / embeddings.len();
     let mut projection = vec![Tile::ZERO; WIDTH * tiles];
     for tile in 0..tiles {

@@ -5,6 +5,7 @@
 //! | `cross_entropy.rs` | `model::loss::cross_entropy` |
 //! | `sparse.rs`, `backward.rs`, `pairs.rs`, `cells.rs`, `factors.rs` | `model::sparse` |
 //! | `prior.rs` | `model::prior` |
+//! | `ragged.rs`, `scatter.rs` | the loops in their tests |
 //!
 //! The work is divided into these units:
 //!
@@ -16,8 +17,8 @@
 //! - A *task* is the part of a pass that one thread takes at a time.
 //! - A *block* is a part of a task's pairs that fits in a core's first-level cache.
 //!
-//! Vector instructions are chosen at run time. Work is divided by the data alone and summed in a
-//! fixed order, so the result is the same at any number of threads.
+//! Vector instructions are chosen at run time. Each sum is added up in an order that the data alone
+//! decides, so the result is the same at any number of threads.
 
 mod backward;
 mod cells;
@@ -25,6 +26,8 @@ mod cross_entropy;
 mod factors;
 mod pairs;
 mod prior;
+pub mod ragged;
+mod scatter;
 pub mod sparse;
 pub mod storage;
 pub mod vector;

@@ -11,13 +11,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::Simd;
+
+use super::ragged::{MOST_SUMMED, RaggedRows};
 use super::vector::{ln, resized, sum, take};
 use crate::dataset::Batch;
 use crate::model::mixture::{Mixture, WIDEST_PAIR_WEIGHT, gain};
-use crate::support::prefetch::prefetch;
-
-/// With this many pairs, a block's arrays fit in a core's first-level cache.
-const BLOCK_PAIRS: usize = 1024;
 
 pub struct PairPass<'a> {
     pub mixture: &'a Mixture,
@@ -25,8 +24,6 @@ pub struct PairPass<'a> {
     /// Each input's pseudo-counts. Empty without classes.
     pub prior_shares: &'a [f32],
     pub pair_weights: &'a [f32],
-    /// The low 16 bits of each pair's input, which are enough to tell one block's inputs apart.
-    pub input_of_pair: &'a [u16],
     pub cell_of_pair: &'a [u32],
     /// q, for each cell.
     pub products: &'a [f32],
@@ -34,104 +31,91 @@ pub struct PairPass<'a> {
     pub background_sums: &'a [f32],
 }
 
-/// What one task has added up.
-#[derive(Clone, Default)]
-pub struct PairSums {
-    pub loss: f64,
-    /// The gradient of ln g, summed by target and by cell.
-    pub by_target: Vec<f32>,
-    pub by_cell: Vec<f32>,
-    /// The inputs' scales, summed by row.
-    pub scales: Vec<f64>,
+/// The gradients that the pass writes for a range of inputs.
+pub struct PairGradients<'a> {
+    /// Those of s and of ln g, for each pair.
+    pub pair_weights: &'a mut [f32],
+    pub backgrounds: &'a mut [f32],
+    /// The scale of each input.
+    pub scales: &'a mut [f32],
 }
 
-impl PairPass<'_> {
-    /// Writes the gradients of the pair weights of `inputs`, and the `sums` over those pairs.
-    #[inline(always)]
-    pub fn run(&self, inputs: Range<usize>, mut gradients: &mut [f32], sums: &mut PairSums) {
-        let pairs = &*self.batch.pairs;
-        let token_weights = self.mixture.token_weights.as_slice();
-        sums.loss = 0.0;
-        let by_target = refilled(&mut sums.by_target, token_weights.len());
-        let by_cell = refilled(&mut sums.by_cell, self.products.len());
-        let scales = refilled(&mut sums.scales, self.background_sums.len());
-        let mut by_pair = [const { Vec::new() }; 4];
-        let mut by_input = [const { Vec::new() }; 2];
-        let mut seen_sums = Vec::new();
-
-        for inputs in pairs.row_ranges(inputs, BLOCK_PAIRS) {
-            let block = pairs.rows(inputs.clone());
-            let pair_inputs = &self.input_of_pair[block.clone()];
-            let targets = &pairs.targets()[block.clone()];
-            let cells = &self.cell_of_pair[block.clone()];
-            let shares = &self.batch.shares[block.clone()];
-            let pair_weights = &self.pair_weights[block.clone()];
-            let gradients = take(&mut gradients, block.len());
-            let length = block.len();
-            let [backgrounds, exp_logits, reciprocals, pair_scales] = resized(&mut by_pair, length);
-            let [input_reciprocals, input_scales] = resized(&mut by_input, inputs.len());
-
-            for pair in 0..length {
-                prefetch(&by_target[targets[pair] as usize]);
-                backgrounds[pair] =
-                    token_weights[targets[pair] as usize] * self.products[cells[pair] as usize];
-            }
-            for pair in 0..length {
-                exp_logits[pair] = backgrounds[pair] * gain(pair_weights[pair], WIDEST_PAIR_WEIGHT);
-            }
-            // Sum g and exp(logit) for each input, in running sums that restart without a branch.
-            // Most inputs have a pair or two, so a loop for each input would be mispredicted.
-            let seen_sums = refilled::<[f64; 2]>(&mut seen_sums, inputs.len());
-            let mut so_far = [0.0; 2];
-            let mut previous = 0;
-            for pair in 0..length {
-                let kept = f64::from(u8::from(pair_inputs[pair] == previous));
-                so_far = [
-                    kept * so_far[0] + f64::from(backgrounds[pair]),
-                    kept * so_far[1] + f64::from(exp_logits[pair]),
-                ];
-                previous = pair_inputs[pair];
-                seen_sums[usize::from(previous.wrapping_sub(inputs.start as u16))] = so_far;
-            }
-            for (at, input) in inputs.clone().enumerate() {
-                let row = self.mixture.rows.row_of[input] as usize;
-                let [seen_background, seen] = seen_sums[at];
-                // If nearly every target is seen, rounding can make this difference negative.
-                let unseen = (self.background_sums[row] - seen_background as f32).max(0.0);
-                let input_share =
-                    self.batch.input_shares[input] + self.prior_shares.get(input).unwrap_or(&0.0);
-                input_reciprocals[at] = 1.0 / (unseen + seen as f32);
-                input_scales[at] = input_share * input_reciprocals[at];
-                scales[row] += f64::from(input_scales[at]);
-            }
-            for pair in 0..length {
-                let at = usize::from(pair_inputs[pair].wrapping_sub(inputs.start as u16));
-                reciprocals[pair] = input_reciprocals[at];
-                pair_scales[pair] = input_scales[at];
-            }
-            for pair in 0..length {
-                gradients[pair] = pair_scales[pair] * exp_logits[pair] - shares[pair];
-            }
-            for pair in 0..length {
-                let background_gradient = gradients[pair] - pair_scales[pair] * backgrounds[pair];
-                by_target[targets[pair] as usize] += background_gradient;
-                by_cell[cells[pair] as usize] += background_gradient;
-            }
-            let losses = backgrounds;
-            for pair in 0..length {
-                losses[pair] = -shares[pair] * ln(reciprocals[pair] * exp_logits[pair]);
-            }
-            for losses in losses.chunks(BLOCK_PAIRS) {
-                sums.loss += f64::from(sum(losses));
-            }
+impl PairGradients<'_> {
+    /// Splits off the first `inputs`, which have this many `pairs`.
+    pub fn take(&mut self, inputs: usize, pairs: usize) -> Self {
+        Self {
+            pair_weights: take(&mut self.pair_weights, pairs),
+            backgrounds: take(&mut self.backgrounds, pairs),
+            scales: take(&mut self.scales, inputs),
         }
     }
 }
 
-/// Resets `buffer` to `length` zeros. Buffers are reused, because allocating them is slow.
-#[inline(always)]
-pub fn refilled<T: Clone + Default>(buffer: &mut Vec<T>, length: usize) -> &mut [T] {
-    buffer.clear();
-    buffer.resize(length, T::default());
-    buffer
+impl PairPass<'_> {
+    /// Writes the `gradients` of `inputs`, and gives their part of the loss.
+    #[inline(always)]
+    pub fn run<S: Simd>(&self, inputs: Range<usize>, mut gradients: PairGradients, simd: S) -> f64 {
+        let pairs = &*self.batch.pairs;
+        let token_weights = self.mixture.token_weights.as_slice();
+        let Self { products, background_sums, .. } = *self;
+        let mut loss = 0.0;
+        let mut by_pair = [const { Vec::new() }; 4];
+        let mut by_input = [const { Vec::new() }; 4];
+
+        for rows in RaggedRows::blocks(pairs, inputs) {
+            let inputs = rows.inputs.clone();
+            let block = rows.pairs.clone();
+            let targets = &pairs.targets()[block.clone()];
+            let cells = &self.cell_of_pair[block.clone()];
+            let shares = &self.batch.shares[block.clone()];
+            let pair_weights = &self.pair_weights[block.clone()];
+            let gradients = gradients.take(inputs.len(), block.len());
+            let [backgrounds, exp_logits, reciprocals, scales] =
+                resized(&mut by_pair, rows.padded_length());
+            let [wholes, seen_backgrounds, seen_sums, input_reciprocals] =
+                resized(&mut by_input, inputs.len());
+
+            for (background, (&target, &cell)) in
+                backgrounds.iter_mut().zip(targets.iter().zip(cells))
+            {
+                *background = token_weights[target as usize] * products[cell as usize];
+            }
+            for pair in 0..block.len() {
+                exp_logits[pair] = backgrounds[pair] * gain(pair_weights[pair], WIDEST_PAIR_WEIGHT);
+            }
+
+            rows.sums(backgrounds, seen_backgrounds, simd);
+            rows.sums(exp_logits, seen_sums, simd);
+            for (whole, &row) in wholes.iter_mut().zip(&self.mixture.rows.row_of[inputs.clone()]) {
+                *whole = background_sums[row as usize];
+            }
+            gradients.scales.copy_from_slice(&self.batch.input_shares[inputs.clone()]);
+            let prior_shares = self.prior_shares.get(inputs.clone()).unwrap_or_default();
+            for (input_share, prior_share) in gradients.scales.iter_mut().zip(prior_shares) {
+                *input_share += prior_share;
+            }
+            for input in 0..inputs.len() {
+                // If nearly every target is seen, rounding can make this difference negative.
+                let unseen = (wholes[input] - seen_backgrounds[input]).max(0.0);
+                input_reciprocals[input] = 1.0 / (unseen + seen_sums[input]);
+                gradients.scales[input] *= input_reciprocals[input];
+            }
+            rows.spread(input_reciprocals, reciprocals);
+            rows.spread(gradients.scales, scales);
+
+            for pair in 0..block.len() {
+                let gradient = scales[pair] * exp_logits[pair] - shares[pair];
+                gradients.pair_weights[pair] = gradient;
+                gradients.backgrounds[pair] = gradient - scales[pair] * backgrounds[pair];
+            }
+            let losses = &mut backgrounds[..block.len()];
+            for pair in 0..block.len() {
+                losses[pair] = -shares[pair] * ln(reciprocals[pair] * exp_logits[pair]);
+            }
+            for losses in losses.chunks(MOST_SUMMED) {
+                loss += f64::from(sum(losses));
+            }
+        }
+        loss
+    }
 }

@@ -10,7 +10,7 @@
 //!
 //! Each also adds n ln Z to the loss. For a seen input, the pass over pairs has that term.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Simd;
 
 use super::vector::{Tile, sum};
 use crate::model::mixture::Mixture;
@@ -30,75 +30,40 @@ impl Prior {
             gradients[row] -= share / mixture.row_masses[row] as f32;
         }
     }
-
-    /// Adds to the gradients of e and u.
-    pub(super) fn add_to_factors(
-        &self,
-        mixture: &Mixture,
-        e_gradients: &mut [Tile],
-        u_gradients: &mut [Tile],
-    ) {
-        let Mixture { input_factors: a, target_factors: b, classes, .. } = mixture;
-        let unseen_row = mixture.rows.unseen_row();
-        let unseen_a = mixture.input_row(unseen_row);
-        let unseen_b = mixture.target_row(unseen_row);
-        let (of_unseen_u, of_unseen_e) = rayon::join(
-            || {
-                add_to_rows(
-                    a,
-                    unseen_b,
-                    &self.to_unseen,
-                    &self.even_input_rows,
-                    *classes,
-                    e_gradients,
-                )
-            },
-            || {
-                add_to_rows(
-                    b,
-                    unseen_a,
-                    &self.from_unseen,
-                    &self.even_target_rows,
-                    *classes,
-                    u_gradients,
-                )
-            },
-        );
-        for tile in 0..mixture.tiles {
-            let at = unseen_row * mixture.tiles + tile;
-            e_gradients[at].add_scaled(1.0, &of_unseen_e[tile]);
-            u_gradients[at].add_scaled(1.0, &of_unseen_u[tile]);
-        }
-    }
 }
 
-/// Adds to the `gradients` of the logs of `factors`, which are A or B. Each row has one of `shares`
-/// with the `unseen` row of the other side, and one of `even_shares`. Gives the gradient of the log
-/// of `unseen`.
-fn add_to_rows(
-    factors: &[Tile],
-    unseen: &[Tile],
-    shares: &[f32],
-    even_shares: &[f32],
-    classes: usize,
-    gradients: &mut [Tile],
-) -> Vec<Tile> {
-    let tiles = unseen.len();
-    let even = Tile::pack(&vec![1.0 / classes as f32; classes], classes);
-    let mut unseen_gradients = vec![Tile::ZERO; tiles];
-    let rows = factors.chunks_exact(tiles).zip(gradients.chunks_exact_mut(tiles));
-    dispatch!(Level::new(), simd => for (row, (factors, gradients)) in rows.enumerate() {
+/// The pseudo-counts of the input rows, or those of the target rows.
+pub(super) struct PriorRows<'a> {
+    /// Each row's pairs with an unseen token on the other side, and that token's A or B.
+    pub unseen_shares: &'a [f32],
+    pub unseen_factors: &'a [Tile],
+    /// Each row's even pairs, and 1 / K for each class.
+    pub even_shares: &'a [f32],
+    pub even: &'a [Tile],
+}
+
+impl PriorRows<'_> {
+    /// Adds to the `gradient` of e or u in one `row`, whose A or B is `factors`, and to that of the
+    /// unseen token on the other side.
+    #[inline(always)]
+    pub fn add_to_row<S: Simd>(
+        &self,
+        row: usize,
+        factors: &[Tile],
+        gradient: &mut [Tile],
+        unseen_gradient: &mut [Tile],
+        simd: S,
+    ) {
         let mut product = 0.0;
-        for tile in 0..tiles {
-            product += factors[tile].dot(&unseen[tile], simd);
+        for (own, unseen) in factors.iter().zip(self.unseen_factors) {
+            product += own.dot(unseen, simd);
         }
-        let scale = -shares[row] / product;
-        for tile in 0..tiles {
-            let parts = factors[tile].times(&unseen[tile]);
-            unseen_gradients[tile].add_scaled(scale, &parts);
-            gradients[tile].add_scaled(scale, &parts);
-            gradients[tile].add_scaled(-even_shares[row], &even[tile]);
+        let scale = -self.unseen_shares[row] / product;
+        for tile in 0..factors.len() {
+            let parts = factors[tile].times(&self.unseen_factors[tile]);
+            unseen_gradient[tile].add_scaled(scale, &parts);
+            gradient[tile].add_scaled(scale, &parts);
+            gradient[tile].add_scaled(-self.even_shares[row], &self.even[tile]);
         }
-    });
-    unseen_gradients
+    }
 }

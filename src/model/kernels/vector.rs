@@ -6,7 +6,7 @@
 use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*};
 
 /// The widest vector, in f32s.
-const LANES: usize = 16;
+pub const LANES: usize = 16;
 /// Classes come in tiles of this many, so that one compiled kernel serves any number of them.
 pub const TILE: usize = 32;
 
