@@ -7,7 +7,7 @@ use super::tally::{Counter, Tally};
 use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
 use crate::tokenizer::spelling::SpellingCounts;
-use crate::tokenizer::{Measured, Tokenizer};
+use crate::tokenizer::{Measured, SpanEncoder, Tokenizer};
 
 /// Everything that is counted in a text, except its pairs.
 #[derive(Default)]
@@ -50,10 +50,17 @@ impl<'a> Worker<'a> {
     }
 
     /// Counts one span of the chunk with this number.
-    fn add(&mut self, chunk: u64, span: Span, content: Content, is_last: bool) -> Result<()> {
+    fn add(
+        &mut self,
+        encoder: &mut SpanEncoder,
+        chunk: u64,
+        span: Span,
+        content: Content,
+        is_last: bool,
+    ) -> Result<()> {
         let fidelity = self.totals.measured.fidelity;
         self.ids.clear();
-        self.tokenizer.encode_span(
+        encoder.encode(
             span,
             content,
             &mut self.ids,
@@ -87,8 +94,10 @@ impl<'a> Worker<'a> {
 /// Gives each span of `chunk` to the worker of its split, or to the only one.
 pub(super) fn count_chunk(workers: &mut [Worker], chunk: &Chunk) -> Result<()> {
     let spans = chunk.spans().len();
+    let encoder = &mut workers[0].tokenizer.encoder_for(chunk.spans());
     chunk.spans().zip(1..).try_for_each(|((span, content), number)| {
         workers[span.split as usize % workers.len()].add(
+            encoder,
             chunk.position,
             span,
             content,

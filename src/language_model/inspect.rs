@@ -55,8 +55,9 @@ impl LanguageModel {
         let text = normalized(text, self.setup.config.data.verbatim);
         let mut ids = Vec::new();
         let span = Span { starts_text: true, ..Span::default() };
-        let encoded =
-            self.encode_text([(span, Content::Text(self.open_document(&text)))], &mut ids)?;
+        let spans = [(span, Content::Text(self.open_document(&text)))];
+        let encoder = &mut self.tokenizer().encoder_for(spans.into_iter());
+        let encoded = self.encode_text(encoder, spans, &mut ids)?;
         let Some(&last) = ids.last() else {
             return Err(Error::TooShort("the text has no token to go on from".into()));
         };

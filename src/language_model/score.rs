@@ -14,7 +14,7 @@ use crate::corpus::{Chunk, Content, CorpusFile, Reader, Span};
 use crate::dataset::FIRST_TOKEN;
 use crate::error::{Error, Result, Warning};
 use crate::support::display::visible;
-use crate::tokenizer::Measured;
+use crate::tokenizer::{Measured, SpanEncoder};
 
 /// Enough short texts to outweigh the cost of handing them to a thread.
 pub(crate) const TEXTS_IN_A_TASK: usize = 64;
@@ -135,7 +135,9 @@ impl LanguageModel {
     /// Reads all of `file`, and scores it as one.
     pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
         let mut ids = Vec::new();
-        let text = self.encode_text(reader.read_whole(file)?.spans(), &mut ids)?;
+        let whole = reader.read_whole(file)?;
+        let encoder = &mut self.tokenizer().encoder_for(whole.spans());
+        let text = self.encode_text(encoder, whole.spans(), &mut ids)?;
         if text.documents.is_empty() {
             return Err(Error::TooShort(format!(
                 "there is nothing to score in {}",
@@ -150,11 +152,13 @@ impl LanguageModel {
     /// which is faster.
     pub(crate) fn score_spans<'a>(
         &self,
-        texts: impl Iterator<Item = impl IntoIterator<Item = (Span, Content<'a>)>>,
+        texts: impl Iterator<Item = impl IntoIterator<Item = (Span, Content<'a>)>> + Clone,
     ) -> Result<Vec<Score>> {
+        let encoder = &mut self.tokenizer().encoder_for(texts.clone().flatten());
         let mut ids = Vec::new();
-        let texts =
-            texts.map(|spans| self.encode_text(spans, &mut ids)).collect::<Result<Vec<_>>>()?;
+        let texts = texts
+            .map(|spans| self.encode_text(encoder, spans, &mut ids))
+            .collect::<Result<Vec<_>>>()?;
         let log_probs = self.token_log_probs(&ids)?;
         Ok(texts.iter().map(|text| self.summed(text, &ids, &log_probs)).collect())
     }
@@ -162,6 +166,7 @@ impl LanguageModel {
     /// Appends the IDs of `spans`, each of which is a whole text.
     pub(super) fn encode_text<'a>(
         &self,
+        encoder: &mut SpanEncoder,
         spans: impl IntoIterator<Item = (Span, Content<'a>)>,
         ids: &mut Vec<u32>,
     ) -> Result<EncodedText> {
@@ -170,7 +175,7 @@ impl LanguageModel {
         for (span, content) in spans {
             let start = ids.len();
             let mut spelled = Spelled::new(self.extra_costs());
-            self.tokenizer().encode_span(span, content, ids, &mut spelled, &mut text.measured)?;
+            encoder.encode(span, content, ids, &mut spelled, &mut text.measured)?;
             let first = ids.get(start).filter(|_| vocabulary.boundary.is_none());
             text.extra_nats +=
                 spelled.nats + first.map_or(0.0, |&first| spelled.costs.of(FIRST_TOKEN, first));

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::vocabulary::{TokenList, Vocabulary};
-use super::words::WordIds;
+use super::words::{FoundWords, WordIds};
 use crate::config::TokenizerKind;
 
 pub(super) enum Direct {
@@ -44,15 +44,15 @@ impl Direct {
         }
     }
 
-    /// For `word` and `ids`: the map from words to IDs, and the ID of a word that is not in it.
-    pub fn word_ids(&self) -> Option<(&WordIds, u32)> {
+    /// For `word` and `ids`: the words of `texts`, with their IDs.
+    pub fn find_words<'t>(&self, texts: impl Iterator<Item = &'t str>) -> Option<FoundWords> {
         let Self::Word { words, ids, unknown } = self else { return None };
-        Some((ids.get_or_init(|| WordIds::new(words)), *unknown))
+        Some(ids.get_or_init(|| WordIds::new(words)).look_up(texts, *unknown))
     }
 
     pub fn encode_into(&self, text: &str, out: &mut Vec<u32>) {
-        if let Some((ids, unknown)) = self.word_ids() {
-            return ids.look_up(text, |_, id| out.push(id.unwrap_or(unknown)));
+        if let Some(words) = self.find_words([text].into_iter()) {
+            return out.extend(words.ids);
         }
         let Self::Char { ids, unknown } = self else {
             return out.extend(text.bytes().map(u32::from));

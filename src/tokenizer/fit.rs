@@ -67,12 +67,12 @@ impl Tokenizer {
 fn in_parallel<State: Default + Send>(
     corpus: &Corpus,
     safe_cut: fn(&str) -> Option<usize>,
-    work: impl Fn(&mut State, &str) + Sync,
+    work: impl Fn(&mut State, &Chunk) + Sync,
 ) -> Result<Vec<State>> {
     let read = |emit: Emit| corpus.read(PURPOSE, &[Split::Train], emit);
     let (states, _) =
         Packer::new(CHUNK_BYTES, &safe_cut).in_parallel(read, State::default, |state, chunk| {
-            chunk.spans().for_each(|(_, content)| work(state, content.text()));
+            work(state, chunk);
             Ok(())
         })?;
     Ok(states)
@@ -80,8 +80,8 @@ fn in_parallel<State: Default + Send>(
 
 /// Every character of the training text, in Unicode order.
 fn characters(corpus: &Corpus) -> Result<TokenList> {
-    let seen = in_parallel(corpus, cuts::anywhere, |seen: &mut Vec<bool>, text| {
-        for_each_segment(text, |ascii, beyond| {
+    let seen = in_parallel(corpus, cuts::anywhere, |seen: &mut Vec<bool>, chunk| {
+        for_each_segment(&chunk.text, |ascii, beyond| {
             seen.resize(seen.len().max(256), false);
             let seen_bytes: &mut [bool; 256] = seen.first_chunk_mut().expect("it has 256");
             ascii.iter().for_each(|&byte| seen_bytes[usize::from(byte)] = true);
@@ -97,9 +97,10 @@ fn characters(corpus: &Corpus) -> Result<TokenList> {
 }
 
 fn frequent_words(corpus: &Corpus, min_count: u64, most: usize) -> Result<TokenList> {
-    let counts = in_parallel(corpus, cuts::before_white_space, WordCounts::count)?;
-    let counts = counts.into_iter().reduce(WordCounts::merged).unwrap_or_default();
-    Ok(counts.commonest(min_count, most, |word| word != json::UNKNOWN))
+    let parts = in_parallel(corpus, cuts::before_white_space, |counts: &mut WordCounts, chunk| {
+        counts.count(chunk.spans().map(|(_, content)| content.text()))
+    })?;
+    Ok(WordCounts::commonest(parts, min_count, most, json::UNKNOWN))
 }
 
 /// The tokens of the `ids` kind: each number below `vocab_size`, or else up to the highest ID in

@@ -18,12 +18,13 @@ mod spans;
 mod specials;
 pub(crate) mod spelling;
 mod vocabulary;
+mod word_batch;
 mod word_gaps;
 mod words;
 
 pub use codec::Tokenizer;
 pub(crate) use reading::reader;
-pub(crate) use spans::Measured;
+pub(crate) use spans::{Measured, SpanEncoder};
 pub(crate) use spelling::Fidelity;
 pub use spelling::Omission;
 pub use vocabulary::Vocabulary;

@@ -6,6 +6,7 @@
 use super::codec::Tokenizer;
 use super::spelling::{FIXED, Fidelity, LEADING_SPACE, Omission, Speller};
 use super::word_gaps::encode_words;
+use super::words::FoundWords;
 use crate::config::TokenizerKind;
 use crate::corpus::{Content, Span};
 use crate::error::Result;
@@ -44,25 +45,48 @@ pub(super) struct Piece<'a> {
     pub after: Neighbour,
 }
 
+/// Encodes some spans, one after another.
+pub(crate) struct SpanEncoder<'a> {
+    tokenizer: &'a Tokenizer,
+    /// For `word`, the words of all the spans, which are faster to look up together.
+    words: Option<FoundWords>,
+}
+
 impl Tokenizer {
-    /// Appends the IDs of a span, spells what they leave out, and adds the span to `measured`.
-    pub(crate) fn encode_span(
+    /// An encoder for these `spans`. It must be given just those, in the same order.
+    pub(crate) fn encoder_for<'c>(
         &self,
+        spans: impl Iterator<Item = (Span, Content<'c>)>,
+    ) -> SpanEncoder<'_> {
+        let texts = spans.filter_map(|(_, content)| match content {
+            Content::Text(text) => Some(text),
+            Content::Ids(_) => None,
+        });
+        let direct = self.direct.as_ref().filter(|_| self.vocabulary().kind == TokenizerKind::Word);
+        SpanEncoder { tokenizer: self, words: direct.and_then(|direct| direct.find_words(texts)) }
+    }
+}
+
+impl SpanEncoder<'_> {
+    /// Appends the IDs of the next span, spells what they leave out, and adds it to `measured`.
+    pub fn encode(
+        &mut self,
         span: Span,
         content: Content,
         ids: &mut Vec<u32>,
         speller: &mut impl Speller,
         measured: &mut Measured,
     ) -> Result<()> {
+        let tokenizer = self.tokenizer;
         // If there is a boundary token, it stands at the start and at the end of each text.
-        let opening = self.vocabulary().boundary.filter(|_| span.starts_text);
-        let closing = self.vocabulary().boundary.filter(|_| span.ends_text);
-        let has_text = self.vocabulary().kind != TokenizerKind::Ids;
+        let opening = tokenizer.vocabulary().boundary.filter(|_| span.starts_text);
+        let closing = tokenizer.vocabulary().boundary.filter(|_| span.ends_text);
+        let has_text = tokenizer.vocabulary().kind != TokenizerKind::Ids;
 
         ids.extend(opening);
         match content {
             Content::Ids(given) => ids.extend(given),
-            Content::Text(numbers) if !has_text => self.encode_into(numbers, ids)?,
+            Content::Text(numbers) if !has_text => tokenizer.encode_into(numbers, ids)?,
             Content::Text(text) => {
                 let before = match (opening, span.continues) {
                     (Some(_), _) => Neighbour::Boundary,
@@ -81,32 +105,46 @@ impl Tokenizer {
             return Ok(());
         }
         if let Content::Ids(given) = content {
-            measured.add(self.measure_ids(given, span.continues)?);
+            measured.add(tokenizer.measure_ids(given, span.continues)?);
         }
         measured.bytes += u64::from(closing.is_some());
         Ok(())
     }
 
-    /// Encodes a text in pieces, because the library takes up to 50 times a piece's size in memory.
     fn encode_text(
-        &self,
+        &mut self,
         whole: Piece,
         ids: &mut Vec<u32>,
         speller: &mut impl Speller,
         measured: &mut Measured,
     ) -> Result<()> {
+        let tokenizer = self.tokenizer;
+        // These tokens cannot show whether a text starts with a space, so that costs one bit.
+        let hides_space = tokenizer.drops_leading_space || self.words.is_some();
+        if whole.before == Neighbour::Nothing && hides_space {
+            speller.add(FIXED, LEADING_SPACE, 1);
+        }
+        if let Some(words) = &mut self.words {
+            let fidelity = encode_words(words, whole, ids, speller);
+            measured.add(Measured { bytes: whole.text.len() as u64, fidelity });
+            return Ok(());
+        }
+
+        // In pieces, because the library takes up to 50 times a piece's size in memory.
         let mut before = whole.before;
-        let mut texts = self.safe_pieces(whole.text).peekable();
+        let mut texts = tokenizer.safe_pieces(whole.text).peekable();
         while let Some(text) = texts.next() {
             let after = if texts.peek().is_some() { Neighbour::Text } else { whole.after };
             let piece = Piece { text, before, after };
-            let fidelity = self.encode_piece(piece, measured.fidelity, ids, speller)?;
+            let fidelity = tokenizer.encode_piece(piece, measured.fidelity, ids, speller)?;
             measured.add(Measured { bytes: text.len() as u64, fidelity });
             before = Neighbour::Text;
         }
         Ok(())
     }
+}
 
+impl Tokenizer {
     /// Encodes and spells `piece` as its kind of tokenizer needs, and says how much of it is kept.
     fn encode_piece(
         &self,
@@ -115,15 +153,6 @@ impl Tokenizer {
         ids: &mut Vec<u32>,
         speller: &mut impl Speller,
     ) -> Result<Fidelity> {
-        let words = self.direct.as_ref().and_then(|direct| direct.word_ids());
-        // These tokens cannot show whether a text starts with a space, so that costs one bit.
-        if piece.before == Neighbour::Nothing && (self.drops_leading_space || words.is_some()) {
-            speller.add(FIXED, LEADING_SPACE, 1);
-        }
-        if let Some((words, unknown)) = words {
-            return Ok(encode_words(words, unknown, piece, ids, speller));
-        }
-
         let start = ids.len();
         self.encode_whole(piece.text, ids)?;
         let new_ids = &ids[start..];

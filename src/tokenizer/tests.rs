@@ -111,7 +111,8 @@ fn spelled(tokenizer: &Tokenizer, text: &str, is_document: bool) -> (Fidelity, V
     let mut pairs = Vec::new();
     let mut measured = Measured::default();
     let span = if is_document { Span::record(1) } else { Span::default() };
-    tokenizer.encode_span(span, Content::Text(text), &mut ids, &mut pairs, &mut measured).unwrap();
+    let mut encoder = tokenizer.encoder_for([(span, Content::Text(text))].into_iter());
+    encoder.encode(span, Content::Text(text), &mut ids, &mut pairs, &mut measured).unwrap();
     ids.retain(|&id| Some(id) != tokenizer.vocabulary().boundary);
     let bytes = pairs
         .into_iter()
@@ -171,15 +172,22 @@ proptest! {
     }
 
     #[test]
-    fn words_are_what_split_whitespace_finds(text in "(\\PC{1,20}|\\s{1,3}|\0){0,40}") {
-        let mut fast = words::WordCounts::default();
-        fast.count(&text);
+    fn words_are_what_split_whitespace_finds(
+        texts in prop::collection::vec("(\\PC{1,20}|\\s{1,3}|\0|[ab]{1,2}|a{15,18}b?){0,40}", 0..6),
+    ) {
+        let counted = |texts: &[String]| {
+            let mut counts = words::WordCounts::default();
+            counts.count(texts.iter().map(String::as_str));
+            counts
+        };
+        let fast = texts.chunks(2).map(counted).collect();
         let mut plain = std::collections::BTreeMap::new();
-        text.split_whitespace().for_each(|word| *plain.entry(word).or_insert(0) -= 1);
+        let words = texts.iter().flat_map(|text| text.split_whitespace());
+        words.for_each(|word| *plain.entry(word).or_insert(0) -= 1);
         let mut plain = Vec::from_iter(plain.into_iter().map(|(word, count)| (count, word)));
         plain.sort();
         let plain_words = plain.into_iter().map(|(_, word)| word);
-        prop_assert!(fast.commonest(1, usize::MAX, |_| true).iter().eq(plain_words));
+        prop_assert!(words::WordCounts::commonest(fast, 1, usize::MAX, "").iter().eq(plain_words));
     }
 }
 
@@ -308,14 +316,15 @@ fn bytes_that_a_tokenizer_drops_are_paid_for_whatever_came_before() {
     for fidelity in [Fidelity::Lossless, Fidelity::Lacking(Omission::Case)] {
         let mut pairs = Vec::new();
         let text = Content::Text("thé \u{1}\u{2} aing");
-        bert.encode_span(
-            Span::default(),
-            text,
-            &mut Vec::new(),
-            &mut pairs,
-            &mut Measured { bytes: 0, fidelity },
-        )
-        .unwrap();
+        bert.encoder_for([(Span::default(), text)].into_iter())
+            .encode(
+                Span::default(),
+                text,
+                &mut Vec::new(),
+                &mut pairs,
+                &mut Measured { bytes: 0, fidelity },
+            )
+            .unwrap();
         assert_eq!(pairs.iter().filter(|&&pair| pair == (FIXED, DROPPED_BYTE)).count(), 3);
     }
 }

@@ -2,13 +2,12 @@
 
 use super::spans::{Neighbour, Piece};
 use super::spelling::{CLOSING, END, Fidelity, GAP, OPENING, Speller};
-use super::words::WordIds;
+use super::words::FoundWords;
 
-/// Appends the IDs of the words of `piece`. It is lossless if they are all known, and joining them
-/// with single spaces gives the text back.
+/// Appends the IDs of `piece`, which is the next text of `words`. It is lossless if its words are
+/// all known, and joining them with single spaces gives the text back.
 pub(super) fn encode_words(
-    words: &WordIds,
-    unknown: u32,
+    words: &mut FoundWords,
     piece: Piece,
     ids: &mut Vec<u32>,
     speller: &mut impl Speller,
@@ -18,7 +17,8 @@ pub(super) fn encode_words(
     let mut last_word_end = 0;
     let mut single_spaces = 0;
     let mut is_lossless = true;
-    words.look_up(piece.text, |word, id| {
+    let unknown = words.unknown;
+    words.take(text.len(), |word, id| {
         match &text[last_word_end..word.start] {
             gap if last_word_end == 0 => leading_gap = Some(gap),
             // Nearly every gap is one space, so these are spelled together below.
@@ -29,7 +29,6 @@ pub(super) fn encode_words(
             }
         }
         last_word_end = word.end;
-        let id = id.unwrap_or(unknown);
         if id == unknown {
             speller.spell_unknown(&piece.text[word]);
             is_lossless = false;

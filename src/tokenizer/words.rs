@@ -1,107 +1,13 @@
-//! Finding words and looking them up, at the speed that a large corpus needs.
+//! Counting words and looking them up, at the speed that a large corpus needs.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::vocabulary::TokenList;
+use super::word_batch::{WordBatch, key_of, padded};
 use crate::support::count_map::{CountMap, GROUP};
-
-/// A word of up to 15 bytes is its own key: those bytes, then zeros, then its length. A longer one
-/// is known by 124 bits of its hash, which no two words of any corpus will share by chance.
-#[inline(always)]
-fn key_of(text: &str, word: Range<usize>) -> [u64; 2] {
-    let length = word.len();
-    let rest = &text.as_bytes()[word.start..];
-    let key = if length > 15 {
-        xxh3_128(&rest[..length]) | 0xF << 124
-    } else {
-        // One wide load and a mask take the place of a copy.
-        let wide = rest.first_chunk().copied().unwrap_or_else(|| padded(rest, 0));
-        u128::from_le_bytes(wide) & ((1 << (8 * length)) - 1) | (length as u128) << 120
-    };
-    [key as u64, (key >> 64) as u64]
-}
-
-#[cold]
-fn padded<const N: usize>(bytes: &[u8], padding: u8) -> [u8; N] {
-    let mut array = [padding; N];
-    array[..bytes.len()].copy_from_slice(bytes);
-    array
-}
-
-/// The words that `text.split_whitespace()` gives, a group at a time: their keys and their places.
-/// It looks at 64 bytes at once.
-#[inline(always)]
-fn in_groups(text: &str, mut each: impl FnMut(&[[u64; 2]], &[[usize; 2]])) {
-    // Where words start and end, in turn.
-    let mut edges = [0; 2 * GROUP + 64];
-    let mut count = 0;
-    let mut keys = [[0; 2]; GROUP];
-    let mut pass_on = |edges: &[usize]| {
-        let (places, _) = edges.as_chunks();
-        keys.iter_mut()
-            .zip(places)
-            .for_each(|(key, &[start, end])| *key = key_of(text, start..end));
-        each(&keys[..places.len()], places);
-    };
-    let mut ends_in_word = 0;
-    let mut spill = 0;
-    // The range includes `text.len()`, so that a padding space always ends the last word.
-    for offset in (0..=text.len()).step_by(64) {
-        let rest = &text.as_bytes()[offset..];
-        let block = rest.first_chunk().copied().unwrap_or_else(|| padded(rest, b' '));
-        let mut spaces =
-            u128::from(bits(&block, |byte| byte == b' ' || (b'\t'..=b'\r').contains(&byte)))
-                | spill;
-        // All other white space begins with one of four bytes.
-        let mut suspects = if block.is_ascii() {
-            0
-        } else {
-            bits(&block, |byte| byte == 0xC2 || (0xE1..=0xE3).contains(&byte))
-        };
-        while suspects != 0 {
-            let at = suspects.trailing_zeros() as usize;
-            if let Some(space) = text[offset + at..].chars().next().filter(|c| c.is_whitespace()) {
-                spaces |= ((1 << space.len_utf8()) - 1) << at;
-            }
-            suspects &= suspects - 1;
-        }
-        spill = spaces >> 64;
-
-        let letters = !(spaces as u64);
-        let mut changes = letters ^ (letters << 1 | ends_in_word);
-        ends_in_word = letters >> 63;
-        while changes != 0 {
-            edges[count] = offset + changes.trailing_zeros() as usize;
-            count += 1;
-            changes &= changes - 1;
-        }
-        if count >= 2 * GROUP {
-            pass_on(&edges[..2 * GROUP]);
-            edges.copy_within(2 * GROUP.., 0);
-            count -= 2 * GROUP;
-        }
-    }
-    pass_on(&edges[..count]);
-}
-
-/// Bit i says whether byte i passes `test`.
-#[inline(always)]
-fn bits(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
-    let flags: [u8; 64] = std::array::from_fn(|at| u8::from(test(block[at])));
-    // The product gathers the low bits of eight bytes in its top byte.
-    let gather =
-        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags
-        .as_chunks()
-        .0
-        .iter()
-        .enumerate()
-        .fold(0, |bits, (index, eight)| bits | gather(eight) << (8 * index))
-}
 
 /// Each word of a vocabulary, with its ID plus one.
 pub(super) struct WordIds(CountMap<2>);
@@ -111,20 +17,45 @@ impl WordIds {
         let mut ids = CountMap::with_capacity(words.len());
         for first in (0..words.len()).step_by(GROUP) {
             let group = (first..words.len().min(first + GROUP)).map(|id| words.get(id));
-            let keys = Vec::from_iter(group.map(|word| key_of(word, 0..word.len())));
+            let keys = Vec::from_iter(group.map(key_of));
             ids.add_each(&keys, |at| (first + at + 1) as u64, |_| ());
         }
         Self(ids)
     }
 
-    /// Passes the place of each word of `text` to `found`, with its ID if it has one.
-    #[inline(always)]
-    pub fn look_up(&self, text: &str, mut found: impl FnMut(Range<usize>, Option<u32>)) {
-        in_groups(text, |keys, places| {
-            for (&[start, end], number) in places.iter().zip(self.0.get_each(keys)) {
-                found(start..end, (number as u32).checked_sub(1));
-            }
+    /// Finds the words of all `texts`. One that is not in the vocabulary gets the ID `unknown`.
+    pub fn look_up<'t>(&self, texts: impl Iterator<Item = &'t str>, unknown: u32) -> FoundWords {
+        let batch = WordBatch::new(texts);
+        let mut ids = Vec::with_capacity(batch.places().len());
+        batch.in_groups(|keys, _| {
+            let numbers = &self.0.get_each(keys)[..keys.len()];
+            ids.extend(numbers.iter().map(|&id| (id as u32).checked_sub(1).unwrap_or(unknown)));
         });
+        FoundWords { batch, ids, unknown, next_text: 0, next_word: 0 }
+    }
+}
+
+/// The words of some texts, to be taken text by text.
+pub(super) struct FoundWords {
+    batch: WordBatch,
+    pub ids: Vec<u32>,
+    pub unknown: u32,
+    /// Where the next text starts in the batch, and the index of its first word.
+    next_text: usize,
+    next_word: usize,
+}
+
+impl FoundWords {
+    /// Passes each word of the next text, which has this `length`, to `each`: its place and its ID.
+    #[inline(always)]
+    pub fn take(&mut self, length: usize, mut each: impl FnMut(Range<usize>, u32)) {
+        let first = self.next_text;
+        self.next_text += length + 1;
+        let words = self.batch.places()[self.next_word..].iter().zip(&self.ids[self.next_word..]);
+        for (&[start, end], &id) in words.take_while(|([start, _], _)| *start < first + length) {
+            each(start - first..end - first, id);
+            self.next_word += 1;
+        }
     }
 }
 
@@ -132,53 +63,60 @@ impl WordIds {
 #[derive(Default)]
 pub(super) struct WordCounts {
     counts: CountMap<2>,
-    /// Each word once, with a space after it.
-    distinct: String,
+    /// Each word once.
+    words: TokenList,
+}
+
+/// A word with its count. They sort in byte order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CountedWord<'a> {
+    /// The first bytes settle most comparisons, with no read from elsewhere in memory.
+    opening: [u64; 2],
+    word: &'a str,
+    count: u64,
 }
 
 impl WordCounts {
-    pub fn count(&mut self, text: &str) {
-        in_groups(text, |keys, places| self.add(text, keys, places, |_| 1));
-    }
-
-    #[inline(always)]
-    fn add(
-        &mut self,
-        text: &str,
-        keys: &[[u64; 2]],
-        places: &[[usize; 2]],
-        count: impl Fn(usize) -> u64,
-    ) {
-        self.counts.add_each(keys, count, |at| {
-            self.distinct.extend([&text[places[at][0]..places[at][1]], " "])
+    pub fn count<'t>(&mut self, texts: impl Iterator<Item = &'t str>) {
+        let batch = WordBatch::new(texts);
+        batch.in_groups(|keys, places| {
+            self.counts.add_each(keys, |_| 1, |at| _ = self.words.push(batch.word(places[at])))
         });
     }
 
-    pub fn merged(mut self, other: Self) -> Self {
-        in_groups(&other.distinct, |keys, places| {
-            let counts = other.counts.get_each(keys);
-            self.add(&other.distinct, keys, places, |at| counts[at]);
-        });
-        self
+    /// The words, and the count of each.
+    fn into_lists(self) -> (TokenList, Vec<u64>) {
+        let mut counts = Vec::with_capacity(self.words.len());
+        for first in (0..self.words.len()).step_by(GROUP) {
+            let group = (first..self.words.len().min(first + GROUP)).map(|at| self.words.get(at));
+            let keys = Vec::from_iter(group.map(key_of));
+            counts.extend(&self.counts.get_each(&keys)[..keys.len()]);
+        }
+        (self.words, counts)
     }
 
-    /// The `most` commonest words that occur at least `least` times. Ties are in byte order.
-    pub fn commonest(self, least: u64, most: usize, is_wanted: impl Fn(&str) -> bool) -> TokenList {
-        let Self { counts, distinct } = self;
-        let mut words = Vec::with_capacity(counts.len());
-        in_groups(&distinct, |keys, places| {
-            for (&[start, end], count) in places.iter().zip(counts.get_each(keys)) {
-                let word = &distinct[start..end];
-                // The first bytes settle most comparisons, with no read from elsewhere in memory.
-                let opening =
-                    u128::from_be_bytes(padded(&word.as_bytes()[..word.len().min(16)], 0));
-                if count >= least && is_wanted(word) {
-                    words.push((Reverse(count), [(opening >> 64) as u64, opening as u64], word));
-                }
-            }
-        });
-        drop(counts);
+    /// The `most` commonest words that occur at least `least` times in all the `parts` of a text,
+    /// except for `reserved`. Ties are in byte order.
+    pub fn commonest(parts: Vec<Self>, least: u64, most: usize, reserved: &str) -> TokenList {
+        let parts: Vec<_> = parts.into_par_iter().map(Self::into_lists).collect();
+        let mut words = Vec::with_capacity(parts.iter().map(|(words, _)| words.len()).sum());
+        for (list, counts) in &parts {
+            words.par_extend(counts.par_iter().enumerate().map(|(at, &count)| {
+                let word = list.get(at);
+                let opening = u128::from_be_bytes(padded(&word.as_bytes()[..word.len().min(16)]));
+                CountedWord { opening: [(opening >> 64) as u64, opening as u64], word, count }
+            }));
+        }
         words.par_sort_unstable();
-        words.into_iter().take(most).map(|(_, _, word)| word).collect()
+        words.dedup_by(|later, earlier| {
+            let is_same = later.opening == earlier.opening && later.word == earlier.word;
+            earlier.count += if is_same { later.count } else { 0 };
+            is_same
+        });
+
+        let wanted = (0..).zip(&words).filter(|(_, it)| it.count >= least && it.word != reserved);
+        let mut order = Vec::from_iter(wanted.map(|(at, word)| (Reverse(word.count), at)));
+        order.par_sort();
+        order.iter().take(most).map(|&(_, at): &(_, usize)| words[at].word).collect()
     }
 }
