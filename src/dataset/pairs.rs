@@ -42,24 +42,38 @@ impl PairCounts {
         vocab_size: usize,
         entries: impl IntoIterator<Item = (u32, u32, u64)>,
     ) -> Option<Self> {
-        let mut pairs =
-            Self { row_starts: Vec::new(), targets: Vec::new(), counts: Vec::new(), total: 0 };
+        Self::from_sorted_with_capacity(vocab_size, entries, 0)
+    }
+
+    /// The same, with room for `capacity` entries from the start.
+    pub(crate) fn from_sorted_with_capacity(
+        vocab_size: usize,
+        entries: impl IntoIterator<Item = (u32, u32, u64)>,
+        capacity: usize,
+    ) -> Option<Self> {
+        let mut row_starts = vec![0; vocab_size + 1];
+        let mut targets = Vec::with_capacity(capacity);
+        let mut counts = Vec::with_capacity(capacity);
+        let mut total = 0_u64;
         let mut previous = None;
         for (input, target, count) in entries {
-            if previous >= Some((input, target))
-                || input.max(target) as usize >= vocab_size
-                || count == 0
-            {
+            let pair = Some(u64::from(input) << 32 | u64::from(target));
+            if previous >= pair || input.max(target) as usize >= vocab_size || count == 0 {
                 return None;
             }
-            previous = Some((input, target));
-            pairs.row_starts.resize(input as usize + 1, pairs.targets.len());
-            pairs.targets.push(target);
-            pairs.counts.push(count);
-            pairs.total = pairs.total.checked_add(count)?;
+            previous = pair;
+            targets.push(target);
+            counts.push(count);
+            total = total.checked_add(count)?;
+            row_starts[input as usize + 1] = targets.len();
         }
-        pairs.row_starts.resize(vocab_size + 1, pairs.targets.len());
-        Some(pairs)
+        // An empty row ends where the one before it does.
+        let mut end = 0;
+        for start in &mut row_starts {
+            end = end.max(*start);
+            *start = end;
+        }
+        Some(Self { row_starts, targets, counts, total })
     }
 
     /// Counts the pairs of each sequence, the plain way. Gives `None` for an ID past the

@@ -9,8 +9,8 @@ use crate::support::count_map::CountMap;
 
 /// Up to this V, each thread counts in a V x V array of its own, which takes at most 2 MB.
 const LARGEST_DENSE: usize = 512;
-/// For a larger V the threads share this many maps, so that they seldom wait for the same lock.
-const SHARDS: usize = 64;
+/// For a larger V the threads share a map for each range of inputs: see [`shard_of`].
+const SHARDS_IN_AN_OCTAVE: u32 = 4;
 /// How many pairs a thread gathers for a map before it takes that map's lock.
 const WAITING: usize = 8192;
 /// How many pairs a thread counts in a small table of its own, which stays in cache. Each slot goes
@@ -27,7 +27,8 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new(vocab_size: usize) -> Self {
-        Self { vocab_size, shards: (0..SHARDS).map(|_| Shard::default()).collect() }
+        let shards = (0..=shard_of(key(vocab_size as u32, 0))).map(|_| Shard::default());
+        Self { vocab_size, shards: shards.collect() }
     }
 
     pub fn starting_from(pairs: &PairCounts) -> Self {
@@ -41,7 +42,7 @@ impl Tally {
     }
 
     fn add_counts(&self, entries: impl Iterator<Item = (u64, u64)>) {
-        let mut by_shard = vec![(Vec::new(), Vec::new()); SHARDS];
+        let mut by_shard = vec![(Vec::new(), Vec::new()); self.shards.len()];
         for (key, count) in entries.filter(|&(_, count)| count > 0) {
             let (keys, counts) = &mut by_shard[shard_of(key)];
             keys.push([key]);
@@ -58,20 +59,23 @@ impl Tally {
             tally: self,
             dense: vec![0; cells],
             hot: Box::new([(0, 0); HOT]),
-            cold: Vec::new(),
-            waiting: vec![Vec::new(); SHARDS],
+            keys: Vec::new(),
+            waiting: vec![Vec::new(); self.shards.len()],
         }
     }
 
     pub fn into_counts(self) -> PairCounts {
-        let mut entries = Vec::with_capacity((0..SHARDS).map(|shard| self.lock(shard).len()).sum());
-        (0..SHARDS).for_each(|shard| {
-            entries.extend(std::mem::take(&mut *self.lock(shard)).into_entries())
-        });
-        entries.par_sort_unstable_by_key(|&([key], _)| key);
-        let entries =
-            entries.into_iter().map(|([key], count)| ((key >> 32) as u32, key as u32, count));
-        PairCounts::from_sorted(self.vocab_size, entries)
+        let sorted = |shard: Shard| {
+            let mut entries =
+                shard.into_inner().unwrap_or_else(PoisonError::into_inner).into_entries();
+            entries.par_sort_unstable_by_key(|&([key], _)| key);
+            entries
+        };
+        let shards: Vec<_> = self.shards.into_par_iter().with_max_len(1).map(sorted).collect();
+        let distinct = shards.iter().map(Vec::len).sum();
+        let entries = shards.into_iter().flatten();
+        let entries = entries.map(|([key], count)| ((key >> 32) as u32, key as u32, count));
+        PairCounts::from_sorted_with_capacity(self.vocab_size, entries, distinct)
             .expect("a tokenizer's IDs are below its size")
     }
 
@@ -86,8 +90,8 @@ pub(super) struct Counter<'a> {
     dense: Vec<u64>,
     /// Keys and their counts.
     hot: Box<[(u64, u64); HOT]>,
-    /// The keys from the latest call to `add` that had no slot in `hot`.
-    cold: Vec<u64>,
+    /// The latest pairs, which have yet to be counted.
+    keys: Vec<u64>,
     waiting: Vec<Vec<[u64; 1]>>,
 }
 
@@ -104,22 +108,30 @@ impl Counter<'_> {
             });
         }
 
-        // Without a branch, because nothing can predict which pairs are hot.
-        self.cold.resize(inputs.len(), 0);
+        self.keys.extend(pairs.map(|(&input, &target)| key(input, target)));
+        if self.keys.len() >= HOT {
+            self.count_keys();
+        }
+    }
+
+    fn count_keys(&mut self) {
+        // The keys that have no slot in `hot` move to the front. Without a branch, because nothing
+        // can predict which pairs are hot.
         let hot = &mut *self.hot;
-        let cold = self.cold.as_mut_slice();
+        let keys = self.keys.as_mut_slice();
         let mut cold_count = 0;
-        for (&input, &target) in pairs {
-            let key = key(input, target);
+        for at in 0..keys.len() {
+            let key = keys[at];
             let (owner, count) = &mut hot[place_among(HOT, key)];
             if *count == 0 {
                 *owner = key;
             }
             *count += u64::from(*owner == key);
-            cold[cold_count] = key;
+            keys[cold_count] = key;
             cold_count += usize::from(*owner != key);
         }
-        for &key in &cold[..cold_count] {
+        self.keys.truncate(cold_count);
+        for key in self.keys.drain(..) {
             let waiting = &mut self.waiting[shard_of(key)];
             waiting.push([key]);
             if waiting.len() == WAITING {
@@ -132,6 +144,7 @@ impl Counter<'_> {
 
 impl Drop for Counter<'_> {
     fn drop(&mut self) {
+        self.count_keys();
         let width = self.tally.vocab_size;
         let cell_key = |cell: usize| key((cell / width) as u32, (cell % width) as u32);
         let dense = self
@@ -151,8 +164,13 @@ fn key(input: u32, target: u32) -> u64 {
     u64::from(input) << 32 | u64::from(target)
 }
 
+/// The shards are in order of input, so each can be sorted by itself. Their ranges grow
+/// geometrically, because most tokenizers give lower IDs to commoner tokens.
 fn shard_of(key: u64) -> usize {
-    place_among(SHARDS, key)
+    // A float's exponent and first digits are a logarithm.
+    let logarithm = |number: f32| number.to_bits() / ((1 << 23) / SHARDS_IN_AN_OCTAVE);
+    let input = (key >> 32) as u32;
+    (logarithm(input as f32 + 1.0) - logarithm(1.0)) as usize
 }
 
 /// Fibonacci hashing of `key` to an index below `places`, which must be a power of two.

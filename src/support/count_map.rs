@@ -32,10 +32,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
     pub fn with_capacity(keys: usize) -> Self {
         // `black_box` keeps this from becoming a calloc, whose pages would fault twice: when first
         // read, and again when first written.
-        let slots = std::iter::repeat_n(
-            (black_box([0; WORDS]), 0),
-            ((keys + GROUP) * 3 / 2 + 1).next_power_of_two(),
-        );
+        let slots = std::iter::repeat_n((black_box([0; WORDS]), 0), (keys + GROUP) * 3 / 2 + 1);
         let random = RandomState::default();
         Self {
             slots: slots.collect(),
@@ -75,12 +72,16 @@ impl<const WORDS: usize> CountMap<WORDS> {
         counts
     }
 
-    pub fn len(&self) -> usize {
-        self.length
-    }
-
-    pub fn into_entries(self) -> impl Iterator<Item = ([u64; WORDS], u64)> {
-        self.slots.into_iter().filter(|&(_, count)| count > 0)
+    /// Its keys with their counts, in no order.
+    pub fn into_entries(mut self) -> Vec<([u64; WORDS], u64)> {
+        // Without a branch, because nothing can predict which slots are empty.
+        let mut kept = 0;
+        for slot in 0..self.slots.len() {
+            self.slots[kept] = self.slots[slot];
+            kept += usize::from(self.slots[slot].1 > 0);
+        }
+        self.slots.truncate(kept);
+        self.slots
     }
 
     /// The slot at which probing for `key` starts. The hash is two folded multiplications, where
@@ -94,7 +95,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
         let second = key.get(1).unwrap_or(&0);
         let hash =
             fold(fold(key[0] ^ self.seeds[0], second ^ self.seeds[1]), 0x9E37_79B9_7F4A_7C15);
-        hash as usize & (self.slots.len() - 1)
+        ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize
     }
 
     /// Returns each key's home slot, and prefetches them all.
@@ -112,7 +113,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
     #[inline(always)]
     fn probe(&self, mut slot: usize, key: [u64; WORDS]) -> usize {
         while self.slots[slot].0 != key && self.slots[slot].1 > 0 {
-            slot = (slot + 1) & (self.slots.len() - 1);
+            slot = if slot + 1 < self.slots.len() { slot + 1 } else { 0 };
         }
         slot
     }
@@ -127,8 +128,8 @@ impl<const WORDS: usize> CountMap<WORDS> {
         before == 0
     }
 
-    /// Doubles the slots, so that at most two thirds are full. The seeds stay the same, so keys
-    /// keep their order, and both tables are accessed sequentially.
+    /// Adds half as many slots again, so that at most two thirds are full. The seeds stay the same,
+    /// so keys keep their order, and both tables are accessed sequentially.
     fn grow(&mut self) {
         let larger = Self { seeds: self.seeds, ..Self::with_capacity(self.slots.len()) };
         let old = std::mem::replace(self, larger).slots;
@@ -168,7 +169,7 @@ mod tests {
             prop_assert_eq!(fast.get_each(&asked).to_vec(), expected);
             prop_assert_eq!(new, plain.len());
             prop_assert_eq!(
-                (fast.len(), fast.into_entries().collect::<BTreeMap<_, _>>()),
+                (fast.length, BTreeMap::from_iter(fast.into_entries())),
                 (plain.len(), plain)
             );
         }
