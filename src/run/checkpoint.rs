@@ -13,7 +13,7 @@ use crate::run::snapshots::{Frame, Snapshots};
 use crate::setup::Setup;
 use crate::support::container::Container;
 use crate::support::run_files::{BEST, LAST, METRICS};
-use crate::support::write;
+use crate::support::write::{self, Staged};
 use crate::training_loop::{HISTORY, History, State};
 
 #[derive(Serialize, Deserialize)]
@@ -47,20 +47,24 @@ pub(crate) struct Checkpoints<'a> {
 impl Checkpoints<'_> {
     /// Saves `state`. With `best_is_saved`, `best.safetensors` is up to date and is skipped.
     pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
-        self.save_last(state, snapshots, None)?;
-        if !best_is_saved {
-            self.save_best(state.history.best().step, &state.best_weights)?;
-        }
+        let best_step = state.history.best().step;
+        // The two files reach the disk together, and then get their names in order.
+        let (last, best) = rayon::join(
+            || self.stage_last(state, snapshots, None),
+            || (!best_is_saved).then(|| self.stage_best(best_step, &state.best_weights)),
+        );
+        last?.commit()?;
+        best.map_or(Ok(()), |best| best?.commit())?;
         self.save_metrics(&state.history)
     }
 
-    /// Saves `state` as `last.safetensors`.
-    pub fn save_last(
+    /// Writes `state`, to be `last.safetensors`.
+    pub fn stage_last(
         &self,
         state: &State,
         snapshots: &Snapshots,
         diverged_at: Option<u64>,
-    ) -> Result<()> {
+    ) -> Result<Staged> {
         let header = self.header(LAST, state.step, state.history.best().step);
         let header = CheckpointHeader { diverged_at, ..header };
         let mut last = Container::new(&self.folder.join(LAST), header);
@@ -73,15 +77,15 @@ impl Checkpoints<'_> {
             last.put("snapshots.steps", &[2], Vec::from_iter(steps));
             last.put("snapshots.values", &[cells.len()], Vec::from_iter(values));
         }
-        last.save()
+        last.stage()
     }
 
-    /// Saves `weights`, which are those of `best_step`, as `best.safetensors`.
-    pub fn save_best(&self, best_step: u64, weights: &Tensors) -> Result<()> {
+    /// Writes `weights`, which are those of `best_step`, to be `best.safetensors`.
+    pub fn stage_best(&self, best_step: u64, weights: &Tensors) -> Result<Staged> {
         let header = self.header(BEST, best_step, best_step);
         let mut best = Container::new(&self.folder.join(BEST), header);
         put_tensors(&mut best, "", weights)?;
-        best.save()
+        best.stage()
     }
 
     pub fn save_metrics(&self, history: &History) -> Result<()> {
@@ -104,7 +108,7 @@ impl Checkpoints<'_> {
     ) -> Result<Vec<PathBuf>> {
         let mut restored = Vec::new();
         if saved_best_step != Some(state.history.best().step) {
-            self.save_best(state.history.best().step, &state.best_weights)?;
+            self.stage_best(state.history.best().step, &state.best_weights)?.commit()?;
             restored.push(self.folder.join(BEST));
         }
         // Compared as text, because a validation loss of NaN is not equal to itself.

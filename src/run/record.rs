@@ -47,9 +47,8 @@ struct Origins {
 }
 
 impl Record {
-    /// `json` is the text of the tokenizer.json of `setup`.
-    pub fn new(settings: &Settings, setup: &Setup, json: &str) -> Self {
-        let tokenizer_checksum = checksum(json);
+    /// `tokenizer_checksum` is that of the tokenizer.json of `setup`.
+    pub fn new(settings: &Settings, setup: &Setup, tokenizer_checksum: String) -> Self {
         let mut identity = Xxh3::new();
         identity.update(
             serde_json::json!([tokenizer_checksum, setup.config.model, setup.config.train])

@@ -1,7 +1,10 @@
 //! A saved run: opening it, creating it, and loading its models.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use xxhash_rust::xxh3::Xxh3;
 
 use super::checkpoint::{CheckpointHeader, Checkpoints};
 use super::folder::Folder;
@@ -14,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::language_model::{Evaluation, LanguageModel};
 use crate::run::snapshots::Snapshots;
 use crate::setup::Setup;
+use crate::support::display::hex;
 use crate::support::run_files::{CONFIG, LAST, METRICS, TOKENIZER};
 use crate::support::write;
 use crate::tokenizer::Tokenizer;
@@ -53,10 +57,14 @@ impl Run {
 
     /// Writes the files of a new run, except its checkpoints.
     pub(crate) fn create(path: &Path, settings: &Settings, setup: &Arc<Setup>) -> Result<Self> {
-        let json = setup.tokenizer.json();
-        let record = Record::new(settings, setup, &json);
+        // A large vocabulary's file is hashed as it is written, and is never whole in memory.
+        let mut hasher = Xxh3::new();
+        let tokenizer = write::stage(&path.join(TOKENIZER), |file| {
+            setup.tokenizer.write_json(&mut Hashing { file, hasher: &mut hasher })
+        })?;
+        let record = Record::new(settings, setup, hex(hasher.digest128()));
         record.save(path, setup)?;
-        write::replace(&path.join(TOKENIZER), |file| file.write_all(json.as_bytes()))?;
+        tokenizer.commit()?;
         config_file::write(&path.join(CONFIG), &setup.config, &setup.chosen)?;
         Ok(Self { path: path.into(), setup: setup.clone(), record })
     }
@@ -182,6 +190,22 @@ impl LanguageModel {
         if let Some(history) = History::new(self.history().iter().copied()) {
             run.checkpoints().save_metrics(&history)?;
         }
-        run.checkpoints().save_best(self.step(), &self.weights)
+        run.checkpoints().stage_best(self.step(), &self.weights)?.commit()
+    }
+}
+
+/// Hashes what is written to `file`.
+struct Hashing<'a> {
+    file: &'a mut dyn Write,
+    hasher: &'a mut Xxh3,
+}
+
+impl Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).inspect(|&length| self.hasher.update(&bytes[..length]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }

@@ -186,7 +186,11 @@ impl<'a> Container<'a> {
     }
 
     pub fn save(&self) -> Result<()> {
-        write::replace(&self.path, |file| self.write(file))
+        self.stage()?.commit()
+    }
+
+    pub fn stage(&self) -> Result<write::Staged> {
+        write::stage(&self.path, |file| self.write(file))
     }
 
     fn write(&self, file: &mut dyn Write) -> io::Result<()> {

@@ -5,7 +5,9 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
@@ -30,11 +32,33 @@ pub(crate) fn replace(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    write_beside(path, Overwrite::Always, fill).map_err(Error::io("write", path))
+    stage(path, fill)?.commit()
+}
+
+/// A run's file that is whole and on the disk, but does not have its name yet.
+pub(crate) struct Staged {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+/// The slow half of [`replace`], for files that are filled in one order and named in another.
+pub(crate) fn stage(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<Staged> {
+    let temporary = filled_beside(path, Box::new(fill)).map_err(Error::io("write", path))?;
+    Ok(Staged { temporary, path: path.into() })
+}
+
+impl Staged {
+    pub fn commit(self) -> Result<()> {
+        let Self { temporary, path } = self;
+        rename(temporary, &path, Overwrite::Always).map_err(Error::io("write", &path))
+    }
 }
 
 /// A new file with the usual permissions, which is removed unless it is given a name.
-pub(crate) fn temporary_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+pub(crate) fn temporary_in(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(TEMPORARY).make_in(folder, |path| File::create_new(path))
 }
 
@@ -55,23 +79,30 @@ pub fn write_file(
         let Ok(next) = target.read_link() else { break };
         target = target.with_file_name("").join(next);
     }
-    write_beside(&target, overwrite, fill).map_err(Error::io("write", path))
+    filled_beside(&target, Box::new(fill))
+        .and_then(|temporary| rename(temporary, &target, overwrite))
+        .map_err(Error::io("write", path))
 }
 
-fn write_beside(
-    path: &Path,
-    overwrite: Overwrite,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let temporary = temporary_in(folder)?;
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+type Fill<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+
+fn filled_beside(path: &Path, fill: Fill) -> io::Result<NamedTempFile> {
+    let temporary = temporary_in(folder_of(path))?;
     if let Ok(old) = path.metadata() {
         unless_unsupported(temporary.as_file().set_permissions(old.permissions()))?;
     }
     let mut writer = BufWriter::new(temporary.as_file());
     fill(&mut writer)?;
     writer.into_inner()?.sync_all()?;
+    Ok(temporary)
+}
+
+fn rename(temporary: NamedTempFile, path: &Path, overwrite: Overwrite) -> io::Result<()> {
+    let folder = folder_of(path);
     #[cfg(test)]
     crate::testing::faults::strike(folder)?;
     match overwrite {

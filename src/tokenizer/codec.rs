@@ -1,6 +1,7 @@
 //! A loaded tokenizer: encoding, decoding, and the forms of one token.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
@@ -99,8 +100,16 @@ impl Tokenizer {
     /// The text of its tokenizer.json.
     pub fn json(&self) -> Cow<'_, str> {
         match &self.direct {
-            Some(Direct::Word { words, .. }) => json::write(TokenizerKind::Word, words, &[]).into(),
+            Some(Direct::Word { words, .. }) => json::text(TokenizerKind::Word, words, &[]).into(),
             _ => self.json.as_str().into(),
+        }
+    }
+
+    /// Writes [`Self::json`].
+    pub(crate) fn write_json(&self, file: &mut dyn Write) -> io::Result<()> {
+        match &self.direct {
+            Some(Direct::Word { words, .. }) => json::write(file, TokenizerKind::Word, words, &[]),
+            _ => file.write_all(self.json.as_bytes()),
         }
     }
 

@@ -57,7 +57,7 @@ impl Tokenizer {
         let json = if kind == TokenizerKind::Word {
             String::new()
         } else {
-            json::write(kind, &tokens, &merges)
+            json::text(kind, &tokens, &merges)
         };
         Self::new(json, tokens, vocabulary)
     }

@@ -4,6 +4,8 @@
 //! Special tokens stand in the model's vocabulary and not among `added_tokens`, which are matched
 //! in text. So any program that loads the file gets our IDs with its default options.
 
+use std::io::{self, BufWriter, Write};
+
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::ser::Serializer;
 use serde::{Deserialize, Serialize};
@@ -16,12 +18,23 @@ pub(super) const UNKNOWN: &str = "<unk>";
 /// No word or byte-level token contains a space, so none can equal this one.
 pub(super) const BOUNDARY: &str = "<document boundary>";
 
-/// The file for `tokens`, in the order of their IDs.
+/// Enough to outweigh the cost of a call to the operating system.
+const BUFFER_BYTES: usize = 256 << 10;
+
+/// The text that [`write()`] writes.
+pub(super) fn text(kind: TokenizerKind, tokens: &TokenList, merges: &[(String, String)]) -> String {
+    let mut bytes = Vec::new();
+    write(&mut bytes, kind, tokens, merges).expect("memory takes all");
+    String::from_utf8(bytes).expect("JSON is UTF-8")
+}
+
+/// Writes the file for `tokens`, in the order of their IDs.
 pub(super) fn write(
+    output: &mut dyn Write,
     kind: TokenizerKind,
     tokens: &TokenList,
     merges: &[(String, String)],
-) -> String {
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct WrittenFile<'a> {
         version: &'a str,
@@ -61,7 +74,9 @@ pub(super) fn write(
         _ => (byte_level.clone(), byte_level, bpe),
     };
     let file = WrittenFile { version: "1.0", added_tokens: [], pre_tokenizer, decoder, model };
-    serde_json::to_string(&file).expect("strings and numbers serialize")
+    let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
+    serde_json::to_writer(&mut output, &file)?;
+    output.flush()
 }
 
 /// The tokens of a file that [`write()`] made, which lists them in the order of their IDs.

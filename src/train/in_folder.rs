@@ -89,10 +89,12 @@ impl Driver {
         };
         let setup = Arc::new(prepare(&settings, source, listener)?);
         folder.clear()?;
-        let (run, trainer) = rayon::join(
-            || Run::create(folder.path(), &settings, &setup),
-            || Trainer::start(setup.clone()),
-        );
+        // Writing waits for the disk, so it has a thread of its own and leaves rayon's to the model.
+        let (trainer, run) = std::thread::scope(|scope| {
+            let writing = scope.spawn(|| Run::create(folder.path(), &settings, &setup));
+            let trainer = Trainer::start(setup.clone());
+            (trainer, writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
         let mut driver = Self {
             _folder: folder,
             run: run?,
@@ -235,7 +237,7 @@ impl Driver {
         }
         self.commit()?;
         let state = self.trainer.training.shared_state()?;
-        self.run.checkpoints().save_last(&state, &self.snapshots, Some(diverged_at))
+        self.run.checkpoints().stage_last(&state, &self.snapshots, Some(diverged_at))?.commit()
     }
 }
 

@@ -292,7 +292,7 @@ fn a_run_that_diverges_after_good_steps_keeps_them_and_a_resume_loses_nothing() 
 
     // Without its mark of divergence, it is the paused run to the byte.
     let (state, snapshots) = saved.checkpoints().read_last().unwrap();
-    saved.checkpoints().save_last(&state, &snapshots, None).unwrap();
+    saved.checkpoints().stage_last(&state, &snapshots, None).unwrap().commit().unwrap();
     assert!(files(&out) == files(&paused));
 }
 

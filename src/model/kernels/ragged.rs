@@ -37,7 +37,11 @@ impl<'a> RaggedRows<'a> {
             let first = inputs.start;
             inputs.start += rows;
             let pairs = starts[0]..starts[rows];
-            (rows > 0).then(|| Self { inputs: first..first + rows, pairs, starts: &starts[..=rows] })
+            (rows > 0).then(|| Self {
+                inputs: first..first + rows,
+                pairs,
+                starts: &starts[..=rows],
+            })
         })
     }
 
