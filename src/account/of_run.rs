@@ -136,7 +136,7 @@ impl LanguageModel {
         }
         let history = history.ok_or("This model was saved without its record of training.")?;
         let training = self.setup().pairs(Split::Train);
-        let in_training = || Baselines::new(training, training).kneser_ney;
+        let in_training = || self.kneser_ney().baselines(training).kneser_ney;
         Ok(judge(history, validation.baselines, config.train.batch_size, in_training))
     }
 }

@@ -1,5 +1,9 @@
 //! Models that count and do not learn. A trained model is only as good as its lead over them.
 
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::pairs::PairCounts;
@@ -25,80 +29,119 @@ impl Baselines {
     }
 }
 
-/// Each token's share of the targets of `training`, with one added to every count.
-pub(crate) fn unigram(training: &PairCounts) -> Vec<f64> {
-    let total = training.total() as f64 + training.vocab_size() as f64;
-    training.target_totals().into_iter().map(|count| (count + 1) as f64 / total).collect()
+/// Each token's share of the targets of some training pairs, with one added to every count.
+pub(crate) struct Unigram {
+    counts: Vec<u64>,
+    total: f64,
 }
+
+impl Unigram {
+    pub fn new(training: &PairCounts) -> Self {
+        let total = training.total() as f64 + training.vocab_size() as f64;
+        Self { counts: training.target_totals(), total }
+    }
+
+    pub fn probability(&self, token: u32) -> f64 {
+        (self.counts[token as usize] + 1) as f64 / self.total
+    }
+}
+
+/// A shorter row is summed again when it is needed, which saves two numbers for most tokens.
+const SHORTEST_STORED_ROW: usize = 8;
 
 /// Chen and Goodman (1998), section 3, with the lowest level spread evenly over all V tokens.
-pub(crate) struct KneserNey<'a> {
-    pairs: &'a PairCounts,
+pub(crate) struct KneserNey<Pairs> {
+    pairs: Pairs,
     discounts: Discounts,
-    /// For each input, its total count and the part of it that the discounts took.
-    rows: Vec<(f64, f64)>,
-    /// The lower level: a token is likely if it has followed many different tokens.
-    continuation: Vec<f64>,
+    /// The [`Self::row_sums`] of the inputs that have long rows.
+    long_rows: HashMap<u32, (f64, f64)>,
+    continuation: Continuation,
+    unigram: OnceLock<Unigram>,
 }
 
-impl<'a> KneserNey<'a> {
-    pub fn new(pairs: &'a PairCounts) -> Self {
-        let predecessors = pairs.predecessors();
-        let lower = Discounts::estimate(&predecessors);
-        let (total, taken) = lower.apply(&predecessors);
-        let spread = taken / pairs.vocab_size() as f64;
-        let continuation = predecessors
-            .iter()
-            .map(|&count| (count as f64 - lower.of(count) + spread) / total)
-            .collect();
+/// The lower level: a token is likely if it has followed many different tokens.
+struct Continuation {
+    predecessors: Vec<u32>,
+    discounts: Discounts,
+    total: f64,
+    /// Each token's even part of all that the discounts took.
+    spread: f64,
+}
 
-        let discounts = Discounts::estimate(pairs.counts());
-        let rows = (0..pairs.vocab_size())
-            .map(|input| discounts.apply(&pairs.counts()[pairs.row(input)]))
-            .collect();
-        Self { pairs, discounts, rows, continuation }
+impl Continuation {
+    fn new(pairs: &PairCounts) -> Self {
+        let predecessors = pairs.predecessors();
+        let discounts = Discounts::estimate(&predecessors);
+        let (total, taken) = discounts.apply(&predecessors);
+        Self { predecessors, discounts, total, spread: taken / pairs.vocab_size() as f64 }
+    }
+}
+
+impl<Pairs: Deref<Target = PairCounts> + Sync> KneserNey<Pairs> {
+    pub fn new(pairs: Pairs) -> Self {
+        let upper_level = || {
+            let discounts = Discounts::estimate(pairs.counts());
+            let rows = (0..pairs.vocab_size()).map(|input| (input as u32, pairs.row(input)));
+            let long_rows = rows.filter(|(_, row)| row.len() >= SHORTEST_STORED_ROW);
+            let sums = long_rows.map(|(input, row)| (input, discounts.apply(&pairs.counts()[row])));
+            (discounts, sums.collect())
+        };
+        let ((discounts, long_rows), continuation) =
+            rayon::join(upper_level, || Continuation::new(&pairs));
+        Self { pairs, discounts, long_rows, continuation, unigram: OnceLock::new() }
     }
 
     /// Its own loss on `scored`, and those of the simpler models.
     pub fn baselines(&self, scored: &PairCounts) -> Baselines {
         let vocab_size = self.pairs.vocab_size() as f64;
-        let unigram = unigram(self.pairs);
+        let unigram = self.unigram.get_or_init(|| Unigram::new(&self.pairs));
         let add_one = |input, target| {
-            (self.pairs.count(input, target) + 1) as f64
-                / (self.rows[input as usize].0 + vocab_size)
+            (self.pairs.count(input, target) + 1) as f64 / (self.row_sums(input).0 + vocab_size)
         };
         Baselines {
             uniform: vocab_size.ln(),
-            unigram: scored.mean_loss(|_, target| unigram[target as usize].ln()),
+            unigram: scored.mean_loss(|_, target| unigram.probability(target).ln()),
             add_one: scored.mean_loss(|input, target| add_one(input, target).ln()),
             kneser_ney: scored.mean_loss(|input, target| self.probability(input, target).ln()),
         }
     }
 
-    /// The lower level's probability of each token.
-    pub fn continuation(&self) -> impl Iterator<Item = f64> {
-        self.continuation.iter().copied()
+    /// The total count of `input`, and the part of it that the discounts took.
+    fn row_sums(&self, input: u32) -> (f64, f64) {
+        let counts = &self.pairs.counts()[self.pairs.row(input as usize)];
+        match counts.len() {
+            ..SHORTEST_STORED_ROW => self.discounts.apply(counts),
+            _ => self.long_rows[&input],
+        }
     }
 
-    /// For each training pair, how many times likelier it is than if it had not been seen.
-    pub fn gains(&self) -> impl Iterator<Item = f64> {
-        self.pairs.iter().map(|(input, target, count)| {
-            self.smoothed_count(input, target, count) / self.smoothed_count(input, target, 0)
+    /// The lower level's probability of `token`.
+    pub fn continuation(&self, token: u32) -> f64 {
+        let Continuation { predecessors, discounts, total, spread } = &self.continuation;
+        let count = u64::from(predecessors[token as usize]);
+        (count as f64 - discounts.of(count) + spread) / total
+    }
+
+    /// For each training pair of `input`, how many times likelier it is than if it were unseen.
+    pub fn gains(&self, input: u32) -> impl Iterator<Item = f64> {
+        let (_, taken) = self.row_sums(input);
+        let counts = &self.pairs.counts()[self.pairs.row(input as usize)];
+        self.pairs.targets_of(input as usize).iter().zip(counts).map(move |(&target, &count)| {
+            self.smoothed_count(target, count, taken) / self.smoothed_count(target, 0, taken)
         })
     }
 
-    /// A pair's `count` less its discount, plus its part of all that its input's discounts took.
-    fn smoothed_count(&self, input: u32, target: u32, count: u64) -> f64 {
-        let (_, taken) = self.rows[input as usize];
-        count as f64 - self.discounts.of(count) + taken * self.continuation[target as usize]
+    /// A pair's `count` less its discount, plus its part of all that was `taken` from its row.
+    fn smoothed_count(&self, target: u32, count: u64, taken: f64) -> f64 {
+        count as f64 - self.discounts.of(count) + taken * self.continuation(target)
     }
 
     pub fn probability(&self, input: u32, target: u32) -> f64 {
-        let (total, _) = self.rows[input as usize];
+        let (total, taken) = self.row_sums(input);
         if total == 0.0 {
-            return self.continuation[target as usize];
+            return self.continuation(target);
         }
-        self.smoothed_count(input, target, self.pairs.count(input, target)) / total
+        self.smoothed_count(target, self.pairs.count(input, target), taken) / total
     }
 }
 
@@ -108,9 +151,10 @@ struct Discounts([f64; 4]);
 
 impl Discounts {
     /// Estimates them from how many `counts` are 1, 2, 3 and 4: Chen and Goodman's equation 26.
-    fn estimate(counts: &[u64]) -> Self {
-        let mut times = [0.0; 6];
-        counts.iter().for_each(|&count| times[count.min(5) as usize] += 1.0);
+    fn estimate(counts: &[impl Copy + Into<u64>]) -> Self {
+        let mut times = [0_u64; 6];
+        counts.iter().for_each(|&count| times[count.into().min(5) as usize] += 1);
+        let times = times.map(|times| times as f64);
         let y = times[1] / (times[1] + 2.0 * times[2]);
         let [one, two, more] = [1, 2, 3]
             .map(|count| count as f64 - (count + 1) as f64 * y * times[count + 1] / times[count]);
@@ -127,8 +171,9 @@ impl Discounts {
     }
 
     /// The sum of `counts`, and the sum of their discounts.
-    fn apply(self, counts: &[u64]) -> (f64, f64) {
-        (counts.iter().sum::<u64>() as f64, counts.iter().map(|&count| self.of(count)).sum())
+    fn apply(self, counts: &[impl Copy + Into<u64>]) -> (f64, f64) {
+        let counts = counts.iter().map(|&count| count.into());
+        (counts.clone().sum::<u64>() as f64, counts.map(|count| self.of(count)).sum())
     }
 }
 
@@ -184,7 +229,7 @@ mod tests {
 
     #[test]
     fn discounts_follow_the_counts_of_counts() {
-        let counts = [[1].repeat(12), [2].repeat(4), [3].repeat(2), vec![4, 9]].concat();
+        let counts = [[1_u64].repeat(12), [2].repeat(4), [3].repeat(2), vec![4, 9]].concat();
         let discounts = Discounts::estimate(&counts);
         for (count, expected) in [(1, 0.6), (2, 1.1), (3, 1.8), (50, 1.8)] {
             assert_near(discounts.of(count), expected, 1e-12);

@@ -13,8 +13,26 @@ use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Provenance, Split};
 use crate::error::Result;
 use crate::tokenizer::{Fidelity, Tokenizer};
 
+/// A corpus that has been read. Its tokenizer is needed no more, but its pairs are yet to be sorted.
+pub(crate) struct Tallied {
+    tallies: [Tally; 3],
+    /// All but the pairs.
+    splits: Vec<CountedText>,
+}
+
+impl Tallied {
+    pub fn into_dataset(self) -> Dataset {
+        let with_pairs = |(tally, split): (Tally, CountedText)| CountedText {
+            pairs: tally.into_counts().into(),
+            ..split
+        };
+        let splits = Vec::from_iter(self.tallies.into_iter().zip(self.splits).map(with_pairs));
+        Dataset(splits.try_into().expect("there are three"))
+    }
+}
+
 /// Counts the pairs of all three splits. The result does not depend on the number of threads.
-pub(crate) fn count(corpus: &Corpus, tokenizer: &Tokenizer) -> Result<(Dataset, Provenance)> {
+pub(crate) fn count(corpus: &Corpus, tokenizer: &Tokenizer) -> Result<(Tallied, Provenance)> {
     count_in_chunks(corpus, tokenizer, CHUNK_BYTES)
 }
 
@@ -22,7 +40,7 @@ pub(super) fn count_in_chunks(
     corpus: &Corpus,
     tokenizer: &Tokenizer,
     chunk_bytes: usize,
-) -> Result<(Dataset, Provenance)> {
+) -> Result<(Tallied, Provenance)> {
     let tallies = Split::ALL.map(|_| Tally::new(tokenizer.vocabulary().size));
     // These see the text before it is tokenized, so their results do not depend on the tokenizer.
     let mut fingerprints = Split::ALL.map(|_| Fingerprint::default());
@@ -55,9 +73,7 @@ pub(super) fn count_in_chunks(
     }
     let totals = by_split.map(join);
     let mut splits = Vec::new();
-    for (((split, tally), totals), grouper) in
-        Split::ALL.into_iter().zip(tallies).zip(totals).zip(groupers)
-    {
+    for ((split, totals), grouper) in Split::ALL.into_iter().zip(totals).zip(groupers) {
         let Totals { measured, documents, extras } = totals;
         let fingerprint = (split != Split::Train).then_some(&fingerprints[split as usize]);
         let text = TextSummary {
@@ -73,15 +89,10 @@ pub(super) fn count_in_chunks(
             .into_par_iter()
             .map(|text| count_group(text, share, tokenizer))
             .collect::<Result<_>>()?;
-        splits.push(CountedText {
-            pairs: tally.into_counts().into(),
-            text,
-            extras,
-            groups,
-            lines: line_sampler.finish(split as usize),
-        });
+        let lines = line_sampler.finish(split as usize);
+        splits.push(CountedText { text, extras, groups, lines, ..CountedText::empty(0) });
     }
-    Ok((Dataset(splits.try_into().expect("there are three")), provenance))
+    Ok((Tallied { tallies, splits }, provenance))
 }
 
 fn count_group(

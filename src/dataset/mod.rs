@@ -24,6 +24,7 @@ pub use counted::{CountedText, Dataset, TextSummary};
 pub(crate) use counted::{Extras, FIRST_TOKEN, Group};
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use overlap::LineSample;
+pub(crate) use pairs::by_falling_total;
 pub use pairs::{PairCounts, shift};
 pub(crate) use sum::TextSum;
 

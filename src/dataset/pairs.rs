@@ -21,6 +21,13 @@ pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
     }
 }
 
+/// The tokens whose `totals` are above zero, by falling total and then by ID.
+pub(crate) fn by_falling_total(totals: &[u64]) -> Vec<u32> {
+    let mut tokens = Vec::from_iter((0..totals.len() as u32).filter(|&id| totals[id as usize] > 0));
+    tokens.sort_by_key(|&id| Reverse(totals[id as usize]));
+    tokens
+}
+
 /// A sparse V x V matrix of counts, in compressed sparse row (CSR) form. The distinct pairs are
 /// indexed in order of input, then target.
 #[derive(Clone, Debug, PartialEq)]
@@ -170,6 +177,20 @@ impl PairCounts {
         })
     }
 
+    /// Parallel tasks that cover all the rows. Each has a range of inputs, and their part of
+    /// `by_pair`, which has a value for each pair.
+    pub(crate) fn tasks<'v, T: Send>(
+        &self,
+        mut by_pair: &'v mut [T],
+    ) -> impl IndexedParallelIterator<Item = (Range<usize>, &'v mut [T])> {
+        let with_values = |inputs: Range<usize>| {
+            let values = by_pair.split_off_mut(..self.rows(inputs.clone()).len());
+            (inputs, values.expect("there is a value for each pair"))
+        };
+        let ranges = self.row_ranges(0..self.vocab_size(), 64 * PAIRS_IN_A_TASK);
+        Vec::from_iter(ranges.map(with_values)).into_par_iter().with_max_len(1)
+    }
+
     pub(crate) fn size(&self) -> CorpusSize {
         let seen = |times| self.counts.iter().filter(|&&count| count == times).count();
         CorpusSize {
@@ -256,7 +277,7 @@ impl PairCounts {
     }
 
     /// How many different tokens each token has followed.
-    pub(crate) fn predecessors(&self) -> Vec<u64> {
+    pub(crate) fn predecessors(&self) -> Vec<u32> {
         let mut predecessors = vec![0; self.vocab_size()];
         self.targets.iter().for_each(|&target| predecessors[target as usize] += 1);
         predecessors
@@ -264,20 +285,16 @@ impl PairCounts {
 
     /// How often each token occurs: the larger of its totals as an input and as a target.
     pub(crate) fn token_totals(&self) -> Vec<u64> {
-        self.input_totals()
-            .into_iter()
-            .zip(self.target_totals())
-            .map(|(as_input, as_target)| as_input.max(as_target))
-            .collect()
+        let mut totals = self.target_totals();
+        totals.par_iter_mut().enumerate().with_min_len(64 * PAIRS_IN_A_TASK).for_each(
+            |(id, total)| *total = self.counts[self.row(id)].iter().sum::<u64>().max(*total),
+        );
+        totals
     }
 
     /// The tokens that occur, by falling total and then by ID.
     pub(crate) fn commonest(&self) -> Vec<u32> {
-        let totals = self.token_totals();
-        let mut tokens =
-            Vec::from_iter((0..totals.len() as u32).filter(|&id| totals[id as usize] > 0));
-        tokens.sort_by_key(|&id| Reverse(totals[id as usize]));
-        tokens
+        by_falling_total(&self.token_totals())
     }
 
     /// The share of the targets that are `token`.
@@ -289,29 +306,34 @@ impl PairCounts {
 
     /// The mean of `-log_probability(input, target)`, repeats included.
     pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64 + Sync) -> f64 {
-        let summed_loss = |inputs: Range<usize>| {
+        let summed_loss = |input: usize| {
             let mut sum = 0.0;
-            for input in inputs {
-                for pair in self.row(input) {
-                    sum -= self.counts[pair] as f64
-                        * log_probability(input as u32, self.targets[pair]);
-                }
+            for pair in self.row(input) {
+                sum -= self.counts[pair] as f64 * log_probability(input as u32, self.targets[pair]);
             }
             sum
         };
-        // The tasks' sums are added in order, so the result does not depend on the thread count.
-        let tasks = Vec::from_iter(self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK));
-        let sums: Vec<f64> = tasks.into_par_iter().with_max_len(1).map(summed_loss).collect();
-        sums.iter().sum::<f64>() / self.total as f64
+        self.summed_over_rows(summed_loss) / self.total as f64
     }
 
     /// The conditional entropy of the counts: the lowest loss that any bigram can have on them.
     pub fn floor(&self) -> f64 {
         let times_log =
             |&count: &u64| if count > 1 { count as f64 * (count as f64).ln() } else { 0.0 };
-        let row_entropy = |(input, total)| {
-            times_log(total) - self.counts[self.row(input)].iter().map(times_log).sum::<f64>()
+        let row_entropy = |input| {
+            let counts = &self.counts[self.row(input)];
+            times_log(&counts.iter().sum()) - counts.iter().map(times_log).sum::<f64>()
         };
-        self.input_totals().iter().enumerate().map(row_entropy).sum::<f64>() / self.total as f64
+        self.summed_over_rows(row_entropy) / self.total as f64
+    }
+
+    /// The sum of `of_row(input)`, which must be zero for an input without pairs.
+    fn summed_over_rows(&self, of_row: impl Fn(usize) -> f64 + Sync) -> f64 {
+        let tasks = self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK);
+        let tasks = Vec::from_iter(tasks.filter(|inputs| !self.rows(inputs.clone()).is_empty()));
+        let of_task = |inputs: Range<usize>| inputs.map(&of_row).sum::<f64>();
+        // The tasks' sums are added in order, so the result does not depend on the thread count.
+        let sums: Vec<f64> = tasks.into_par_iter().with_max_len(1).map(of_task).collect();
+        sums.iter().sum()
     }
 }

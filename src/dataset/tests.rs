@@ -121,7 +121,7 @@ proptest! {
                 .iter()
                 .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
                 .collect();
-            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0[Split::Test];
+            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0.into_dataset()[Split::Test];
             prop_assert_eq!(
                 &*counted.pairs,
                 &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap()
@@ -131,7 +131,7 @@ proptest! {
                 texts.iter().map(|text| text.len() + 1).sum::<usize>()
             );
             if tokenizer.vocabulary().kind != TokenizerKind::Pretrained {
-                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0[Split::Test];
+                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0.into_dataset()[Split::Test];
                 prop_assert_eq!(counted, uncut);
             }
         }

@@ -9,7 +9,7 @@ use super::interval::Residuals;
 use super::trained::LanguageModel;
 use crate::config::Settings;
 use crate::corpus::{Corpus, Listener, Source, Split};
-use crate::dataset::baseline::{Baselines, KneserNey};
+use crate::dataset::baseline::Baselines;
 use crate::dataset::{self, CountedText, Group};
 use crate::error::{Error, Result, Warning};
 use crate::support::display::listed;
@@ -99,7 +99,8 @@ impl LanguageModel {
     ) -> Result<Evaluation> {
         let (listing, reader) = self.open(&source, reading)?;
         let corpus = Corpus::new(listing, reader, listener)?;
-        let (dataset, provenance) = dataset::count(&corpus, self.tokenizer())?;
+        let (tallied, provenance) = dataset::count(&corpus, self.tokenizer())?;
+        let dataset = tallied.into_dataset();
         let files = &provenance.files[Split::Test as usize];
         let leaks = self.setup.provenance.leaks(Split::Train, files);
         provenance
@@ -119,11 +120,14 @@ impl LanguageModel {
 
     fn evaluate_counts(&self, scored: &CountedText, name: &str) -> Option<Evaluation> {
         let pairs = Some(scored.pairs.total()).filter(|&pairs| pairs > 0)?;
-        let ((extra_costs, loss), kneser_ney) = rayon::join(
-            || (self.extra_costs(), self.predictor.loss(&scored.pairs)),
-            || KneserNey::new(self.predictor.training_pairs()),
+        let (extra_costs, (loss, baselines)) = rayon::join(
+            || self.extra_costs(),
+            || {
+                let loss = || self.predictor.loss(&scored.pairs);
+                rayon::join(loss, || self.kneser_ney().baselines(&scored.pairs))
+            },
         );
-        let baselines = kneser_ney.baselines(&scored.pairs);
+        let kneser_ney = self.kneser_ney();
         let nats = loss * pairs as f64 + extra_costs.of_all(&scored.extras);
         let bits_per_byte = nats / LN_2 / scored.text.bytes as f64;
 

@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 use std::sync::{Arc, OnceLock};
 
 use crate::corpus::Split;
-use crate::dataset::baseline::unigram;
+use crate::dataset::baseline::Unigram;
 use crate::dataset::{Extras, FIRST_TOKEN};
 use crate::setup::Setup;
 use crate::tokenizer::spelling::{
@@ -18,7 +18,7 @@ const SMOOTHING: f64 = 0.1;
 pub(crate) struct ExtraCosts {
     setup: Arc<Setup>,
     /// The probability of each token as the first.
-    first_tokens: OnceLock<Vec<f64>>,
+    first_tokens: OnceLock<Unigram>,
     /// The cost in nats of each spelled (context, symbol) pair.
     spelling: Vec<f64>,
 }
@@ -38,9 +38,8 @@ impl ExtraCosts {
     pub fn of(&self, context: u32, symbol: u32) -> f64 {
         match context {
             FIRST_TOKEN => {
-                let probabilities =
-                    self.first_tokens.get_or_init(|| unigram(self.setup.pairs(Split::Train)));
-                -probabilities[symbol as usize].ln()
+                let new = || Unigram::new(self.setup.pairs(Split::Train));
+                -self.first_tokens.get_or_init(new).probability(symbol).ln()
             }
             _ => self.spelling[context as usize * SYMBOLS + symbol as usize],
         }
@@ -63,7 +62,7 @@ fn spelling_costs(setup: &Setup) -> Vec<f64> {
         for id in
             training.pairs.inputs().filter(|&id| id != unknown && Some(id) != vocabulary.boundary)
         {
-            examples.spell(UNKNOWN, &setup.tokenizer.token(id));
+            examples.spell(UNKNOWN, &setup.tokenizer.token_bytes(id));
         }
     }
     let mut counts = vec![SMOOTHING; CONTEXTS * SYMBOLS];

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use super::extras::ExtraCosts;
 use crate::config::{KEYS, Settings, Stage};
 use crate::corpus::{Listing, Reader, Source, Split, normalized};
-use crate::dataset::shift;
+use crate::dataset::baseline::KneserNey;
+use crate::dataset::{PairCounts, shift};
 use crate::error::{Error, Result, Warning};
 use crate::model::Predictor;
 use crate::model::weights::Tensors;
@@ -31,6 +32,7 @@ pub struct LanguageModel {
     pub(crate) weights: Tensors,
     pub(crate) predictor: Arc<Predictor>,
     extra_costs: Arc<OnceLock<ExtraCosts>>,
+    kneser_ney: Arc<OnceLock<KneserNey<Arc<PairCounts>>>>,
 }
 
 impl LanguageModel {
@@ -49,6 +51,7 @@ impl LanguageModel {
             predictor,
             weights,
             extra_costs: Arc::default(),
+            kneser_ney: Arc::default(),
         })
     }
 
@@ -126,6 +129,15 @@ impl LanguageModel {
 
     pub(crate) fn extra_costs(&self) -> &ExtraCosts {
         self.extra_costs.get_or_init(|| ExtraCosts::new(&self.setup))
+    }
+
+    /// The baseline for its training pairs, which is estimated on first use.
+    pub(crate) fn kneser_ney(&self) -> &KneserNey<Arc<PairCounts>> {
+        // Not `get_or_init`: while it waits for rayon, this thread may take a task that needs it.
+        self.kneser_ney.get().unwrap_or_else(|| {
+            let new = KneserNey::new(self.setup.pairs(Split::Train).clone());
+            self.kneser_ney.get_or_init(|| new)
+        })
     }
 
     /// Why bits per byte does not pay for a whole text, given what its tokens are `lacking`.

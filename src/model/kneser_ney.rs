@@ -2,6 +2,7 @@
 //! from the counts, so it takes no steps.
 
 use candle_core::{Device, Result, Tensor};
+use rayon::prelude::*;
 
 use super::architecture::{Architecture, BuiltInModel};
 use super::mixture::Mixture;
@@ -22,10 +23,19 @@ impl Architecture for KneserNeyArchitecture {
     }
 
     fn starting_weights(&self, _seed: u64) -> Result<Tensors> {
-        let model = KneserNey::new(&self.0.pairs);
+        let pairs = &*self.0.pairs;
+        let model = KneserNey::new(pairs);
         let ln = |value: f64| value.ln() as f32;
-        let bias = Tensor::from_iter(model.continuation().map(ln), &Device::Cpu)?;
-        let pair_weights = Tensor::from_iter(model.gains().map(ln), &Device::Cpu)?;
+        let tokens = (0..pairs.vocab_size() as u32).into_par_iter();
+        let bias: Vec<_> = tokens.map(|token| ln(model.continuation(token))).collect();
+
+        let mut pair_weights = vec![0.0; pairs.distinct()];
+        pairs.tasks(&mut pair_weights).for_each(|(inputs, weights)| {
+            let gains = inputs.flat_map(|input| model.gains(input as u32));
+            gains.enumerate().for_each(|(pair, gain)| weights[pair] = ln(gain));
+        });
+        let bias = Tensor::from_vec(bias, pairs.vocab_size(), &Device::Cpu)?;
+        let pair_weights = Tensor::from_vec(pair_weights, pairs.distinct(), &Device::Cpu)?;
         Ok(Tensors::from([(BIAS.into(), bias), (PAIR_WEIGHTS.into(), pair_weights)]))
     }
 

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::mixture::TOKENS_IN_A_TASK;
-use crate::dataset::PairCounts;
+use crate::dataset::{PairCounts, by_falling_total};
 
 /// A rarer token would overfit an embedding of its own.
 const FEWEST_FOR_AN_EMBEDDING: u64 = 3;
@@ -77,7 +77,7 @@ impl RowMap {
         further_rows: usize,
     ) -> Self {
         let counts = pairs.token_totals();
-        let seen = pairs.commonest();
+        let seen = by_falling_total(&counts);
         let common = seen.partition_point(|&id| counts[id as usize] >= FEWEST_FOR_AN_EMBEDDING);
         // At least one, because candle cannot multiply empty matrices.
         let with_embedding = common.min(most_embeddings).max(1);
@@ -101,9 +101,17 @@ impl RowMap {
             [last, last_two, first]
         };
         let tail_groups: Vec<_> = tail.par_iter().map(group_of).collect();
+        let sizes_of_task = |(groups, tokens): (&[[u32; 3]], &[u32])| {
+            let mut sizes = HashMap::<_, u64>::default();
+            for (&group, &id) in groups.iter().zip(tokens) {
+                *sizes.entry(group).or_default() += counts[id as usize];
+            }
+            sizes
+        };
+        let tasks = tail_groups.par_chunks(TOKENS_IN_A_TASK).zip(tail.par_chunks(TOKENS_IN_A_TASK));
         let mut sizes = HashMap::<_, u64>::default();
-        for (&group, &id) in tail_groups.iter().zip(tail) {
-            *sizes.entry(group).or_default() += counts[id as usize];
+        for (group, size) in tasks.map(sizes_of_task).collect::<Vec<_>>().into_iter().flatten() {
+            *sizes.entry(group).or_default() += size;
         }
         let mut groups = Vec::from_iter(sizes);
         groups.sort_unstable_by_key(|&(group, size)| (Reverse(size), group));
@@ -117,9 +125,9 @@ impl RowMap {
         if groups.len() > MOST_POOLED_ROWS {
             embeddings_of.push([none, embedding_of(0), none, none, none]);
         }
-        for (group, &id) in tail_groups.iter().zip(tail) {
-            row_of[id as usize] = *group_rows.get(group).unwrap_or(&row_of_the_rarest);
-        }
+        let row_of_group = |group| *group_rows.get(group).unwrap_or(&row_of_the_rarest);
+        let tail_rows: Vec<_> = tail_groups.par_iter().map(row_of_group).collect();
+        tail.iter().zip(tail_rows).for_each(|(&id, row)| row_of[id as usize] = row);
 
         let last_row = embeddings_of.len() as u32;
         embeddings_of.push([none; 5]);

@@ -75,12 +75,8 @@ fn adam_task(
 pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, batch: &Batch) -> Result<()> {
     let gradient = values::<f32>(gradient)?;
     let gradient = &*gradient;
-    let pairs = &batch.pairs;
-    in_place(weights, |mut weights| {
-        let with_weights =
-            |inputs: Range<usize>| (take(&mut weights, pairs.rows(inputs.clone()).len()), inputs);
-        let tasks = Vec::from_iter(pairs.row_ranges(0..pairs.vocab_size(), TASK).map(with_weights));
-        tasks.into_par_iter().with_max_len(1).for_each(|(weights, inputs)| {
+    in_place(weights, |weights| {
+        batch.pairs.tasks(weights).for_each(|(inputs, weights)| {
             dispatch!(Level::new(), simd => {
                 newton_task(update, weights, gradient, batch, inputs, simd)
             })

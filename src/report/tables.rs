@@ -4,7 +4,6 @@ use minijinja::{Value, context};
 
 use super::tokens::Mentions;
 use crate::corpus::Split;
-use crate::dataset::baseline::KneserNey;
 
 const ROWS: usize = 12;
 const SUCCESSORS: usize = 5;
@@ -81,7 +80,7 @@ pub(super) fn telling_pairs(mentions: &Mentions) -> Value {
         counted_loss: f64,
     }
     let training = model.predictor.training_pairs();
-    let kneser_ney = KneserNey::new(training);
+    let kneser_ney = model.kneser_ney();
     let scored = |(input, target, count)| Pair {
         tokens: [input, target],
         count,

@@ -14,7 +14,9 @@ pub(super) fn put_split<'a>(file: &mut Container<'a>, split: Split, counted: &'a
     let sizes = |group: &Group| {
         [group.pairs.len() as f64, group.extras.len() as f64, group.bytes as f64, group.weight]
     };
-    file.put(&name("inputs"), &[], Vec::from_iter(pairs.inputs_in_rows(0..pairs.vocab_size())));
+    let mut inputs = Vec::with_capacity(pairs.distinct());
+    pairs.inputs_in_rows(0..pairs.vocab_size()).for_each(|input| inputs.push(input));
+    file.put(&name("inputs"), &[], inputs);
     file.put(&name("targets"), &[], pairs.targets());
     file.put(&name("counts"), &[], bytemuck::cast_slice::<_, i64>(pairs.counts()));
     file.put(&name("extras"), &[3], Vec::from_iter(flattened(extras)));
@@ -52,7 +54,8 @@ pub(super) fn get_split(
         .zip(&*targets)
         .zip(&*counts)
         .map(|((&input, &target), &count)| (input, target, count as u64));
-    let pairs = PairCounts::from_sorted(vocab_size, entries).ok_or_else(misfit)?;
+    let pairs = PairCounts::from_sorted_with_capacity(vocab_size, entries, targets.len())
+        .ok_or_else(misfit)?;
     let extras =
         to_extras(file.get(&name("extras"), &[3])?.as_chunks().0, vocab_size).ok_or_else(misfit)?;
 

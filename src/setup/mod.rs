@@ -31,8 +31,9 @@ impl Counts {
     pub fn new(config: &Config, corpus: &Corpus, mut tokenizer: Arc<Tokenizer>) -> Result<Self> {
         // The vocabulary alone may make the model too large, so check before the long pass.
         model::check_size(config, tokenizer.vocabulary().size, 0)?;
-        let (dataset, provenance) = dataset::count(corpus, &tokenizer)?;
+        let (tallied, provenance) = dataset::count(corpus, &tokenizer)?;
         Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
+        let dataset = tallied.into_dataset();
 
         let [_, validation, test] = &provenance.files;
         let warnings = [

@@ -204,12 +204,20 @@ impl Tokenizer {
 
     /// One token's own bytes, which need not be whole characters.
     pub fn token(&self, id: u32) -> Vec<u8> {
-        let token = self.token_string(id);
+        self.token_bytes(id).into_owned()
+    }
+
+    /// [`Self::token`], without a copy of a word.
+    pub(crate) fn token_bytes(&self, id: u32) -> Cow<'_, [u8]> {
+        let token = match self.token_string(id) {
+            Cow::Borrowed(word) => return word.as_bytes().into(),
+            Cow::Owned(token) => token,
+        };
         let is_byte_level = !matches!(self.direct, Some(Direct::Word { .. }))
             && matches!(self.library().get_model(), Model::BPE(model) if model.is_byte_level());
         let bytes = is_byte_level
             .then(|| token.chars().map(json::byte_of_symbol).collect::<Option<Vec<u8>>>());
-        bytes.flatten().unwrap_or_else(|| token.as_bytes().into())
+        bytes.flatten().unwrap_or_else(|| token.into_bytes()).into()
     }
 
     /// One token, as people can read it.
