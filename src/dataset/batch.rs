@@ -1,6 +1,6 @@
 //! The pairs that one step learns from: all of the training split, or a seeded sample of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use candle_core::{Device, Tensor};
 use rand::RngCore;
@@ -49,7 +49,9 @@ impl Batch {
 /// The batch of every step. Each depends on the seed and the step alone, so resuming replays
 /// nothing.
 pub struct Batches {
-    full: Arc<Batch>,
+    pairs: Arc<PairCounts>,
+    /// Made on first use, because a run may take no steps.
+    full: OnceLock<Arc<Batch>>,
     sampler: Option<PairSampler>,
 }
 
@@ -62,14 +64,15 @@ impl Batches {
             }
             _ => None,
         };
-        Self { full: Batch::new(pairs, pairs.counts()).into(), sampler }
+        Self { pairs: pairs.clone(), full: OnceLock::new(), sampler }
     }
 
     /// The batch for the step after `step`.
     pub fn at(&self, step: u64) -> Arc<Batch> {
+        let pairs = &self.pairs;
         match &self.sampler {
-            None => self.full.clone(),
-            Some(sampler) => Arc::new(Batch::new(&self.full.pairs, &sampler.draw(step))),
+            None => self.full.get_or_init(|| Batch::new(pairs, pairs.counts()).into()).clone(),
+            Some(sampler) => Arc::new(Batch::new(pairs, &sampler.draw(step))),
         }
     }
 }

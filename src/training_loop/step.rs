@@ -123,14 +123,15 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     /// Evaluates step 0, whose weights are the best so far.
     pub(crate) fn evaluate_start(&mut self) -> Result<()> {
         self.history = History::starting_with(self.evaluate()?);
-        self.keep_as_best()
+        Ok(())
     }
 
     /// A loop at step 0. Until it is evaluated or restored, its history holds a placeholder loss of
-    /// ln V, and its best weights share the storage of the present ones.
+    /// ln V. `best_weights` is a copy of `weights`.
     fn assemble(
         model: Box<M>,
         weights: Variables,
+        best_weights: Tensors,
         parameters: Vec<Parameter>,
         [training_pairs, validation_pairs]: [&Arc<PairCounts>; 2],
         config: &TrainConfig,
@@ -148,7 +149,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
             optimizer: Optimizer::new(config, parameters, &weights)?,
             steps_taken: 0,
             history: History::starting_with(start),
-            best_weights: weights::tensors(&weights),
+            best_weights,
             weights,
             memo: Memo::default(),
         })
@@ -180,7 +181,9 @@ impl<M: Module> TrainingLoop<ModuleModel<M>> {
         let parameters =
             weights::parameters_of(&weights, config.learning_rate, config.pair_penalty);
         let model = Box::new(ModuleModel::new(module, &weights, config.uses_kernels()));
-        let mut new = Self::assemble(model, weights, parameters, [training, validation], &config)?;
+        let start = weights::copied(&weights::tensors(&weights))?;
+        let splits = [training, validation];
+        let mut new = Self::assemble(model, weights, start, parameters, splits, &config)?;
         new.evaluate_start()?;
         Ok(new)
     }
@@ -200,11 +203,12 @@ impl TrainingLoop<BuiltInModel> {
         splits: [&Arc<PairCounts>; 2],
         config: &TrainConfig,
     ) -> Result<Self> {
-        let parameters = architecture.parameters();
+        // Without steps, the optimizer needs no memory for any tensor.
+        let parameters = if config.steps > 0 { architecture.parameters() } else { Vec::new() };
         let start = architecture.starting_weights(config.seed)?;
         let weights = weights::variables(&start, &model::device(config.device)?)?;
         let model = architecture.model(&weights);
-        let assembled = Self::assemble(model, weights, parameters, splits, config)?;
+        let assembled = Self::assemble(model, weights, start, parameters, splits, config)?;
         Ok(Self { architecture: Some(architecture), ..assembled })
     }
 }
