@@ -225,7 +225,6 @@ impl Model {
     ) -> PyResult<Array<'py, f32>> {
         let ids = ids.as_slice()?;
         let vocab_size = self.0.vocabulary().size;
-        let mut rows = Vec::new();
         if ids.len() > MOST_LOG_PROBS / vocab_size {
             return Err(PyValueError::new_err(format!(
                 "{} rows of V = {vocab_size} are past the limit of 4.3 GB: ask for {} at a time, \
@@ -234,14 +233,23 @@ impl Model {
                 MOST_LOG_PROBS / vocab_size
             )));
         }
-        rows.try_reserve_exact(ids.len() * vocab_size)
+        // The reservation touches no page, and fails where the allocation below would abort.
+        std::hint::black_box(&mut Vec::<f32>::new())
+            .try_reserve_exact(ids.len() * vocab_size)
             .map_err(|cause| PyMemoryError::new_err(cause.to_string()))?;
+        let mut rows = vec![0.0; ids.len() * vocab_size];
         shared(reporter, |watch| {
-            for some in ids.chunks(AT_ONCE.div_ceil(vocab_size)) {
-                watch.progress("rows", (rows.len() / vocab_size) as u64, ids.len() as u64)?;
-                let wide: Result<Vec<_>> =
-                    some.par_iter().map(|&id| self.0.log_probs(id)).collect();
-                wide?.iter().for_each(|row| rows.extend(row.iter().map(|&value| value as f32)));
+            let at_once = AT_ONCE.div_ceil(vocab_size);
+            let batches = ids.chunks(at_once).zip(rows.chunks_mut(at_once * vocab_size));
+            for (done, (some, rows)) in (0..).step_by(at_once).zip(batches) {
+                watch.progress("rows", done, ids.len() as u64)?;
+                some.par_iter().zip(rows.par_chunks_mut(vocab_size)).try_for_each(
+                    |(&id, row)| {
+                        let wide = self.0.log_probs(id)?;
+                        row.iter_mut().zip(wide).for_each(|(narrow, wide)| *narrow = wide as f32);
+                        Ok::<_, Error>(())
+                    },
+                )?;
             }
             Ok(())
         })?;

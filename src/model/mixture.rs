@@ -24,9 +24,10 @@ pub const LOWEST_TOKEN: f32 = -50.0;
 /// Pair weights are clamped to this distance from zero, so that no sum of exp(logit) overflows.
 pub const WIDEST_PAIR_WEIGHT: f32 = 25.0;
 
-/// Enough rows or tokens to pay for a task.
+/// Enough rows, tokens or pairs to pay for a task.
 pub const ROWS_IN_A_TASK: usize = 512;
 pub const TOKENS_IN_A_TASK: usize = 32_768;
+const PAIRS_IN_A_TASK: usize = 16_384;
 
 pub type Embedding = Vector<WIDTH>;
 
@@ -152,40 +153,79 @@ impl Mixture {
     /// One pair's background, `w[j] x A[i] . B[j]`. It is computed in f64, so that subtracting it
     /// from the sum of [`Self::class_parts`] cancels accurately.
     pub fn background(&self, input: usize, target: usize) -> f64 {
-        dispatch!(Level::new(), simd => self.background_with(input, target, simd))
+        let a = self.input_row(self.rows.row_of[input] as usize);
+        let row = self.rows.row_of[target] as usize;
+        let product = dispatch!(Level::new(), simd => self.product(a, row, simd));
+        product * f64::from(self.token_weights[target])
     }
 
-    #[inline(always)]
-    fn background_with<S: Simd>(&self, input: usize, target: usize, simd: S) -> f64 {
+    /// [`Self::background`] for every target. The tokens of a row share one product.
+    pub fn backgrounds(&self, input: usize) -> impl Iterator<Item = f64> {
         let a = self.input_row(self.rows.row_of[input] as usize);
-        let b = self.target_row(self.rows.row_of[target] as usize);
+        let mut products = vec![0.0; self.rows.len()];
+        dispatch!(Level::new(), simd => for (row, product) in products.iter_mut().enumerate() {
+            *product = self.product(a, row, simd);
+        });
+        let tokens = self.rows.row_of.iter().zip(&self.token_weights);
+        tokens.map(move |(&row, &weight)| products[row as usize] * f64::from(weight))
+    }
+
+    /// The dot product of `a`, a row of A, with one `row` of B.
+    #[inline(always)]
+    fn product<S: Simd>(&self, a: &[Tile], row: usize, simd: S) -> f64 {
         let mut product = 0.0;
-        for (a, b) in a.iter().zip(b) {
+        for (a, b) in a.iter().zip(self.target_row(row)) {
             product += a.wide_dot(b, simd);
         }
-        product * f64::from(self.token_weights[target])
+        product
     }
 
     /// The softmax's denominator for `input`, whose seen pairs have these `targets` and
     /// `pair_weights`.
     pub fn normalizer(&self, input: usize, targets: &[u32], pair_weights: &[f32]) -> f64 {
-        let mut seen_background = 0.0;
-        let mut seen = 0.0;
-        let mut gains = [0.0; 64];
-        let chunks = targets.chunks(gains.len()).zip(pair_weights.chunks(gains.len()));
-        dispatch!(Level::new(), simd => for (targets, pair_weights) in chunks {
-            for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
-                *slot = gain(pair_weight, self.widest_pair_weight);
-            }
-            for (&target, &gain) in targets.iter().zip(&gains) {
-                let background = self.background_with(input, target as usize, simd);
-                seen_background += background;
-                seen += background * f64::from(gain);
-            }
-        });
+        let sums_of_task = |(targets, pair_weights)| dispatch!(Level::new(), simd => self.seen_sums(input, targets, pair_weights, simd));
+        let (seen_background, seen) = if targets.len() <= PAIRS_IN_A_TASK {
+            sums_of_task((targets, pair_weights))
+        } else {
+            let tasks =
+                targets.par_chunks(PAIRS_IN_A_TASK).zip(pair_weights.par_chunks(PAIRS_IN_A_TASK));
+            let sums: Vec<_> = tasks.map(sums_of_task).collect();
+            (sums.iter().map(|sums| sums.0).sum(), sums.iter().map(|sums| sums.1).sum())
+        };
         // If every target was seen after `input`, this difference is rounding error, of either
         // sign.
         seen + (self.class_parts(input).sum::<f64>() - seen_background).clamp(0.0, f64::MAX)
+    }
+
+    /// The sums of the backgrounds and of exp(logit) over some seen pairs of `input`.
+    #[inline(always)]
+    fn seen_sums<S: Simd>(
+        &self,
+        input: usize,
+        targets: &[u32],
+        pair_weights: &[f32],
+        simd: S,
+    ) -> (f64, f64) {
+        let a = self.input_row(self.rows.row_of[input] as usize);
+        let mut seen_background = 0.0;
+        let mut seen = 0.0;
+        let mut gains = [0.0; 64];
+        let mut tokens = [(0, 0.0); 64];
+        for (targets, pair_weights) in targets.chunks(64).zip(pair_weights.chunks(64)) {
+            // In a loop of their own, the cache misses of these reads overlap.
+            for (token, &target) in tokens.iter_mut().zip(targets) {
+                *token = (self.rows.row_of[target as usize], self.token_weights[target as usize]);
+            }
+            for (slot, &pair_weight) in gains.iter_mut().zip(pair_weights) {
+                *slot = gain(pair_weight, self.widest_pair_weight);
+            }
+            for (&(row, weight), &gain) in tokens[..targets.len()].iter().zip(&gains) {
+                let background = self.product(a, row as usize, simd) * f64::from(weight);
+                seen_background += background;
+                seen += background * f64::from(gain);
+            }
+        }
+        (seen_background, seen)
     }
 
     /// `A[i, k] x C[k]` for each class k. Their sum is the background of `input` over all targets.

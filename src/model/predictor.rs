@@ -79,10 +79,11 @@ impl Predictor {
     }
 
     fn logits(&self, input: usize) -> Vec<f64> {
-        let mut logits = vec![0.0; self.pairs.vocab_size()];
-        for (target, logit) in logits.iter_mut().enumerate() {
-            *logit = self.logit(input, target, None);
-        }
+        let targets = 0..self.pairs.vocab_size();
+        let mut logits = match &self.base {
+            BaseLogits::Mixture(mixture) => Vec::from_iter(mixture.backgrounds(input).map(f64::ln)),
+            BaseLogits::Dense(logit) => Vec::from_iter(targets.map(|target| logit(input, target))),
+        };
         for (pair, &target) in self.pairs.row(input).zip(self.pairs.targets_of(input)) {
             logits[target as usize] = self.logit(input, target as usize, Some(pair));
         }
