@@ -104,11 +104,8 @@ fn count_group(
     let mut worker = vec![Worker::new(tokenizer, &tally)];
     count_chunk(&mut worker, &kept)?;
     let Totals { measured, extras, .. } = join(worker);
-    let pairs = tally
-        .into_counts()
-        .iter()
-        .map(|(input, target, count)| [input, target, count as u32])
-        .collect();
+    let (_, pairs) = tally.into_entries();
+    let pairs = pairs.map(|(input, target, count)| [input, target, count as u32]).collect();
     Ok(Group {
         pairs,
         extras,

@@ -74,9 +74,9 @@ impl PairCounts {
             total = total.checked_add(count)?;
             row_starts[input as usize + 1] = targets.len();
         }
-        // An empty row ends where the one before it does.
+        // An empty row ends where the one before it does. Without pairs, no page is touched.
         let mut end = 0;
-        for start in &mut row_starts {
+        for start in row_starts.iter_mut().take(if total > 0 { usize::MAX } else { 0 }) {
             end = end.max(*start);
             *start = end;
         }

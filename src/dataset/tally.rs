@@ -1,33 +1,45 @@
 //! Counts pairs from many threads, in memory proportional to the number of distinct pairs.
+//!
+//! Pairs are sorted in portions that fit a core's cache, and the sorted lists are merged. That
+//! takes half the time of a hash map, which misses the cache for most pairs and must be sorted too.
 
+use std::hint::select_unpredictable;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
 use super::pairs::{PairCounts, shift};
-use crate::support::count_map::CountMap;
 
-/// Up to this V, each thread counts in a V x V array of its own, which takes at most 2 MB.
-const LARGEST_DENSE: usize = 512;
-/// For a larger V the threads share a map for each range of inputs: see [`shard_of`].
+/// Each thread counts the pairs of IDs below this in a square array, which takes at most 2 MB.
+const DENSE_IDS: usize = 512;
+/// IDs are checked against that bound this many at a time.
+const DENSE_BLOCK: usize = 256;
+/// How many pairs a thread gathers for a shard before it takes that shard's lock.
+const WAITING: usize = 1024;
+/// How many pairs a shard gathers before they are sorted.
+const UNSORTED: usize = 1 << 15;
 const SHARDS_IN_AN_OCTAVE: u32 = 4;
-/// How many pairs a thread gathers for a map before it takes that map's lock.
-const WAITING: usize = 8192;
-/// How many pairs a thread counts in a small table of its own, which stays in cache. Each slot goes
-/// to the first pair that hashes to it, which is usually a common one.
-const HOT: usize = 4096;
 
-type Shard = Mutex<CountMap<1>>;
+/// Distinct keys in order, each with its count.
+type SortedCounts = Vec<(u64, u64)>;
+
+/// The pairs of one range of inputs: see [`shard_of`].
+#[derive(Default)]
+struct Shard {
+    unsorted: Vec<u64>,
+    /// Each list is over twice as long as the next, so a pair is merged only a few times.
+    sorted: Vec<SortedCounts>,
+}
 
 /// The counts that all threads add to, each through a [`Counter`].
 pub(super) struct Tally {
     vocab_size: usize,
-    shards: Vec<Shard>,
+    shards: Vec<Mutex<Shard>>,
 }
 
 impl Tally {
     pub fn new(vocab_size: usize) -> Self {
-        let shards = (0..=shard_of(key(vocab_size as u32, 0))).map(|_| Shard::default());
+        let shards = (0..=shard_of(key(vocab_size as u32, 0))).map(|_| Mutex::default());
         Self { vocab_size, shards: shards.collect() }
     }
 
@@ -38,48 +50,64 @@ impl Tally {
     }
 
     pub fn add(&self, pairs: &PairCounts) {
-        self.add_counts(pairs.iter().map(|(input, target, count)| (key(input, target), count)));
-    }
-
-    fn add_counts(&self, entries: impl Iterator<Item = (u64, u64)>) {
-        let mut by_shard = vec![(Vec::new(), Vec::new()); self.shards.len()];
-        for (key, count) in entries.filter(|&(_, count)| count > 0) {
-            let (keys, counts) = &mut by_shard[shard_of(key)];
-            keys.push([key]);
-            counts.push(count);
-        }
-        for (shard, (keys, counts)) in by_shard.iter().enumerate() {
-            self.lock(shard).add_each(keys, |at| counts[at], |_| ());
-        }
+        let entries = pairs.iter().map(|(input, target, count)| (key(input, target), count));
+        let shards = self.by_shard(entries).into_par_iter().enumerate();
+        shards.for_each(|(shard, counts)| self.add_sorted(shard, counts));
     }
 
     pub fn counter(&self) -> Counter<'_> {
-        let cells = if self.vocab_size <= LARGEST_DENSE { self.vocab_size.pow(2) } else { 0 };
-        Counter {
-            tally: self,
-            dense: vec![0; cells],
-            hot: Box::new([(0, 0); HOT]),
-            keys: Vec::new(),
-            waiting: vec![Vec::new(); self.shards.len()],
-        }
+        Counter { tally: self, dense: Vec::new(), waiting: vec![Vec::new(); self.shards.len()] }
     }
 
     pub fn into_counts(self) -> PairCounts {
-        let sorted = |shard: Shard| {
-            let mut entries =
-                shard.into_inner().unwrap_or_else(PoisonError::into_inner).into_entries();
-            entries.par_sort_unstable_by_key(|&([key], _)| key);
-            entries
-        };
-        let shards: Vec<_> = self.shards.into_par_iter().with_max_len(1).map(sorted).collect();
-        let distinct = shards.iter().map(Vec::len).sum();
-        let entries = shards.into_iter().flatten();
-        let entries = entries.map(|([key], count)| ((key >> 32) as u32, key as u32, count));
-        PairCounts::from_sorted_with_capacity(self.vocab_size, entries, distinct)
+        let vocab_size = self.vocab_size;
+        let (distinct, entries) = self.into_entries();
+        PairCounts::from_sorted_with_capacity(vocab_size, entries, distinct)
             .expect("a tokenizer's IDs are below its size")
     }
 
-    fn lock(&self, shard: usize) -> MutexGuard<'_, CountMap<1>> {
+    /// The number of distinct pairs, and each `(input, target, count)` in order.
+    pub fn into_entries(self) -> (usize, impl Iterator<Item = (u32, u32, u64)>) {
+        let finished = |shard: Mutex<Shard>| {
+            let Shard { unsorted, sorted } =
+                shard.into_inner().unwrap_or_else(PoisonError::into_inner);
+            sorted.into_iter().rfold(counted(unsorted), merged)
+        };
+        let shards: Vec<_> = self.shards.into_par_iter().map(finished).collect();
+        let distinct = shards.iter().map(Vec::len).sum();
+        let entries = shards.into_iter().flatten();
+        (distinct, entries.map(|(key, count)| ((key >> 32) as u32, key as u32, count)))
+    }
+
+    fn by_shard(&self, entries: impl Iterator<Item = (u64, u64)>) -> Vec<SortedCounts> {
+        let mut by_shard = vec![Vec::new(); self.shards.len()];
+        entries.for_each(|entry| by_shard[shard_of(entry.0)].push(entry));
+        by_shard
+    }
+
+    /// Empties `keys` into a shard. Sorting and merging happen outside its lock.
+    fn add_unsorted(&self, shard: usize, keys: &mut Vec<u64>) {
+        let mut locked = self.lock(shard);
+        locked.unsorted.append(keys);
+        if locked.unsorted.len() + WAITING > UNSORTED {
+            let full = std::mem::replace(&mut locked.unsorted, Vec::with_capacity(UNSORTED));
+            drop(locked);
+            self.add_sorted(shard, counted(full));
+        }
+    }
+
+    fn add_sorted(&self, shard: usize, mut counts: SortedCounts) {
+        while !counts.is_empty() {
+            let mut locked = self.lock(shard);
+            let Some(last) = locked.sorted.pop_if(|last| last.len() <= 2 * counts.len()) else {
+                return locked.sorted.push(counts);
+            };
+            drop(locked);
+            counts = merged(last, counts);
+        }
+    }
+
+    fn lock(&self, shard: usize) -> MutexGuard<'_, Shard> {
         self.shards[shard].lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -87,77 +115,99 @@ impl Tally {
 /// One thread's buffer for a [`Tally`]. Its remaining counts are added when it is dropped.
 pub(super) struct Counter<'a> {
     tally: &'a Tally,
+    /// Allocated on first use.
     dense: Vec<u64>,
-    /// Keys and their counts.
-    hot: Box<[(u64, u64); HOT]>,
-    /// The latest pairs, which have yet to be counted.
-    keys: Vec<u64>,
-    waiting: Vec<Vec<[u64; 1]>>,
+    /// For each shard, the keys that it has yet to get.
+    waiting: Vec<Vec<u64>>,
 }
 
 impl Counter<'_> {
     /// Counts each token of `ids` with the one after it.
     pub fn add(&mut self, ids: &[u32]) {
-        let (inputs, targets) = shift(ids);
-        let pairs = inputs.iter().zip(targets);
-        if !self.dense.is_empty() {
-            let dense = self.dense.as_mut_slice();
-            let width = self.tally.vocab_size;
-            return pairs.for_each(|(&input, &target)| {
-                dense[input as usize * width + target as usize] += 1
-            });
-        }
-
-        self.keys.extend(pairs.map(|(&input, &target)| key(input, target)));
-        if self.keys.len() >= HOT {
-            self.count_keys();
+        let width = self.dense_width();
+        for start in (0..ids.len()).step_by(DENSE_BLOCK) {
+            let block = &ids[start..ids.len().min(start + DENSE_BLOCK + 1)];
+            let (inputs, targets) = shift(block);
+            let pairs = inputs.iter().zip(targets);
+            // Text in a small alphabet goes here, even if the corpus has other characters too.
+            if width == self.tally.vocab_size || is_below(block, width) {
+                self.dense.resize(width * width, 0);
+                let dense = self.dense.as_mut_slice();
+                pairs.for_each(|(&input, &target)| {
+                    dense[input as usize * width + target as usize] += 1
+                });
+                continue;
+            }
+            for (&input, &target) in pairs {
+                let key = key(input, target);
+                let waiting = &mut self.waiting[shard_of(key)];
+                waiting.push(key);
+                if waiting.len() == WAITING {
+                    self.tally.add_unsorted(shard_of(key), waiting);
+                }
+            }
         }
     }
 
-    fn count_keys(&mut self) {
-        // The keys that have no slot in `hot` move to the front. Without a branch, because nothing
-        // can predict which pairs are hot.
-        let hot = &mut *self.hot;
-        let keys = self.keys.as_mut_slice();
-        let mut cold_count = 0;
-        for at in 0..keys.len() {
-            let key = keys[at];
-            let (owner, count) = &mut hot[place_among(HOT, key)];
-            if *count == 0 {
-                *owner = key;
-            }
-            *count += u64::from(*owner == key);
-            keys[cold_count] = key;
-            cold_count += usize::from(*owner != key);
-        }
-        self.keys.truncate(cold_count);
-        for key in self.keys.drain(..) {
-            let waiting = &mut self.waiting[shard_of(key)];
-            waiting.push([key]);
-            if waiting.len() == WAITING {
-                self.tally.lock(shard_of(key)).add_each(waiting, |_| 1, |_| ());
-                waiting.clear();
-            }
-        }
+    fn dense_width(&self) -> usize {
+        self.tally.vocab_size.min(DENSE_IDS)
     }
 }
 
 impl Drop for Counter<'_> {
     fn drop(&mut self) {
-        self.count_keys();
-        let width = self.tally.vocab_size;
-        let cell_key = |cell: usize| key((cell / width) as u32, (cell % width) as u32);
-        let dense = self
-            .dense
-            .iter()
-            .enumerate()
-            .filter(|&(_, &count)| count > 0)
-            .map(|(cell, &count)| (cell_key(cell), count));
-        self.tally.add_counts(dense.chain(self.hot.iter().copied()));
-        for (shard, waiting) in self.waiting.iter().enumerate() {
-            self.tally.lock(shard).add_each(waiting, |_| 1, |_| ());
+        let width = self.dense_width();
+        let cells = self.dense.iter().enumerate().filter(|&(_, &count)| count > 0);
+        let entries =
+            cells.map(|(cell, &count)| (key((cell / width) as u32, (cell % width) as u32), count));
+        for (shard, counts) in self.tally.by_shard(entries).into_iter().enumerate() {
+            self.tally.add_sorted(shard, counts);
+            self.tally.add_unsorted(shard, &mut self.waiting[shard]);
         }
     }
+}
+
+fn is_below(ids: &[u32], bound: usize) -> bool {
+    // A fold over all of them compiles to vector instructions, and a search does not.
+    (ids.iter().fold(0, |highest, &id| id.max(highest)) as usize) < bound
+}
+
+/// Sorts `keys`, and counts each.
+fn counted(mut keys: Vec<u64>) -> SortedCounts {
+    keys.sort_unstable();
+    let changes = keys.array_windows().filter(|[key, next]| key != next).count();
+    let mut counts = vec![(0, 0); keys.len().min(changes + 1)];
+    let mut previous = keys.first().copied().unwrap_or(0);
+    let mut at = 0;
+    let mut count = 0;
+    // This loop and the next have no branch, because nothing can predict where the key changes.
+    for key in keys {
+        at += usize::from(key != previous);
+        count = select_unpredictable(key == previous, count + 1, 1);
+        counts[at] = (key, count);
+        previous = key;
+    }
+    counts
+}
+
+/// The sum of two lists of counts.
+fn merged(left: SortedCounts, right: SortedCounts) -> SortedCounts {
+    let mut sum = Vec::with_capacity(left.len() + right.len());
+    let [mut left, mut right] = [left.as_slice(), right.as_slice()];
+    while let (Some(&(left_key, left_count)), Some(&(right_key, right_count))) =
+        (left.first(), right.first())
+    {
+        let takes_left = left_key <= right_key;
+        let takes_right = right_key <= left_key;
+        let count = select_unpredictable(takes_left, left_count, 0)
+            + select_unpredictable(takes_right, right_count, 0);
+        sum.push((left_key.min(right_key), count));
+        left = &left[usize::from(takes_left)..];
+        right = &right[usize::from(takes_right)..];
+    }
+    sum.extend_from_slice(left);
+    sum.extend_from_slice(right);
+    sum
 }
 
 fn key(input: u32, target: u32) -> u64 {
@@ -171,9 +221,4 @@ fn shard_of(key: u64) -> usize {
     let logarithm = |number: f32| number.to_bits() / ((1 << 23) / SHARDS_IN_AN_OCTAVE);
     let input = (key >> 32) as u32;
     (logarithm(input as f32 + 1.0) - logarithm(1.0)) as usize
-}
-
-/// Fibonacci hashing of `key` to an index below `places`, which must be a power of two.
-fn place_among(places: usize, key: u64) -> usize {
-    (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - places.ilog2())) as usize
 }

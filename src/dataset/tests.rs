@@ -64,6 +64,10 @@ proptest! {
         sequences in prop::collection::vec(prop::collection::vec(0..300_u32, 0..3000), 1..6),
         vocab_size in prop::sample::select(&[300, 100_000][..]),
     ) {
+        // In the large vocabulary, some blocks of IDs are all low and others are not.
+        let spread = |id: &u32| if *id == 0 { vocab_size as u32 - 1 } else { *id };
+        let spread = |ids: &Vec<u32>| Vec::from_iter(ids.iter().map(spread));
+        let sequences = Vec::from_iter(sequences.iter().map(spread));
         let tally = Tally::new(vocab_size);
         let mut counters = [tally.counter(), tally.counter()];
         sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
