@@ -145,7 +145,7 @@ impl Read for Bytes {
 
 /// The fingerprint of `file`, without parsing it.
 pub(crate) fn fingerprint(file: CorpusFile, listener: Listener) -> Result<String> {
-    let is_short = (1..=CHUNK_BYTES as u64).contains(&file.bytes);
+    let is_short = file.is_short();
     let read = move || {
         let mut bytes = Bytes::open(&file)?;
         if let Storage::Documents(documents) = &file.storage {

@@ -14,6 +14,8 @@ use super::split::Split;
 use crate::config::{STANDARD_INPUT, built_in_corpus};
 use crate::error::{Error, Result, Warning};
 
+const SHORT_FILE_BYTES: u64 = 32 << 10;
+
 /// Text to train on, or to evaluate.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -181,6 +183,11 @@ impl CorpusFile {
             file.modified = metadata.modified().ok();
         }
         Ok(file)
+    }
+
+    /// Whether reading it takes about as long as starting a thread. A pipe's length is 0.
+    pub(super) fn is_short(&self) -> bool {
+        (1..=SHORT_FILE_BYTES).contains(&self.bytes)
     }
 
     /// Its path as the user gave it.

@@ -127,7 +127,9 @@ impl Reader {
 
         let mut sink = Sink::new(&file.path, self, send);
         sink.is_guessed = is_guessed;
-        sink.expected_bytes = if is_in_memory { file.bytes as usize } else { usize::MAX };
+        if file.is_short() && extensions(&file.path).1.is_none() {
+            sink.expected_bytes = file.bytes as usize;
+        }
         sink.read_so_far = bytes.read_so_far.clone();
         if is_in_memory {
             sink.encoding = encoding_rs::UTF_8;
