@@ -10,9 +10,10 @@ use candle_core::Result;
 use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 
-use super::kernels::vector::{TILE, Tile, Vector, exp, highest, simd};
+use super::kernels::vector::{TILE, Tile, Vector, exp, highest};
 use super::rows::RowMap;
 use super::weights::*;
+use crate::support::simd::simd;
 
 /// The length of an embedding, which fills one AVX-512 register.
 pub const WIDTH: usize = 16;

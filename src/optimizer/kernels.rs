@@ -11,7 +11,8 @@ use super::rules::{EPSILON, Update};
 use crate::dataset::Batch;
 use crate::model::kernels::ragged::RaggedRows;
 use crate::model::kernels::storage::{in_place, values};
-use crate::model::kernels::vector::{resized, simd, take};
+use crate::model::kernels::vector::{resized, take};
+use crate::support::simd::simd;
 
 /// Weights in one task: enough to pay for handing it to a thread.
 const TASK: usize = 1 << 15;

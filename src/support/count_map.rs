@@ -8,7 +8,7 @@ use std::hint::black_box;
 
 use foldhash::quality::RandomState;
 
-use crate::support::prefetch::prefetch;
+use crate::support::simd::prefetch;
 
 /// How many keys' slots are prefetched together, so that their cache misses overlap.
 pub(crate) const GROUP: usize = 64;

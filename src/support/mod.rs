@@ -3,7 +3,7 @@
 pub mod container;
 pub mod count_map;
 pub mod display;
-pub mod prefetch;
 pub mod random;
 pub mod run_files;
+pub mod simd;
 pub mod write;

@@ -1,4 +1,13 @@
-//! Asks for memory before it is read, so that the wait overlaps other work.
+//! The processor's own instructions: its widest vectors, and prefetching.
+
+use fearless_simd::{Level, dispatch};
+
+/// Runs `work`, compiled for this processor's widest vectors. Only code that is inlined into `work`
+/// is compiled that way, so kernels use `#[inline(always)]` and plain `for` loops.
+#[inline(always)]
+pub(crate) fn simd<R>(work: impl FnOnce() -> R) -> R {
+    dispatch!(Level::new(), _ => work())
+}
 
 /// Starts to load `value` into the L2 cache, which can have more misses in flight than L1 can.
 #[inline(always)]
@@ -13,7 +22,7 @@ pub(crate) fn prefetch<T: Copy>(value: &T) {
                 _mm_prefetch::<_MM_HINT_T1>(line);
             }
         );
-        if let Some(sse2) = fearless_simd::Level::baseline().as_sse2() {
+        if let Some(sse2) = Level::baseline().as_sse2() {
             load(sse2, std::ptr::from_ref(value).cast());
         }
     }

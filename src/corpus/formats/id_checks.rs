@@ -33,6 +33,20 @@ pub(crate) struct Padding {
     pub most_zeros: f64,
 }
 
+impl Padding {
+    /// A quick test, which passes all `ids` that repeat 0 or a special token, and few others.
+    #[inline(always)]
+    fn may_repeat_in(&self, ids: &[u32]) -> bool {
+        let lowest = self.specials.first().copied().unwrap_or(0);
+        let highest = self.specials.last().copied().unwrap_or(0);
+        let mut may_repeat = false;
+        for (&id, &next) in ids.iter().zip(ids.get(1..).unwrap_or_default()) {
+            may_repeat |= (id == next) & ((id == 0) | (lowest <= id) & (id <= highest));
+        }
+        may_repeat
+    }
+}
+
 /// Statistics of one file's IDs so far.
 #[derive(Default)]
 pub(super) struct IdTally {
@@ -49,13 +63,23 @@ pub(super) struct IdTally {
 
 impl IdTally {
     /// Takes the next `ids` of a text, and drops each repeat of a special token from them.
+    #[inline(always)]
     pub fn add(&mut self, ids: &mut Vec<u32>, rules: &IdRules) {
-        for (place, &id) in (self.count..).zip(&*ids) {
-            let highest = &mut self.highest[place as usize % 2];
-            *highest = id.max(*highest);
+        let mut highest = [0; 2];
+        for (at, &id) in ids.iter().enumerate() {
+            highest[0] = highest[0].max(if at % 2 == 0 { id } else { 0 });
+            highest[1] = highest[1].max(if at % 2 == 1 { id } else { 0 });
+        }
+        for (place, id) in (self.count..).zip(highest) {
+            self.highest[place as usize % 2] = self.highest[place as usize % 2].max(id);
         }
         self.count += ids.len() as u64;
+
         let Some(padding) = &rules.padding else { return };
+        if !padding.may_repeat_in(ids) && self.previous != ids.first().copied() {
+            self.previous = ids.last().copied().or(self.previous);
+            return;
+        }
         ids.retain(|&id| {
             let is_repeat = self.previous.replace(id) == Some(id);
             let is_padding = is_repeat && padding.specials.binary_search(&id).is_ok();

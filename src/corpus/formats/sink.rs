@@ -13,6 +13,7 @@ use crate::corpus::chunk::{CHUNK_BYTES, Chunk, Content, LONGEST_RECORD, Span};
 use crate::corpus::source::Mended;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
+use crate::support::simd::simd;
 
 /// The name of the list that says which of a record's IDs are padding.
 pub(super) const MASK: &str = "attention_mask";
@@ -59,7 +60,7 @@ pub(super) struct Sink<'a> {
     pub encoding: &'static encoding_rs::Encoding,
     /// Whether the format was guessed from the file's name, and so is checked against the content.
     pub is_guessed: bool,
-    /// The length of a text in memory, so that a short one gets a small buffer. Else `usize::MAX`.
+    /// The length of a short file, which needs only a small buffer. Else `usize::MAX`.
     pub expected_bytes: usize,
     pub read_so_far: Arc<AtomicU64>,
     pub mended: Mended,
@@ -237,7 +238,11 @@ impl<'a> Sink<'a> {
     ) -> Result<Vec<u32>> {
         let rules = self.id_rules()?;
         let limit = rules.limit as u64;
-        if let Some(at) = ids.iter().position(|&id| id as u64 >= limit) {
+        // A fold compiles to vector instructions, and a search does not.
+        let highest = simd(|| ids.iter().fold(0, |highest, &id| (id as u64).max(highest)));
+        if highest >= limit
+            && let Some(at) = ids.iter().position(|&id| id as u64 >= limit)
+        {
             let setting = rules.limit_setting;
             return Err(self.error(format!(
                 "{} has the ID {}, but IDs must be below {}: check {setting}, and data.format",
@@ -247,7 +252,10 @@ impl<'a> Sink<'a> {
             )));
         }
         let mut ids = Vec::from_iter(ids.iter().map(|&id| id as u32));
-        self.id_tally.add(&mut ids, rules);
+        simd(
+            #[inline(always)]
+            || self.id_tally.add(&mut ids, rules),
+        );
         self.mended.padding_ids = self.id_tally.dropped;
         Ok(ids)
     }

@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use super::factors::{self, RowGradients};
 use super::scatter::scatter_sum;
 use super::sparse::{Activations, Buffers, narrowed, row_products};
-use super::vector::simd;
 use crate::dataset::PairCounts;
 use crate::model::mixture::{Mixture, TOKENS_IN_A_TASK, weighted_sum};
 use crate::model::prior::Prior;
 use crate::model::weights::{BAND_BIASES, BIAS, PAIR_WEIGHTS, Tensors};
+use crate::support::simd::simd;
 
 impl Activations {
     pub fn backward(self, pairs: &PairCounts) -> Result<Tensors> {

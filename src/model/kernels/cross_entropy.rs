@@ -12,8 +12,9 @@ use candle_core::{Context, CpuStorage, CustomOp1, Layout, Result, Shape, Tensor}
 use rayon::prelude::*;
 
 use super::storage::range;
-use super::vector::{exp, highest, simd, sum};
+use super::vector::{exp, highest, sum};
 use crate::dataset::Batch;
+use crate::support::simd::simd;
 
 /// Enough logits to pay for a task.
 const LOGITS_IN_A_TASK: usize = 1 << 15;

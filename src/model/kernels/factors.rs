@@ -18,11 +18,12 @@ use rayon::prelude::*;
 use super::cells::CellsByRow;
 use super::prior::PriorRows;
 use super::sparse::Kernel;
-use super::vector::{LANES, TILE, Tile, Vector, simd};
+use super::vector::{LANES, TILE, Tile, Vector};
 use crate::model::mixture::{Embedding, Mixture, WIDTH};
 use crate::model::prior::Prior;
 use crate::model::rows::RowMap;
 use crate::model::weights::*;
+use crate::support::simd::simd;
 
 /// What the gradients of A and B are made of.
 pub struct RowGradients<'a> {

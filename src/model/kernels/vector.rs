@@ -3,19 +3,12 @@
 //! Sums run in a fixed number of lanes, with no fused multiply-add, so every processor gives the
 //! same bits.
 
-use fearless_simd::{Level, dispatch, f32x16, f64x8, prelude::*};
+use fearless_simd::{f32x16, f64x8, prelude::*};
 
 /// The widest vector, in f32s.
 pub const LANES: usize = 16;
 /// Classes come in tiles of this many, so that one compiled kernel serves any number of them.
 pub const TILE: usize = 32;
-
-/// Runs `work`, compiled for this processor's widest vectors. Only code that is inlined into `work`
-/// is compiled that way, so kernels use `#[inline(always)]` and plain `for` loops.
-#[inline(always)]
-pub fn simd<R>(work: impl FnOnce() -> R) -> R {
-    dispatch!(Level::new(), _ => work())
-}
 
 /// e^x for x between -87 and 87, with a relative error below 3e-7 x (1 + |x|).
 #[inline(always)]
