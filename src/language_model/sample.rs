@@ -8,7 +8,7 @@ use super::trained::LanguageModel;
 use crate::corpus::normalized;
 use crate::dataset::PairCounts;
 use crate::error::{Error, Result, Warning};
-use crate::model::{Drawer, Lottery};
+use crate::model::{Drawer, Lottery, TemperedDrawer};
 use crate::run::Run;
 use crate::support::random::{Stream, generator};
 use crate::tokenizer::Tokenizer;
@@ -45,8 +45,9 @@ impl Default for Sampling {
 pub struct Sampler {
     model: LanguageModel,
     sampling: Sampling,
-    /// The fast path for plain sampling. A temperature, top-k or top-p needs the whole row instead.
+    /// The fast paths: for plain sampling, and for a temperature or top-p without top-k.
     drawer: Option<Drawer>,
+    tempered_drawer: Option<TemperedDrawer>,
     /// Cached rows, keyed by the previous token, or by `None` at the start of continuous text.
     rows: HashMap<Option<u32>, Lottery>,
     /// The candidates in all of `rows`.
@@ -67,7 +68,18 @@ impl LanguageModel {
         }
         let is_plain = temperature == 1.0 && top_k.is_none() && top_p == 1.0;
         let drawer = is_plain.then(|| Drawer::new(&self.predictor)).flatten();
-        Ok(Sampler { model: self.clone(), sampling, drawer, rows: HashMap::new(), cached: 0 })
+        let is_tempered = !is_plain && temperature > 0.0 && top_k.is_none();
+        let is_allowed = |id| self.tokenizer().has_token(id);
+        let tempered = || TemperedDrawer::new(&self.predictor, temperature, top_p, is_allowed);
+        let tempered_drawer = is_tempered.then(tempered).flatten();
+        Ok(Sampler {
+            model: self.clone(),
+            sampling,
+            drawer,
+            tempered_drawer,
+            rows: HashMap::new(),
+            cached: 0,
+        })
     }
 }
 
@@ -142,6 +154,9 @@ impl Sampler {
             && let Some(token) = drawer.draw(input, is_allowed, generator)
         {
             return token;
+        }
+        if let Some((drawer, input)) = self.tempered_drawer.as_mut().zip(previous) {
+            return drawer.draw(input, generator);
         }
         if self.cached > MOST_CACHED {
             self.rows.clear();

@@ -10,6 +10,7 @@
 //! | `uniform.rs` | no weights at all, for a run that only counts |
 //! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
+//! | `draw.rs`, `tempered.rs` | sampling from it, however large V is |
 
 mod architecture;
 mod back_off;
@@ -28,6 +29,7 @@ mod rows;
 mod sparse;
 mod sparse_weights;
 mod table;
+mod tempered;
 mod uniform;
 mod unseen;
 pub mod weights;
@@ -40,6 +42,7 @@ pub use module::ModuleModel;
 pub use predictor::Predictor;
 pub use resources::{check_size, device, seconds_for_a_step};
 pub use rows::RowMap;
+pub use tempered::TemperedDrawer;
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 //! A trained model, frozen: the probability of any token after any other, in f64.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -169,6 +170,21 @@ impl Predictor {
     pub fn seen_probabilities(&self, input: u32) -> impl Iterator<Item = f64> {
         let pairs = self.pairs.row(input as usize).zip(self.pairs.targets_of(input as usize));
         pairs.map(move |(pair, &target)| self.log_probability_of(input, target, Some(pair)).exp())
+    }
+
+    /// The seen pairs of `input` whose targets are among `tokens`: each target, and its pair weight
+    /// within a mixture's bound.
+    pub(super) fn pair_weights_among(
+        &self,
+        input: u32,
+        tokens: Range<usize>,
+    ) -> impl Iterator<Item = (u32, f32)> {
+        let widest = self.mixture().map_or(f32::MAX, |mixture| mixture.widest_pair_weight);
+        let targets = self.pairs.targets_of(input as usize);
+        let pair_weights = &self.pair_weights[self.pairs.row(input as usize)];
+        let [start, end] = [tokens.start, tokens.end]
+            .map(|token| targets.partition_point(|&target| (target as usize) < token));
+        (start..end).map(move |at| (targets[at], pair_weights[at].clamp(-widest, widest)))
     }
 
     /// The probability that each class gets after `input`, before the pair weights act.
