@@ -70,9 +70,8 @@ def train(
         corpus = to_corpus(None, texts, ids)
         if files is not None:
             sources = [files] if isinstance(files, str | os.PathLike | Model) else files
-            paths = [_as_path(source, scratch, index) for index, source in enumerate(sources)]
-            on_disk = corpus_of_files(paths)
-            corpus = on_disk if corpus is None else on_disk.with_text("train", corpus)
+            parts = [_as_corpus(source) for source in sources]
+            corpus = _native.Corpus.joined(parts if corpus is None else [*parts, corpus])
         held_out = _held_out({"validation": validation, "test": test}, are_ids=ids is not None)
         settings = dict(settings or {})
         settings["tokenizer.source"] = _as_source(settings.get("tokenizer.source"), scratch)
@@ -81,13 +80,10 @@ def train(
     return Model(native, None if out is None else os.fspath(out), progress)
 
 
-def _as_path(source: Path | Model, scratch: str, index: int) -> Path:
-    """The library adds up runs in folders, so a model becomes one for a moment."""
-    if not isinstance(source, Model):
-        return source
-    folder = os.path.join(scratch, f"model-{index}")
-    source.save(folder)
-    return folder
+def _as_corpus(source: Path | Model) -> _native.Corpus:
+    if isinstance(source, Model):
+        return _native.Corpus.model(source._native)
+    return corpus_of_files([source])
 
 
 def _held_out(splits: dict[str, Any], *, are_ids: bool) -> _native.Corpus:

@@ -23,6 +23,11 @@ impl Corpus {
     }
 
     #[staticmethod]
+    fn model(model: &Model) -> Self {
+        Self(Source::model(&model.0))
+    }
+
+    #[staticmethod]
     fn text(text: &str) -> Self {
         Self(Source::text(text))
     }
@@ -43,6 +48,14 @@ impl Corpus {
         let mut rest = ids.as_slice()?;
         let rows = lengths.into_iter().map_while(|length| rest.split_off(..length));
         Ok(Self(Source::documents_of_ids(rows)))
+    }
+
+    /// All the `parts`, in order.
+    #[staticmethod]
+    fn joined(parts: Vec<PyRef<Self>>) -> Self {
+        let with_part =
+            |source: Source, part: &PyRef<Self>| source.with(Split::Train, part.0.clone());
+        Self(parts.iter().fold(Source::default(), with_part))
     }
 
     /// This corpus with more `text` for `split`.

@@ -1,5 +1,6 @@
 //! Where a corpus comes from, and what is remembered of it.
 
+use std::any::Any;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,9 @@ pub struct Source {
     pub(super) in_memory: Vec<CorpusFile>,
     /// Ready-made validation and test text.
     pub(super) held_out: Vec<(Split, Source)>,
+    /// The setups of the models that stand for their counts, each after this many of `paths`. Only
+    /// `train/add_up.rs` knows their type.
+    pub(crate) models: Vec<(usize, Arc<dyn Any + Send + Sync>)>,
 }
 
 impl Source {
@@ -68,6 +72,8 @@ impl Source {
     pub fn with(mut self, split: Split, mut text: Self) -> Self {
         self.held_out.append(&mut text.held_out);
         if split == Split::Train {
+            let earlier_paths = self.paths.len();
+            self.models.extend(text.models.into_iter().map(|(at, it)| (earlier_paths + at, it)));
             self.paths.extend(text.paths);
             self.in_memory.extend(text.in_memory);
         } else {
@@ -81,7 +87,7 @@ impl Source {
 
     /// Whether it has nothing to train on.
     pub(crate) fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.in_memory.is_empty()
+        self.paths.is_empty() && self.in_memory.is_empty() && self.models.is_empty()
     }
 
     /// Each text that it holds in memory, and the split whose files it is among.
@@ -91,10 +97,10 @@ impl Source {
         sources.flat_map(|(split, source)| source.in_memory.iter().map(move |file| (split, file)))
     }
 
-    /// Removes the paths that pass `test`. Returns those paths, and the source that remains.
-    pub(crate) fn without(self, test: impl Fn(&Path) -> bool) -> (Vec<PathBuf>, Self) {
-        let (taken, paths) = self.paths.into_iter().partition(|path| test(path));
-        (taken, Self { paths, ..self })
+    /// The source without its models, and without the paths that pass `is_run`.
+    pub(crate) fn text_alone(mut self, is_run: impl Fn(&Path) -> bool) -> Self {
+        self.paths.retain(|path| !is_run(path));
+        Self { models: Vec::new(), ..self }
     }
 
     /// The files and folders that it names.

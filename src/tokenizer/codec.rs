@@ -117,9 +117,16 @@ impl Tokenizer {
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let parsed =
             |tokenizer: &Self| serde_json::from_str::<serde_json::Value>(&tokenizer.json).ok();
-        self.vocabulary == other.vocabulary
-            && (self.json() == other.json()
-                || parsed(self).is_some_and(|own| Some(own) == parsed(other)))
+        let has_same_tokens = || match (&self.direct, &other.direct) {
+            (Some(Direct::Word { words, .. }), Some(Direct::Word { words: others, .. })) => {
+                words == others
+            }
+            _ => {
+                self.json == other.json
+                    || parsed(self).is_some_and(|own| Some(own) == parsed(other))
+            }
+        };
+        self.vocabulary == other.vocabulary && has_same_tokens()
     }
 
     /// Its size and special tokens.

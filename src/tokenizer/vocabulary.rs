@@ -32,7 +32,7 @@ impl Vocabulary {
 }
 
 /// Tokens in the order of their IDs, end to end in one string: there can be millions.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct TokenList {
     text: String,
     ends: Vec<usize>,

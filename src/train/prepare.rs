@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::add_up::add_up;
+use super::add_up::{Addend, add_up};
 use crate::config::{Config, Settings};
 use crate::corpus::{Corpus, Listener, Listing, Reading, Source, stoppable};
 use crate::error::{Error, Result, Warning};
@@ -22,7 +22,7 @@ pub fn prepare(settings: &Settings, source: Source, listener: Listener) -> Resul
     if source.is_empty() {
         return Err(Error::NoCorpus);
     }
-    if source.paths().iter().any(|path| folder::stands_for_run(path)) {
+    if !Addend::all_in(&source).is_empty() {
         return add_up(&settings, source, listener);
     }
 

@@ -4,13 +4,16 @@
 //! run has its counts.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::add_up::Addend;
 use crate::config::{STANDARD_INPUT, Settings};
 use crate::corpus::{self, CorpusFile, Listener, Source, Split};
 use crate::error::{Error, Result};
 use crate::run::Run;
 use crate::run::folder::stands_for_run;
+use crate::setup::Setup;
 
 /// Refuses a file that has changed, is new or is missing. `asked` is the part of `settings` that is
 /// new with this request.
@@ -27,7 +30,8 @@ pub(super) fn refuse_changed_corpus(
     let is_left_out = |path: &Path| left_out.contains(&path.file_name());
 
     let mut found = HashSet::new();
-    let mut is_all_there = !run.config().data.files.is_empty();
+    // The files of the runs and models that it was made from are not among its own.
+    let mut is_all_there = !run.config().data.files.is_empty() && !provenance.is_from_runs;
     for split in Split::ALL {
         // A dataset's folder is named in `data.files`, and has the files of every split.
         let expected = match split {
@@ -65,27 +69,33 @@ pub(super) fn refuse_changed_corpus(
     }
 }
 
-/// Refuses any text that `source` holds in memory, and that the run did not count.
+/// Refuses any text or model that `source` holds in memory, and that the run did not count.
 pub(super) fn refuse_changed_texts(run: &Run, source: &Source, listener: Listener) -> Result<()> {
+    let refusal = |name: &dyn Display| {
+        Err(Error::Changed(format!(
+            "cannot resume: {name} is not what the run began with. Leave it out to go on with the \
+             run's stored counts, or start a new run"
+        )))
+    };
     for (split, text) in source.texts_in_memory() {
         let expected = fingerprints(run.setup().provenance.files[split as usize].iter());
         if !expected.contains(&corpus::fingerprint(text.clone(), listener)?) {
-            return Err(Error::Changed(format!(
-                "cannot resume: {} is not what the run began with. Leave it out to go on with the \
-                 run's stored counts, or start a new run",
-                text.path.display()
-            )));
+            return refusal(&text.path.display());
+        }
+    }
+    for addend in Addend::all_in(source) {
+        if matches!(&addend, Addend::Model(_, setup) if !is_part_of(run, setup)) {
+            return refusal(&addend.name());
         }
     }
     Ok(())
 }
 
-/// Whether `run` was made from runs, and has all the training text of the one at `path`.
-fn is_part_of(run: &Run, path: &Path) -> Result<bool> {
+/// Whether `run` was made from runs, and has all the training text of `part`.
+fn is_part_of(run: &Run, part: &Setup) -> bool {
     let own = fingerprints(run.setup().provenance.files[Split::Train as usize].iter());
-    let part = Run::open(path)?;
-    let of_part = fingerprints(part.setup().provenance.files[Split::Train as usize].iter());
-    Ok(run.setup().provenance.is_from_runs && of_part.is_subset(&own))
+    let of_part = fingerprints(part.provenance.files[Split::Train as usize].iter());
+    run.setup().provenance.is_from_runs && of_part.is_subset(&own)
 }
 
 /// Each path where the files of `split` should be now, with the files that are there.
@@ -105,7 +115,7 @@ fn files_to_check(
 
     let files_at = |path: &PathBuf| {
         let is_new = asked_paths.is_some() && (!own_paths.contains(path) || path == STANDARD_INPUT);
-        if is_new && stands_for_run(path) && !is_part_of(run, path)? {
+        if is_new && stands_for_run(path) && !is_part_of(run, Run::open(path)?.setup()) {
             return Err(refusal(path, "is a run's folder that this run was not made from"));
         }
         // A newly given path must exist, and an old one may be gone. A run has no text.
