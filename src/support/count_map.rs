@@ -1,4 +1,4 @@
-//! A hash map from small keys to counts, for maps far larger than the processor's caches.
+//! A hash map from 128-bit keys to counts, for maps far larger than the processor's caches.
 //!
 //! Cache misses are most of the cost of counting a large corpus. So a key is stored beside its
 //! count, and keys come in groups whose slots are all prefetched before any is read.
@@ -13,26 +13,28 @@ use crate::support::simd::prefetch;
 /// How many keys' slots are prefetched together, so that their cache misses overlap.
 pub(crate) const GROUP: usize = 64;
 
+pub(crate) type Key = [u64; 2];
+
 /// Open addressing with linear probing. A count of zero marks an empty slot.
-pub(crate) struct CountMap<const WORDS: usize> {
-    slots: Vec<([u64; WORDS], u64)>,
+pub(crate) struct CountMap {
+    slots: Vec<(Key, u64)>,
     length: usize,
     /// Random, so that no corpus can be made to collide. Nothing depends on the order of the slots.
     seeds: [u64; 2],
 }
 
-impl<const WORDS: usize> Default for CountMap<WORDS> {
+impl Default for CountMap {
     fn default() -> Self {
         Self::with_capacity(0)
     }
 }
 
-impl<const WORDS: usize> CountMap<WORDS> {
+impl CountMap {
     /// A map that holds this many keys before it must grow.
     pub fn with_capacity(keys: usize) -> Self {
         // `black_box` keeps this from becoming a calloc, whose pages would fault twice: when first
         // read, and again when first written.
-        let slots = std::iter::repeat_n((black_box([0; WORDS]), 0), (keys + GROUP) * 3 / 2 + 1);
+        let slots = std::iter::repeat_n((black_box([0; 2]), 0), (keys + GROUP) * 3 / 2 + 1);
         let random = RandomState::default();
         Self {
             slots: slots.collect(),
@@ -46,7 +48,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
     #[inline(always)]
     pub fn add_each(
         &mut self,
-        keys: &[[u64; WORDS]],
+        keys: &[Key],
         count: impl Fn(usize) -> u64,
         mut on_new: impl FnMut(usize),
     ) {
@@ -64,7 +66,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
 
     /// The count of each key of a group, or zero.
     #[inline(always)]
-    pub fn get_each(&self, group: &[[u64; WORDS]]) -> [u64; GROUP] {
+    pub fn get_each(&self, group: &[Key]) -> [u64; GROUP] {
         let mut counts = [0; GROUP];
         for ((&key, home), count) in group.iter().zip(self.fetch(group)).zip(&mut counts) {
             *count = self.slots[self.probe(home, key)].1;
@@ -72,35 +74,22 @@ impl<const WORDS: usize> CountMap<WORDS> {
         counts
     }
 
-    /// Its keys with their counts, in no order.
-    pub fn into_entries(mut self) -> Vec<([u64; WORDS], u64)> {
-        // Without a branch, because nothing can predict which slots are empty.
-        let mut kept = 0;
-        for slot in 0..self.slots.len() {
-            self.slots[kept] = self.slots[slot];
-            kept += usize::from(self.slots[slot].1 > 0);
-        }
-        self.slots.truncate(kept);
-        self.slots
-    }
-
     /// The slot at which probing for `key` starts. The hash is two folded multiplications, where
     /// `fold(a, b)` is the high half of `a * b` XOR its low half.
     #[inline(always)]
-    fn home(&self, key: [u64; WORDS]) -> usize {
+    fn home(&self, key: Key) -> usize {
         let fold = |a: u64, b: u64| {
             let product = u128::from(a) * u128::from(b);
             (product >> 64) as u64 ^ product as u64
         };
-        let second = key.get(1).unwrap_or(&0);
         let hash =
-            fold(fold(key[0] ^ self.seeds[0], second ^ self.seeds[1]), 0x9E37_79B9_7F4A_7C15);
+            fold(fold(key[0] ^ self.seeds[0], key[1] ^ self.seeds[1]), 0x9E37_79B9_7F4A_7C15);
         ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize
     }
 
     /// Returns each key's home slot, and prefetches them all.
     #[inline(always)]
-    fn fetch(&self, group: &[[u64; WORDS]]) -> [usize; GROUP] {
+    fn fetch(&self, group: &[Key]) -> [usize; GROUP] {
         let mut homes = [0; GROUP];
         for (home, &key) in homes.iter_mut().zip(group) {
             *home = self.home(key);
@@ -111,7 +100,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
 
     /// The slot that has `key`, or else the empty one where it belongs.
     #[inline(always)]
-    fn probe(&self, mut slot: usize, key: [u64; WORDS]) -> usize {
+    fn probe(&self, mut slot: usize, key: Key) -> usize {
         while self.slots[slot].0 != key && self.slots[slot].1 > 0 {
             slot = if slot + 1 < self.slots.len() { slot + 1 } else { 0 };
         }
@@ -120,7 +109,7 @@ impl<const WORDS: usize> CountMap<WORDS> {
 
     /// Adds `count` to `key`, probing from `home`. Returns whether `key` is new.
     #[inline(always)]
-    fn add_from(&mut self, home: usize, key: [u64; WORDS], count: u64) -> bool {
+    fn add_from(&mut self, home: usize, key: Key, count: u64) -> bool {
         let slot = self.probe(home, key);
         let before = self.slots[slot].1;
         self.slots[slot] = (key, before + count);
@@ -168,10 +157,10 @@ mod tests {
             let expected = Vec::from_iter(asked.iter().map(plain_count));
             prop_assert_eq!(fast.get_each(&asked).to_vec(), expected);
             prop_assert_eq!(new, plain.len());
-            prop_assert_eq!(
-                (fast.length, BTreeMap::from_iter(fast.into_entries())),
-                (plain.len(), plain)
-            );
+            prop_assert_eq!(fast.length, plain.len());
+            for (&key, &count) in &plain {
+                prop_assert_eq!(fast.get_each(&[key])[0], count);
+            }
         }
     }
 }

@@ -7,13 +7,9 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::support::count_map::GROUP;
+use crate::support::count_map::{GROUP, Key};
 
 const BLOCK_BYTES: usize = 64;
-
-/// A word of up to 15 bytes is its own key: those bytes, then zeros, then its length. A longer one
-/// is known by 124 bits of its hash, which no two words of any corpus will share by chance.
-pub(super) type WordKey = [u64; 2];
 
 /// The words that `split_whitespace` gives for each of some texts.
 #[derive(Default)]
@@ -46,7 +42,7 @@ impl WordBatch {
 
     /// Passes the words to `each` a group at a time: their keys, and their places.
     #[inline(always)]
-    pub fn in_groups(&self, mut each: impl FnMut(&[WordKey], &[[usize; 2]])) {
+    pub fn in_groups(&self, mut each: impl FnMut(&[Key], &[[usize; 2]])) {
         let mut keys = [[0; 2]; GROUP];
         for places in self.places().chunks(GROUP) {
             for (key, &[start, end]) in keys.iter_mut().zip(places) {
@@ -57,12 +53,14 @@ impl WordBatch {
     }
 }
 
-pub(super) fn key_of(word: &str) -> WordKey {
+/// A word of up to 15 bytes is its own key: those bytes, then zeros, then its length. A longer one
+/// is known by 124 bits of its hash, which no two words of any corpus will share by chance.
+pub(super) fn key_of(word: &str) -> Key {
     key_in(word.as_bytes(), 0..word.len())
 }
 
 #[inline(always)]
-fn key_in(text: &[u8], word: Range<usize>) -> WordKey {
+fn key_in(text: &[u8], word: Range<usize>) -> Key {
     let length = word.len();
     let rest = &text[word.start..];
     let key = if length > 15 {

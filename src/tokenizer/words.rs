@@ -10,7 +10,7 @@ use super::word_batch::{WordBatch, key_of, padded};
 use crate::support::count_map::{CountMap, GROUP};
 
 /// Each word of a vocabulary, with its ID plus one.
-pub(super) struct WordIds(CountMap<2>);
+pub(super) struct WordIds(CountMap);
 
 impl WordIds {
     pub fn new(words: &TokenList) -> Self {
@@ -62,7 +62,7 @@ impl FoundWords {
 /// How often each word of some text occurs.
 #[derive(Default)]
 pub(super) struct WordCounts {
-    counts: CountMap<2>,
+    counts: CountMap,
     /// Each word once.
     words: TokenList,
 }
