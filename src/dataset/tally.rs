@@ -10,10 +10,12 @@ use rayon::prelude::*;
 
 use super::pairs::{PairCounts, shift};
 
-/// Each thread counts the pairs of IDs below this in a square array, which takes at most 2 MB.
+/// Each thread counts the pairs of IDs below this in an array, which takes about 1 MB at most.
 const DENSE_IDS: usize = 512;
 /// IDs are checked against that bound this many at a time.
 const DENSE_BLOCK: usize = 256;
+/// Unused counts after each row of the array. Rows of 256 would compete for a few sets of the cache.
+const DENSE_PADDING: usize = 16;
 /// How many pairs a thread gathers for a shard before it takes that shard's lock.
 const WAITING: usize = 1024;
 /// How many pairs a shard gathers before they are sorted.
@@ -56,7 +58,8 @@ impl Tally {
     }
 
     pub fn counter(&self) -> Counter<'_> {
-        Counter { tally: self, dense: Vec::new(), waiting: vec![Vec::new(); self.shards.len()] }
+        let waiting = vec![Vec::new(); self.shards.len()];
+        Counter { tally: self, dense: Vec::new(), dense_total: 0, waiting }
     }
 
     pub fn into_counts(self) -> PairCounts {
@@ -115,8 +118,9 @@ impl Tally {
 /// One thread's buffer for a [`Tally`]. Its remaining counts are added when it is dropped.
 pub(super) struct Counter<'a> {
     tally: &'a Tally,
-    /// Allocated on first use.
-    dense: Vec<u64>,
+    /// Allocated on first use, and emptied before the total of its counts could overflow one.
+    dense: Vec<u32>,
+    dense_total: u32,
     /// For each shard, the keys that it has yet to get.
     waiting: Vec<Vec<u64>>,
 }
@@ -124,21 +128,16 @@ pub(super) struct Counter<'a> {
 impl Counter<'_> {
     /// Counts each token of `ids` with the one after it.
     pub fn add(&mut self, ids: &[u32]) {
-        let width = self.dense_width();
+        let has_only_low_ids = self.tally.vocab_size <= DENSE_IDS;
         for start in (0..ids.len()).step_by(DENSE_BLOCK) {
             let block = &ids[start..ids.len().min(start + DENSE_BLOCK + 1)];
             let (inputs, targets) = shift(block);
-            let pairs = inputs.iter().zip(targets);
-            // Text in a small alphabet goes here, even if the corpus has other characters too.
-            if width == self.tally.vocab_size || is_below(block, width) {
-                self.dense.resize(width * width, 0);
-                let dense = self.dense.as_mut_slice();
-                pairs.for_each(|(&input, &target)| {
-                    dense[input as usize * width + target as usize] += 1
-                });
+            // Text in a small alphabet has low IDs, even if the corpus has other characters too.
+            if has_only_low_ids || is_below(block, DENSE_IDS) {
+                self.add_dense(inputs, targets);
                 continue;
             }
-            for (&input, &target) in pairs {
+            for (&input, &target) in inputs.iter().zip(targets) {
                 let key = key(input, target);
                 let waiting = &mut self.waiting[shard_of(key)];
                 waiting.push(key);
@@ -149,20 +148,43 @@ impl Counter<'_> {
         }
     }
 
-    fn dense_width(&self) -> usize {
-        self.tally.vocab_size.min(DENSE_IDS)
+    /// The rows of `dense`, and the length of one.
+    fn dense_shape(&self) -> (usize, usize) {
+        let rows = self.tally.vocab_size.min(DENSE_IDS);
+        (rows, rows + DENSE_PADDING)
+    }
+
+    fn add_dense(&mut self, inputs: &[u32], targets: &[u32]) {
+        if self.dense_total > u32::MAX - DENSE_BLOCK as u32 {
+            self.empty_dense();
+        }
+        self.dense_total += inputs.len() as u32;
+        let (rows, width) = self.dense_shape();
+        self.dense.resize(rows * width, 0);
+        let dense = self.dense.as_mut_slice();
+        for (&input, &target) in inputs.iter().zip(targets) {
+            dense[input as usize * width + target as usize] += 1;
+        }
+    }
+
+    fn empty_dense(&mut self) {
+        let (_, width) = self.dense_shape();
+        let cell_key = |cell: usize| key((cell / width) as u32, (cell % width) as u32);
+        let cells = self.dense.iter().enumerate().filter(|&(_, &count)| count > 0);
+        let entries = cells.map(|(cell, &count)| (cell_key(cell), count.into()));
+        for (shard, counts) in self.tally.by_shard(entries).into_iter().enumerate() {
+            self.tally.add_sorted(shard, counts);
+        }
+        self.dense.clear();
+        self.dense_total = 0;
     }
 }
 
 impl Drop for Counter<'_> {
     fn drop(&mut self) {
-        let width = self.dense_width();
-        let cells = self.dense.iter().enumerate().filter(|&(_, &count)| count > 0);
-        let entries =
-            cells.map(|(cell, &count)| (key((cell / width) as u32, (cell % width) as u32), count));
-        for (shard, counts) in self.tally.by_shard(entries).into_iter().enumerate() {
-            self.tally.add_sorted(shard, counts);
-            self.tally.add_unsorted(shard, &mut self.waiting[shard]);
+        self.empty_dense();
+        for (shard, waiting) in self.waiting.iter_mut().enumerate() {
+            self.tally.add_unsorted(shard, waiting);
         }
     }
 }
@@ -221,4 +243,21 @@ fn shard_of(key: u64) -> usize {
     let logarithm = |number: f32| number.to_bits() / ((1 << 23) / SHARDS_IN_AN_OCTAVE);
     let input = (key >> 32) as u32;
     (logarithm(input as f32 + 1.0) - logarithm(1.0)) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_in_the_array_goes_past_32_bits() {
+        let tally = Tally::new(2);
+        let mut counter = tally.counter();
+        counter.add(&[0, 0]);
+        counter.dense[0] = u32::MAX - 5;
+        counter.dense_total = u32::MAX - 5;
+        counter.add(&[0; 1001]);
+        drop(counter);
+        assert_eq!(tally.into_counts().counts(), [u64::from(u32::MAX) + 995]);
+    }
 }
