@@ -4,6 +4,7 @@
 //! A sample keeps the lines with the lowest hashes. So up to the hash that both samples reach, a
 //! shared line is in both, and two samples can be merged into the sample of both texts.
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::corpus::{Content, Span};
@@ -24,7 +25,7 @@ impl LineSample {
     /// The sample of `lines`, which may be in any order.
     pub fn new(mut lines: Vec<[u64; 2]>) -> Self {
         // A stable sort merges lines that are sorted already.
-        lines.sort();
+        lines.sort_by_key(|&[hash, _]| hash);
         lines.dedup_by(|[hash, bytes], [earlier_hash, earlier_bytes]| {
             *earlier_bytes += if hash == earlier_hash { *bytes } else { 0 };
             hash == earlier_hash
@@ -89,21 +90,27 @@ impl LineSampler {
         let split = span.split as usize;
         self.has_ids[split] |= matches!(content, Content::Ids(_));
         let text = content.text();
-        let mut start = 0;
-        for end in
-            memchr::memchr_iter(b'\n', text.as_bytes()).chain(span.ends_text.then_some(text.len()))
-        {
-            if self.open.is_empty() {
-                self.add_line(split, &text[start..end], 0);
-            } else {
-                self.hold(&text[start..end]);
-                let open = std::mem::take(&mut self.open);
-                self.add_line(split, &open, self.beyond);
-                self.beyond = 0;
-            }
-            start = text.len().min(end + 1);
+        let Some(first_end) = memchr::memchr(b'\n', text.as_bytes()) else {
+            return if span.ends_text { self.end_line(split, text) } else { self.hold(text) };
+        };
+        self.end_line(split, &text[..first_end]);
+        let (whole_lines, last) = text[first_end..].rsplit_once('\n').expect("it starts with one");
+        for line in long_lines(whole_lines.as_bytes()) {
+            self.add_line(split, line, 0);
         }
-        self.hold(&text[start..]);
+        if span.ends_text { self.end_line(split, last) } else { self.hold(last) }
+    }
+
+    /// Takes the `end` of the open line.
+    #[inline(always)]
+    fn end_line(&mut self, split: usize, end: &str) {
+        if self.open.is_empty() {
+            return self.add_line(split, end.as_bytes(), 0);
+        }
+        self.hold(end);
+        let open = std::mem::take(&mut self.open);
+        self.add_line(split, open.as_bytes(), self.beyond);
+        self.beyond = 0;
     }
 
     fn hold(&mut self, text: &str) {
@@ -113,9 +120,9 @@ impl LineSampler {
     }
 
     #[inline(always)]
-    fn add_line(&mut self, split: usize, line: &str, bytes_beyond: usize) {
+    fn add_line(&mut self, split: usize, line: &[u8], bytes_beyond: usize) {
         // Most lines of code or verse are short, and trimming them first would take longer.
-        let trimmed = (line.len() >= SHORTEST_LINE).then(|| line.as_bytes().trim_ascii());
+        let trimmed = (line.len() >= SHORTEST_LINE).then(|| line.trim_ascii());
         let Some(line) = trimmed.filter(|line| line.len() >= SHORTEST_LINE) else { return };
         let hash = xxh3_64(&line[..line.len().min(COMPARED_BYTES)]);
         let lines = &mut self.lines[split];
@@ -134,6 +141,29 @@ impl LineSampler {
     }
 }
 
+/// The lines of `text` that are long before they are trimmed. They are found with few branches,
+/// because nothing can predict a line's length.
+fn long_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut places = vec![[0; 2]; text.len() / SHORTEST_LINE + 2];
+    let mut count = 0;
+    let mut start = 0;
+    let (blocks, rest) = text.as_chunks::<64>();
+    let mut last_block = [b'\n'; 64];
+    last_block[..rest.len()].copy_from_slice(rest);
+    let blocks = blocks.iter().chain([&last_block]).enumerate();
+    dispatch!(Level::new(), simd => for (index, block) in blocks {
+        let mut line_feeds = u8x64::from_slice(simd, block).simd_eq(b'\n').to_bitmask();
+        while line_feeds != 0 {
+            let end = 64 * index + line_feeds.trailing_zeros() as usize;
+            places[count] = [start, end];
+            count += usize::from(end - start >= SHORTEST_LINE);
+            start = end + 1;
+            line_feeds &= line_feeds - 1;
+        }
+    });
+    places.into_iter().take(count).map(|[start, end]| &text[start..end])
+}
+
 #[cfg(test)]
 mod tests {
     use std::ops::Range;
@@ -149,6 +179,16 @@ mod tests {
             sampler.add(Span::default(), Content::Text(str::from_utf8(piece).unwrap()))
         });
         sampler.finish(0).unwrap()
+    }
+
+    #[test]
+    fn long_lines_are_those_that_split_finds() {
+        let lines = (0..300).map(|at| "x".repeat(at * at % 131));
+        let text = Vec::from_iter(lines).join("\n");
+        for end in (0..200).chain([text.len()]) {
+            let plain = text[..end].split('\n').filter(|line| line.len() >= SHORTEST_LINE);
+            assert!(long_lines(&text.as_bytes()[..end]).eq(plain.map(str::as_bytes)));
+        }
     }
 
     #[test]
