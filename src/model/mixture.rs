@@ -160,6 +160,18 @@ impl Mixture {
         product * f64::from(self.token_weights[target])
     }
 
+    /// Writes [`Self::background`] for each of `inputs` with its target.
+    pub fn write_backgrounds(&self, inputs: &[u32], targets: &[u32], backgrounds: &mut [f64]) {
+        let row_of = |token: &u32| self.rows.row_of[*token as usize] as usize;
+        let rows = Vec::from_iter(inputs.iter().map(row_of).zip(targets.iter().map(row_of)));
+        dispatch!(Level::new(), simd => for (product, (a, b)) in backgrounds.iter_mut().zip(rows) {
+            *product = self.product(self.input_row(a), b, simd);
+        });
+        for (background, &target) in backgrounds.iter_mut().zip(targets) {
+            *background *= f64::from(self.token_weights[target as usize]);
+        }
+    }
+
     /// [`Self::background`] for every target. The tokens of a row share one product.
     pub fn backgrounds(&self, input: usize) -> impl Iterator<Item = f64> {
         let a = self.input_row(self.rows.row_of[input] as usize);

@@ -126,7 +126,11 @@ impl Predictor {
 
     #[inline(always)]
     fn log_probability_of(&self, input: u32, target: u32, pair: Option<usize>) -> f64 {
-        let logit = self.logit(input as usize, target as usize, pair);
+        self.normalized(self.logit(input as usize, target as usize, pair), input)
+    }
+
+    #[inline(always)]
+    fn normalized(&self, logit: f64, input: u32) -> f64 {
         // Rounding must not lift a certain token above a probability of 1. NaN passes through.
         (logit - self.log_normalizer(input as usize)).clamp(f64::NEG_INFINITY, 0.0)
     }
@@ -149,8 +153,24 @@ impl Predictor {
         let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP)).zip(results.chunks_mut(GROUP));
         for ((inputs, targets), results) in groups {
             let pairs = self.pairs.find_each(inputs, targets);
-            for (at, result) in results.iter_mut().enumerate() {
-                *result = self.log_probability_of(inputs[at], targets[at], pairs[at]);
+            let Some(mixture) = self.mixture() else {
+                for (at, result) in results.iter_mut().enumerate() {
+                    *result = self.log_probability_of(inputs[at], targets[at], pairs[at]);
+                }
+                continue;
+            };
+            // In short loops, so that their cache misses overlap.
+            let mut pair_weights = [0.0; GROUP];
+            for (weight, pair) in pair_weights.iter_mut().zip(pairs) {
+                *weight = pair.map_or(0.0, |pair| self.pair_weights[pair]);
+            }
+            let gains = pair_weights.map(|weight| gain(weight, mixture.widest_pair_weight));
+            mixture.write_backgrounds(inputs, targets, results);
+            for (result, gain) in results.iter_mut().zip(gains) {
+                *result = (*result * f64::from(gain)).ln();
+            }
+            for (result, &input) in results.iter_mut().zip(inputs) {
+                *result = self.normalized(*result, input);
             }
         }
     }
