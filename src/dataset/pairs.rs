@@ -41,7 +41,7 @@ pub struct PairCounts {
 
 impl PairCounts {
     /// How many pairs [`Self::find_each`] takes.
-    pub(crate) const AT_ONCE: usize = 64;
+    pub(crate) const AT_ONCE: usize = 256;
 
     /// Collects `(input, target, count)`. Gives `None` unless they are in order, distinct, within
     /// the vocabulary and above zero.
@@ -221,18 +221,26 @@ impl PairCounts {
         inputs: &[u32],
         targets: &[u32],
     ) -> [Option<usize>; Self::AT_ONCE] {
-        // The start and the length of the segment of `self.targets` in which each pair must be.
+        // For each pair, the start and the length of the segment of `self.targets` that must hold
+        // it. The searches that are still open have a segment of two or more.
         let mut segments = [(0, 0); Self::AT_ONCE];
-        for (segment, &input) in segments.iter_mut().zip(inputs) {
+        let mut open = [0; Self::AT_ONCE];
+        let mut open_count = 0;
+        for (at, &input) in inputs.iter().enumerate() {
             let row = self.row(input as usize);
-            *segment = if row.is_empty() { (0, 0) } else { (row.start, row.len()) };
+            segments[at] = (row.start, row.len());
+            open[open_count] = at;
+            open_count += usize::from(row.len() > 1);
         }
-        let longest = segments.iter().fold(0, |longest, segment| segment.1.max(longest));
-        for _ in 0..longest.next_power_of_two().ilog2() {
-            for ((start, length), &target) in segments.iter_mut().zip(targets) {
+        while open_count > 0 {
+            for search in 0..std::mem::take(&mut open_count) {
+                let at = open[search];
+                let (start, length) = &mut segments[at];
                 let middle = *start + *length / 2;
-                *start = select_unpredictable(self.targets[middle] <= target, middle, *start);
+                *start = select_unpredictable(self.targets[middle] <= targets[at], middle, *start);
                 *length -= *length / 2;
+                open[open_count] = at;
+                open_count += usize::from(*length > 1);
             }
         }
         let mut found = [None; Self::AT_ONCE];
@@ -327,13 +335,35 @@ impl PairCounts {
         self.summed_over_rows(row_entropy) / self.total as f64
     }
 
-    /// The sum of `of_row(input)`, which must be zero for an input without pairs.
+    /// The sum of `of_row(input)` over the inputs that occur.
     fn summed_over_rows(&self, of_row: impl Fn(usize) -> f64 + Sync) -> f64 {
-        let tasks = self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK);
-        let tasks = Vec::from_iter(tasks.filter(|inputs| !self.rows(inputs.clone()).is_empty()));
-        let of_task = |inputs: Range<usize>| inputs.map(&of_row).sum::<f64>();
+        let of_task = |first_pair: usize| {
+            let end = self.distinct().min(first_pair + PAIRS_IN_A_TASK);
+            // The task has the rows that start among its pairs.
+            let mut input = self.row_starts.partition_point(|&start| start < first_pair);
+            let mut sum = 0.0;
+            while self.row_starts[input] < end {
+                input = self.next_input(input);
+                sum += of_row(input);
+                input += 1;
+            }
+            sum
+        };
+        let tasks = (0..self.distinct()).into_par_iter().step_by(PAIRS_IN_A_TASK);
         // The tasks' sums are added in order, so the result does not depend on the thread count.
-        let sums: Vec<f64> = tasks.into_par_iter().with_max_len(1).map(of_task).collect();
+        let sums: Vec<f64> = tasks.with_max_len(1).map(of_task).collect();
         sums.iter().sum()
+    }
+
+    /// The first input from `first` on that has any pairs. There must be one. A short text has few
+    /// of a large vocabulary's inputs, so the search takes ever longer strides.
+    fn next_input(&self, first: usize) -> usize {
+        let ends = &self.row_starts[first + 1..];
+        let is_empty = |&end: &usize| end == self.row_starts[first];
+        let mut reach = 1;
+        while reach < ends.len() && is_empty(&ends[reach - 1]) {
+            reach *= 2;
+        }
+        first + ends[..reach.min(ends.len())].partition_point(is_empty)
     }
 }

@@ -130,7 +130,7 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
     for (totals, spelled) in parts {
         sum.measured.add(totals.measured);
         sum.documents += totals.documents;
-        add_extras(&mut sum.extras, spelled.entries().chain(totals.extras));
+        add_extras(&mut sum.extras, spelled.entries().into_iter().chain(totals.extras));
     }
     sum
 }

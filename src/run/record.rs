@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -132,7 +132,15 @@ impl Record {
         let provenance = migrate::provenance(origins.provenance, file.format);
         // Only config.toml says which settings were chosen.
         let chosen = BTreeSet::new();
-        let setup = Setup { config, tokenizer, dataset, provenance, rows: rows.into(), chosen };
+        let setup = Setup {
+            config,
+            tokenizer,
+            dataset,
+            provenance,
+            rows: rows.into(),
+            chosen,
+            unknown_in_training: OnceLock::new(),
+        };
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 

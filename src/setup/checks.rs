@@ -112,7 +112,8 @@ impl Setup {
     pub(crate) fn unknown_warning(&self, share: f64, text: &str) -> Option<Warning> {
         (share > MANY_UNKNOWN).then(|| {
             let vocabulary = self.tokenizer.vocabulary();
-            let in_training = self.pairs(Split::Train).target_share(vocabulary.unknown);
+            let share_in_training = || self.pairs(Split::Train).target_share(vocabulary.unknown);
+            let in_training = *self.unknown_in_training.get_or_init(share_in_training);
             let effect = if in_training * vocabulary.size as f64 > 1.0 {
                 "They all count as one easy token, which flatters the loss"
             } else {

@@ -4,7 +4,7 @@ mod checks;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::config::{Config, Key, STANDARD_INPUT, Settings, SplitMethod};
 use crate::corpus::{Corpus, Listener, Provenance, Reader, Reading, Source, Split};
@@ -62,6 +62,8 @@ pub struct Setup {
     pub(crate) rows: Arc<RowMap>,
     /// The names of the settings that were chosen, and not left to a tuned default.
     pub(crate) chosen: BTreeSet<String>,
+    /// The share of the training targets that are unknown, computed on first use.
+    pub(crate) unknown_in_training: OnceLock<f64>,
 }
 
 impl Setup {
@@ -77,7 +79,15 @@ impl Setup {
         let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
         let seconds = config.train.steps as f64 * step_seconds;
         let chosen = settings.keys().map(|key| key.name.into()).collect();
-        let setup = Self { config, tokenizer, dataset, provenance, rows: rows.into(), chosen };
+        let setup = Self {
+            config,
+            tokenizer,
+            dataset,
+            provenance,
+            rows: rows.into(),
+            chosen,
+            unknown_in_training: OnceLock::new(),
+        };
         if !setup.config.only_counts() {
             setup.check_trainable()?;
         }

@@ -43,25 +43,36 @@ pub(crate) trait Speller {
     }
 }
 
-/// A table of counts, contexts x symbols, allocated on first use.
-#[derive(Default)]
-pub(crate) struct SpellingCounts(Vec<u64>);
+/// For each context, the count of each symbol. A context's row is allocated on first use.
+pub(crate) struct SpellingCounts(Vec<Option<Box<[u64; SYMBOLS]>>>);
+
+impl Default for SpellingCounts {
+    fn default() -> Self {
+        Self(vec![None; CONTEXTS])
+    }
+}
 
 impl Speller for SpellingCounts {
     #[inline(always)]
     fn add(&mut self, context: u32, symbol: u32, count: u64) {
-        if self.0.is_empty() {
-            self.0 = vec![0; CONTEXTS * SYMBOLS];
+        #[cold]
+        fn new_row() -> Box<[u64; SYMBOLS]> {
+            Box::new([0; SYMBOLS])
         }
-        self.0[context as usize * SYMBOLS + symbol as usize] += count;
+        self.0[context as usize].get_or_insert_with(new_row)[symbol as usize] += count;
     }
 }
 
 impl SpellingCounts {
     /// Each (context, symbol) pair that occurred, with its count.
-    pub fn entries(self) -> impl Iterator<Item = ((u32, u32), u64)> {
-        let cells = (0..).zip(self.0).filter(|&(_, count)| count > 0);
-        cells.map(|(cell, count)| ((cell / SYMBOLS as u32, cell % SYMBOLS as u32), count))
+    pub fn entries(&self) -> Vec<((u32, u32), u64)> {
+        let mut entries = Vec::new();
+        for (context, row) in (0..).zip(&self.0) {
+            let counts = (0..).zip(row.as_deref().map_or(&[][..], |row| row));
+            let occurring = counts.filter(|&(_, &count)| count > 0);
+            entries.extend(occurring.map(|(symbol, &count)| ((context, symbol), count)));
+        }
+        entries
     }
 }
 
