@@ -3,6 +3,7 @@
 //! Pairs are sorted in portions that fit a core's cache, and the sorted lists are merged. That
 //! takes half the time of a hash map, which misses the cache for most pairs and must be sorted too.
 
+use std::collections::BTreeMap;
 use std::hint::select_unpredictable;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -29,8 +30,9 @@ type SortedCounts = Vec<(u64, u64)>;
 #[derive(Default)]
 struct Shard {
     unsorted: Vec<u64>,
-    /// Each list is over twice as long as the next, so a pair is merged only a few times.
-    sorted: Vec<SortedCounts>,
+    /// Lists by the logarithm of their length. Only lists of like length are merged, so a pair is
+    /// merged only a few times.
+    sorted: BTreeMap<u32, SortedCounts>,
 }
 
 /// The counts that all threads add to, each through a [`Counter`].
@@ -74,7 +76,7 @@ impl Tally {
         let finished = |shard: Mutex<Shard>| {
             let Shard { unsorted, sorted } =
                 shard.into_inner().unwrap_or_else(PoisonError::into_inner);
-            sorted.into_iter().rfold(counted(unsorted), merged)
+            sorted.into_values().fold(counted(unsorted), merged)
         };
         let shards: Vec<_> = self.shards.into_par_iter().map(finished).collect();
         let distinct = shards.iter().map(Vec::len).sum();
@@ -100,13 +102,14 @@ impl Tally {
     }
 
     fn add_sorted(&self, shard: usize, mut counts: SortedCounts) {
-        while !counts.is_empty() {
+        while let Some(level) = counts.len().checked_ilog2() {
             let mut locked = self.lock(shard);
-            let Some(last) = locked.sorted.pop_if(|last| last.len() <= 2 * counts.len()) else {
-                return locked.sorted.push(counts);
+            let Some(alike) = locked.sorted.remove(&level) else {
+                locked.sorted.insert(level, counts);
+                return;
             };
             drop(locked);
-            counts = merged(last, counts);
+            counts = merged(alike, counts);
         }
     }
 
