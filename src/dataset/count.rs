@@ -21,13 +21,11 @@ pub(crate) struct Tallied {
 }
 
 impl Tallied {
-    pub fn into_dataset(self) -> Dataset {
-        let with_pairs = |(tally, split): (Tally, CountedText)| CountedText {
-            pairs: tally.into_counts().into(),
-            ..split
-        };
-        let splits = Vec::from_iter(self.tallies.into_iter().zip(self.splits).map(with_pairs));
-        Dataset(splits.try_into().expect("there are three"))
+    pub fn into_dataset(mut self) -> Result<Dataset> {
+        for (split, tally) in self.splits.iter_mut().zip(self.tallies) {
+            split.pairs = tally.into_counts()?.into();
+        }
+        Ok(Dataset(self.splits.try_into().expect("there are three")))
     }
 }
 

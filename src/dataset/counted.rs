@@ -63,7 +63,7 @@ impl CountedText {
 
     /// In bytes, roughly.
     pub(crate) fn size_in_memory(&self) -> usize {
-        let row_starts = size_of::<usize>() * self.pairs.vocab_size();
+        let row_starts = size_of_val(self.pairs.row_starts());
         let pairs = size_of_val(self.pairs.targets()) + size_of_val(self.pairs.counts());
         let groups: usize = self.groups.iter().map(|group| size_of_val(&*group.pairs)).sum();
         let lines = self.lines.as_ref().map_or(0, |lines| size_of_val(&*lines.0));

@@ -9,6 +9,8 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::config::CorpusSize;
+use crate::error::{Error, Result};
+use crate::support::display::grouped;
 
 /// Enough work to outweigh the cost of starting a parallel task.
 const PAIRS_IN_A_TASK: usize = 512;
@@ -33,7 +35,7 @@ pub(crate) fn by_falling_total(totals: &[u64]) -> Vec<u32> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PairCounts {
     /// The pairs of input i are those from `row_starts[i]` to `row_starts[i + 1]`.
-    row_starts: Vec<usize>,
+    row_starts: Vec<u32>,
     targets: Vec<u32>,
     counts: Vec<u64>,
     total: u64,
@@ -72,7 +74,7 @@ impl PairCounts {
             targets.push(target);
             counts.push(count);
             total = total.checked_add(count)?;
-            row_starts[input as usize + 1] = targets.len();
+            row_starts[input as usize + 1] = targets.len().try_into().ok()?;
         }
         // An empty row ends where the one before it does. Without pairs, no page is touched.
         let mut end = 0;
@@ -81,6 +83,16 @@ impl PairCounts {
             *start = end;
         }
         Some(Self { row_starts, targets, counts, total })
+    }
+
+    /// Refuses a number of `distinct` pairs that an index of 32 bits cannot reach.
+    pub(super) fn check_distinct(distinct: usize) -> Result<()> {
+        u32::try_from(distinct).map(drop).map_err(|_| {
+            Error::TooLarge(format!(
+                "a split has {} distinct pairs, past the limit of 2^32: use fewer tokens",
+                grouped(distinct as u64)
+            ))
+        })
     }
 
     /// Counts the pairs of each sequence, the plain way. Gives `None` for an ID past the
@@ -125,7 +137,7 @@ impl PairCounts {
     }
 
     /// The index of each input's first pair, and then the number of distinct pairs.
-    pub(crate) fn row_starts(&self) -> &[usize] {
+    pub(crate) fn row_starts(&self) -> &[u32] {
         &self.row_starts
     }
 
@@ -136,7 +148,7 @@ impl PairCounts {
 
     /// The indices of the pairs that have one of these inputs.
     pub(crate) fn rows(&self, inputs: Range<usize>) -> Range<usize> {
-        self.row_starts[inputs.start]..self.row_starts[inputs.end]
+        self.row_starts[inputs.start] as usize..self.row_starts[inputs.end] as usize
     }
 
     /// The targets that follow `input`, in order.
@@ -170,7 +182,7 @@ impl PairCounts {
             let ends = self.row_starts.get(start + 1..inputs.end)?;
             // Search only `size` rows: that many are enough, and a short search stays in cache.
             let too_few = ends[..ends.len().min(size)]
-                .partition_point(|&end| end - self.row_starts[start] < size);
+                .partition_point(|&end| ((end - self.row_starts[start]) as usize) < size);
             let first = start;
             start += too_few + 1;
             Some(first..start)
@@ -340,9 +352,9 @@ impl PairCounts {
         let of_task = |first_pair: usize| {
             let end = self.distinct().min(first_pair + PAIRS_IN_A_TASK);
             // The task has the rows that start among its pairs.
-            let mut input = self.row_starts.partition_point(|&start| start < first_pair);
+            let mut input = self.row_starts.partition_point(|&start| start < first_pair as u32);
             let mut sum = 0.0;
-            while self.row_starts[input] < end {
+            while self.row_starts[input] < end as u32 {
                 input = self.next_input(input);
                 sum += of_row(input);
                 input += 1;
@@ -359,7 +371,7 @@ impl PairCounts {
     /// of a large vocabulary's inputs, so the search takes ever longer strides.
     fn next_input(&self, first: usize) -> usize {
         let ends = &self.row_starts[first + 1..];
-        let is_empty = |&end: &usize| end == self.row_starts[first];
+        let is_empty = |&end: &u32| end == self.row_starts[first];
         let mut reach = 1;
         while reach < ends.len() && is_empty(&ends[reach - 1]) {
             reach *= 2;

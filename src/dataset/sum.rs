@@ -61,10 +61,10 @@ impl TextSum {
         Ok(())
     }
 
-    pub fn finish(self) -> CountedText {
-        match self.tally {
-            Some(tally) => CountedText { pairs: tally.into_counts().into(), ..self.so_far },
-            None => self.so_far,
+    pub fn finish(mut self) -> Result<CountedText> {
+        if let Some(tally) = self.tally {
+            self.so_far.pairs = tally.into_counts()?.into();
         }
+        Ok(self.so_far)
     }
 }

@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rayon::prelude::*;
 
 use super::pairs::{PairCounts, shift};
+use crate::error::Result;
 
 /// Each thread counts the pairs of IDs below this in an array, which takes about 1 MB at most.
 const DENSE_IDS: usize = 512;
@@ -64,11 +65,12 @@ impl Tally {
         Counter { tally: self, dense: Vec::new(), dense_total: 0, waiting }
     }
 
-    pub fn into_counts(self) -> PairCounts {
+    pub fn into_counts(self) -> Result<PairCounts> {
         let vocab_size = self.vocab_size;
         let (distinct, entries) = self.into_entries();
-        PairCounts::from_sorted_with_capacity(vocab_size, entries, distinct)
-            .expect("a tokenizer's IDs are below its size")
+        PairCounts::check_distinct(distinct)?;
+        let counts = PairCounts::from_sorted_with_capacity(vocab_size, entries, distinct);
+        Ok(counts.expect("a tokenizer's IDs are below its size"))
     }
 
     /// The number of distinct pairs, and each `(input, target, count)` in order.
@@ -261,6 +263,6 @@ mod tests {
         counter.dense_total = u32::MAX - 5;
         counter.add(&[0; 1001]);
         drop(counter);
-        assert_eq!(tally.into_counts().counts(), [u64::from(u32::MAX) + 995]);
+        assert_eq!(tally.into_counts().unwrap().counts(), [u64::from(u32::MAX) + 995]);
     }
 }

@@ -42,6 +42,13 @@ fn counts_go_past_32_bits() {
 }
 
 #[test]
+fn more_distinct_pairs_than_an_index_holds_are_refused() {
+    assert!(PairCounts::check_distinct((1 << 32) - 1).is_ok());
+    let refusal = PairCounts::check_distinct(1 << 32).unwrap_err().to_string();
+    assert!(refusal.contains("4,294,967,296 distinct pairs, past the limit"), "{refusal}");
+}
+
+#[test]
 fn a_batch_depends_on_its_seed_and_step_alone() {
     let pairs = Arc::new(
         PairCounts::from_sequences(7, &[Vec::from_iter((0..500).map(|at| at * at / 3 % 7))])
@@ -73,7 +80,7 @@ proptest! {
         sequences.iter().enumerate().for_each(|(index, ids)| counters[index / 4].add(ids));
         drop(counters);
         prop_assert_eq!(
-            Some(tally.into_counts()),
+            tally.into_counts().ok(),
             PairCounts::from_sequences(vocab_size, &sequences)
         );
     }
@@ -125,7 +132,7 @@ proptest! {
                 .iter()
                 .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
                 .collect();
-            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0.into_dataset()[Split::Test];
+            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0.into_dataset().unwrap()[Split::Test];
             prop_assert_eq!(
                 &*counted.pairs,
                 &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap()
@@ -135,7 +142,7 @@ proptest! {
                 texts.iter().map(|text| text.len() + 1).sum::<usize>()
             );
             if tokenizer.vocabulary().kind != TokenizerKind::Pretrained {
-                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0.into_dataset()[Split::Test];
+                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0.into_dataset().unwrap()[Split::Test];
                 prop_assert_eq!(counted, uncut);
             }
         }
@@ -147,7 +154,7 @@ fn the_tally_loses_nothing_when_its_buffers_fill() {
     let ids = Vec::from_iter((0..1_200_000_u64).map(|at| (at * at / 7 % 1009) as u32));
     let tally = Tally::new(1009);
     tally.counter().add(&ids);
-    assert_eq!(Some(tally.into_counts()), PairCounts::from_sequences(1009, &[ids]));
+    assert_eq!(tally.into_counts().ok(), PairCounts::from_sequences(1009, &[ids]));
 }
 
 #[test]

@@ -100,7 +100,7 @@ impl LanguageModel {
         let (listing, reader) = self.open(&source, reading)?;
         let corpus = Corpus::new(listing, reader, listener)?;
         let (tallied, provenance) = dataset::count(&corpus, self.tokenizer())?;
-        let dataset = tallied.into_dataset();
+        let dataset = tallied.into_dataset()?;
         let files = &provenance.files[Split::Test as usize];
         let leaks = self.setup.provenance.leaks(Split::Train, files);
         provenance

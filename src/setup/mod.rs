@@ -33,7 +33,7 @@ impl Counts {
         model::check_size(config, tokenizer.vocabulary().size, 0)?;
         let (tallied, provenance) = dataset::count(corpus, &tokenizer)?;
         Arc::get_mut(&mut tokenizer).map(Tokenizer::shrink);
-        let dataset = tallied.into_dataset();
+        let dataset = tallied.into_dataset()?;
 
         let [_, validation, test] = &provenance.files;
         let warnings = [

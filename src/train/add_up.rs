@@ -102,7 +102,7 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     changes.data.validation.take_if(|share| *share == 0.0 && !sum.has(Split::Validation));
     check_effect(&changes, &config, &files, listener)?;
     if files.is_empty() {
-        return Setup::new(&settings, sum.finish(), listener);
+        return Setup::new(&settings, sum.finish()?, listener);
     }
 
     let name = listed(files.files.iter().flatten().map(|file| &file.path));
@@ -122,7 +122,7 @@ pub(super) fn add_up(asked: &Settings, source: Source, listener: Listener) -> Re
     let unknown_share = new.dataset[Split::Train].pairs.target_share(unknown);
     sum.add(&name, new, listener)?;
 
-    let mut counts = sum.finish();
+    let mut counts = sum.finish()?;
     counts.provenance.unknown_in_new_text = unknown_share.is_finite().then_some(unknown_share);
     Setup::new(&settings, counts, listener)
 }

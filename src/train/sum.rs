@@ -64,7 +64,7 @@ impl CountsSum {
         let sum = &mut self.splits[split as usize];
         let no_longer_held_out = match (self.provenance.is_ready_made(split), is_ready_made) {
             (true, false) => text.clone(),
-            (false, true) => std::mem::replace(sum, TextSum::new(text)).finish(),
+            (false, true) => std::mem::replace(sum, TextSum::new(text)).finish()?,
             _ => return sum.add(text),
         };
         self.splits[Split::Train as usize].add(&no_longer_held_out.into_training())
@@ -104,11 +104,9 @@ impl CountsSum {
         )))
     }
 
-    pub fn finish(self) -> Counts {
-        Counts {
-            tokenizer: self.tokenizer,
-            dataset: Dataset(self.splits.map(TextSum::finish)),
-            provenance: self.provenance,
-        }
+    pub fn finish(self) -> Result<Counts> {
+        let [train, validation, test] = self.splits.map(TextSum::finish);
+        let dataset = Dataset([train?, validation?, test?]);
+        Ok(Counts { tokenizer: self.tokenizer, dataset, provenance: self.provenance })
     }
 }

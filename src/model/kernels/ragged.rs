@@ -21,7 +21,7 @@ pub struct RaggedRows<'a> {
     pub inputs: Range<usize>,
     pub pairs: Range<usize>,
     /// The index of each row's first pair, and then the end of the last row.
-    starts: &'a [usize],
+    starts: &'a [u32],
 }
 
 impl<'a> RaggedRows<'a> {
@@ -32,11 +32,11 @@ impl<'a> RaggedRows<'a> {
             let starts = &pairs.row_starts()[inputs.start..=inputs.end];
             let most_rows = inputs.len().min(BLOCK_PAIRS);
             // A binary search would wait for memory at each step.
-            let is_full = |&rows: &usize| starts[rows] - starts[0] >= BLOCK_PAIRS;
+            let is_full = |&rows: &usize| starts[rows] - starts[0] >= BLOCK_PAIRS as u32;
             let rows = (1..most_rows).step_by(4).find(is_full).unwrap_or(most_rows);
             let first = inputs.start;
             inputs.start += rows;
-            let pairs = starts[0]..starts[rows];
+            let pairs = starts[0] as usize..starts[rows] as usize;
             (rows > 0).then(|| Self {
                 inputs: first..first + rows,
                 pairs,
@@ -54,7 +54,9 @@ impl<'a> RaggedRows<'a> {
     #[inline(always)]
     fn rows(&self) -> impl Iterator<Item = Range<usize>> {
         let first = self.pairs.start;
-        self.starts.array_windows().map(move |&[start, end]| start - first..end - first)
+        self.starts
+            .array_windows()
+            .map(move |&[start, end]| start as usize - first..end as usize - first)
     }
 
     /// Writes the sum of each row of the padded buffer `by_pair`.
