@@ -193,7 +193,7 @@ fn a_sum_that_overflows_is_refused() {
     let mut sum = TextSum::new(&huge);
     sum.add(&huge).unwrap();
     assert!(sum.add(&huge).is_err_and(|error| error.to_string().contains("2^63")));
-    assert_eq!(sum.finish().pairs.counts(), [6 << 60]);
+    assert_eq!(sum.finish().unwrap().pairs.counts(), [6 << 60]);
 }
 
 #[test]

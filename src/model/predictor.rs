@@ -11,6 +11,8 @@ use crate::dataset::PairCounts;
 /// Marks a log normalizer that has not been computed. These are the bits of a NaN that no sum
 /// gives.
 const NOT_YET: u64 = u64::MAX;
+/// Memory for log normalizers is taken for this many inputs at a time. A text has few of them all.
+const PAGE_INPUTS: usize = 64;
 
 /// A model's logits without its pair weights.
 enum BaseLogits {
@@ -26,7 +28,7 @@ pub struct Predictor {
     pair_weights: Vec<f32>,
     base: BaseLogits,
     /// Each input's log normalizer, as the bits of an f64, computed on first use.
-    log_normalizers: Vec<AtomicU64>,
+    log_normalizers: Vec<OnceLock<Box<[AtomicU64; PAGE_INPUTS]>>>,
     /// Each token with its *peak*, its highest probability in any class. The highest peak is first.
     peaks: OnceLock<Vec<(u32, f32)>>,
 }
@@ -49,7 +51,8 @@ impl Predictor {
     }
 
     fn new(pairs: &Arc<PairCounts>, pair_weights: Vec<f32>, base: BaseLogits) -> Self {
-        let log_normalizers = (0..pairs.vocab_size()).map(|_| NOT_YET.into()).collect();
+        let log_normalizers =
+            (0..pairs.vocab_size()).step_by(PAGE_INPUTS).map(|_| OnceLock::new()).collect();
         Self { pairs: pairs.clone(), pair_weights, base, log_normalizers, peaks: OnceLock::new() }
     }
 
@@ -94,7 +97,9 @@ impl Predictor {
     /// ln of the sum of exp(logit) after `input`.
     #[inline(always)]
     fn log_normalizer(&self, input: usize) -> f64 {
-        let stored = &self.log_normalizers[input];
+        let new_page = || Box::new([NOT_YET; PAGE_INPUTS].map(AtomicU64::new));
+        let page = self.log_normalizers[input / PAGE_INPUTS].get_or_init(new_page);
+        let stored = &page[input % PAGE_INPUTS];
         if stored.load(Relaxed) == NOT_YET {
             stored.store(self.sum_row(input).to_bits(), Relaxed);
         }

@@ -39,6 +39,11 @@ pub(super) struct TokenList {
 }
 
 impl TokenList {
+    /// An empty list with room for this many `tokens`, of so many `bytes` in all.
+    pub fn with_capacity(tokens: usize, bytes: usize) -> Self {
+        Self { text: String::with_capacity(bytes), ends: Vec::with_capacity(tokens) }
+    }
+
     /// Gives the new token's ID.
     pub fn push(&mut self, token: &str) -> u32 {
         self.text.push_str(token);

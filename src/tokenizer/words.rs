@@ -116,7 +116,13 @@ impl WordCounts {
 
         let wanted = (0..).zip(&words).filter(|(_, it)| it.count >= least && it.word != reserved);
         let mut order = Vec::from_iter(wanted.map(|(at, word)| (Reverse(word.count), at)));
-        order.par_sort();
-        order.iter().take(most).map(|&(_, at): &(_, usize)| words[at].word).collect()
+        order.par_sort_unstable();
+        order.truncate(most);
+        let chosen = order.iter().map(|&(_, at): &(_, usize)| words[at].word);
+        let bytes: usize = chosen.clone().map(str::len).sum();
+        // With room for the special tokens, so that adding them does not double the list.
+        let mut list = TokenList::with_capacity(order.len() + 2, bytes + 64);
+        chosen.for_each(|word| _ = list.push(word));
+        list
     }
 }

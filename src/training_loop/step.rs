@@ -205,8 +205,12 @@ impl TrainingLoop<BuiltInModel> {
     ) -> Result<Self> {
         // Without steps, the optimizer needs no memory for any tensor.
         let parameters = if config.steps > 0 { architecture.parameters() } else { Vec::new() };
-        let start = architecture.starting_weights(config.seed)?;
+        let mut start = architecture.starting_weights(config.seed)?;
         let weights = weights::variables(&start, &model::device(config.device)?)?;
+        if config.steps == 0 {
+            // Weights that no step will move need no second copy.
+            start = weights::tensors(&weights);
+        }
         let model = architecture.model(&weights);
         let assembled = Self::assemble(model, weights, start, parameters, splits, config)?;
         Ok(Self { architecture: Some(architecture), ..assembled })
