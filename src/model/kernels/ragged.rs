@@ -22,6 +22,8 @@ pub struct RaggedRows<'a> {
     pub pairs: Range<usize>,
     /// The index of each row's first pair, and then the end of the last row.
     starts: &'a [u32],
+    /// Whether each row has just one pair, as in the long tail of words that occur once.
+    is_one_to_one: bool,
 }
 
 impl<'a> RaggedRows<'a> {
@@ -34,15 +36,18 @@ impl<'a> RaggedRows<'a> {
             // A binary search would wait for memory at each step.
             let is_full = |&rows: &usize| starts[rows] - starts[0] >= BLOCK_PAIRS as u32;
             let rows = (1..most_rows).step_by(4).find(is_full).unwrap_or(most_rows);
-            let first = inputs.start;
-            inputs.start += rows;
-            let pairs = starts[0] as usize..starts[rows] as usize;
-            (rows > 0).then(|| Self {
-                inputs: first..first + rows,
-                pairs,
-                starts: &starts[..=rows],
-            })
+            let block = inputs.start..inputs.start + rows;
+            inputs.start = block.end;
+            (rows > 0).then(|| Self::new(block, &starts[..=rows]))
         })
+    }
+
+    #[inline(always)]
+    fn new(inputs: Range<usize>, starts: &'a [u32]) -> Self {
+        let pairs = starts[0] as usize..starts[inputs.len()] as usize;
+        let is_one_to_one = pairs.len() == inputs.len()
+            && starts.array_windows().fold(true, |so_far, [start, end]| so_far & (start < end));
+        Self { inputs, pairs, starts, is_one_to_one }
     }
 
     /// The length of a buffer with a value for each pair, and the padding that must follow them.
@@ -62,6 +67,9 @@ impl<'a> RaggedRows<'a> {
     /// Writes the sum of each row of the padded buffer `by_pair`.
     #[inline(always)]
     pub fn sums<S: Simd>(&self, by_pair: &[f32], by_input: &mut [f32], simd: S) {
+        if self.is_one_to_one {
+            return by_input.copy_from_slice(&by_pair[..by_input.len()]);
+        }
         let lanes = f32x16::from_fn(simd, |lane| lane as f32);
         let zeros = f32x16::splat(simd, 0.0);
         for (mut row, row_sum) in self.rows().zip(by_input) {
@@ -84,6 +92,9 @@ impl<'a> RaggedRows<'a> {
     /// Copies each input's value to all of its pairs in the padded buffer `by_pair`.
     #[inline(always)]
     pub fn spread(&self, by_input: &[f32], by_pair: &mut [f32]) {
+        if self.is_one_to_one {
+            return by_pair[..by_input.len()].copy_from_slice(by_input);
+        }
         for (mut row, &value) in self.rows().zip(by_input) {
             // The next rows overwrite what is written past this one's end.
             loop {
@@ -106,11 +117,11 @@ mod tests {
     #[test]
     fn sums_and_copies_are_those_of_plain_loops_whatever_the_padding_holds() {
         let lengths = [3, 0, 1, 16, 17, 0, 0, 32, 1024, 1025, 3000, 2, 0];
-        let rows = (0..).zip(lengths);
+        let rows = (0..).zip(lengths.into_iter().chain([1; 2100]).chain([2, 0]));
         let pairs = rows.flat_map(|(input, length)| (0..length).map(move |at| (input, at, 1)));
-        let pairs = PairCounts::from_sorted(3000, pairs).unwrap();
-        let blocks = Vec::from_iter(RaggedRows::blocks(&pairs, 1..3000));
-        assert!(blocks.iter().flat_map(|block| block.inputs.clone()).eq(1..3000));
+        let pairs = PairCounts::from_sorted(5000, pairs).unwrap();
+        let blocks = Vec::from_iter(RaggedRows::blocks(&pairs, 1..5000));
+        assert!(blocks.iter().flat_map(|block| block.inputs.clone()).eq(1..5000));
         for block in blocks {
             let targets = &pairs.targets()[block.pairs.clone()];
             let mut by_pair = Vec::from_iter(targets.iter().map(|&target| target as f32));
