@@ -11,7 +11,7 @@ use crate::dataset::baseline::KneserNey;
 use crate::dataset::{PairCounts, shift};
 use crate::error::{Error, Result, Warning};
 use crate::model::Predictor;
-use crate::model::weights::Tensors;
+use crate::model::weights::{PAIR_WEIGHTS, Tensors};
 use crate::setup::Setup;
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
 use crate::training_loop::{History, Metrics};
@@ -111,8 +111,9 @@ impl LanguageModel {
     pub fn size_in_memory(&self) -> usize {
         let weights: usize = self.weights.values().map(|tensor| tensor.elem_count()).sum();
         let counts = Split::ALL.map(|split| self.setup.dataset[split].size_in_memory());
-        // The predictor has a copy of the weights.
-        2 * size_of::<f32>() * weights + counts.iter().sum::<usize>()
+        let shared = self.weights.get(PAIR_WEIGHTS).map_or(0, |tensor| tensor.elem_count());
+        // The predictor has its own form of the other weights.
+        size_of::<f32>() * (2 * weights - shared) + counts.iter().sum::<usize>()
     }
 
     /// A warning to show with this model's figures, if its training is unfinished.

@@ -32,7 +32,7 @@ pub trait Architecture: Send + Sync {
     /// The model that reads these `weights`, for training.
     fn model(&self, weights: &Variables) -> Box<BuiltInModel>;
 
-    /// Copies `weights` into a predictor, which computes probabilities in f64.
+    /// A predictor, which computes probabilities in f64. `weights` must not change while it lives.
     fn freeze(&self, weights: &Tensors) -> Result<Predictor>;
 }
 

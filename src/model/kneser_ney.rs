@@ -8,7 +8,7 @@ use super::architecture::{Architecture, BuiltInModel};
 use super::mixture::Mixture;
 use super::predictor::Predictor;
 use super::sparse_weights::SparseArchitecture;
-use super::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables, to_vec};
+use super::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::dataset::baseline::KneserNey;
 
 /// A common pair with a rare target needs a higher weight than training allows. This bound is above
@@ -46,6 +46,6 @@ impl Architecture for KneserNeyArchitecture {
     fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
         let mut mixture = Mixture::new(&self.0.rows, weights)?;
         mixture.widest_pair_weight = WIDEST_PAIR_WEIGHT;
-        Ok(Predictor::of_mixture(&self.0.pairs, to_vec(&weights[PAIR_WEIGHTS])?, mixture))
+        Predictor::of_mixture(&self.0.pairs, weights, mixture)
     }
 }

@@ -1,11 +1,15 @@
 //! A trained model, frozen: the probability of any token after any other, in f64.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use candle_core::{DType, Device, Result, Tensor};
+
+use super::kernels::storage::values;
 use super::kernels::vector::Tile;
 use super::mixture::{Mixture, gain, weighted_sum};
+use super::weights::{PAIR_WEIGHTS, Tensors};
 use crate::dataset::PairCounts;
 
 /// Marks a log normalizer that has not been computed. These are the bits of a NaN that no sum
@@ -24,8 +28,9 @@ enum BaseLogits {
 /// Answers "how likely is j after i?" for a model of any kind. IDs must be below V.
 pub struct Predictor {
     pairs: Arc<PairCounts>,
-    /// One weight for each training pair. Empty for a table.
-    pair_weights: Vec<f32>,
+    /// One weight for each training pair. Empty for a table. This is no copy, because it can be
+    /// large, so the predictor must not outlive a change to the model's weights.
+    pair_weights: Tensor,
     base: BaseLogits,
     /// Each input's log normalizer, as the bits of an f64, computed on first use.
     log_normalizers: Vec<OnceLock<Box<[AtomicU64; PAGE_INPUTS]>>>,
@@ -36,24 +41,40 @@ pub struct Predictor {
 impl Predictor {
     pub(super) fn of_mixture(
         pairs: &Arc<PairCounts>,
-        pair_weights: Vec<f32>,
+        weights: &Tensors,
         mixture: Mixture,
-    ) -> Self {
-        Self::new(pairs, pair_weights, BaseLogits::Mixture(mixture))
+    ) -> Result<Self> {
+        Self::new(pairs, weights, BaseLogits::Mixture(mixture))
     }
 
     pub(super) fn dense(
         pairs: &Arc<PairCounts>,
-        pair_weights: Vec<f32>,
+        weights: &Tensors,
         logit: impl Fn(usize, usize) -> f64 + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(pairs, pair_weights, BaseLogits::Dense(Box::new(logit)))
+    ) -> Result<Self> {
+        Self::new(pairs, weights, BaseLogits::Dense(Box::new(logit)))
     }
 
-    fn new(pairs: &Arc<PairCounts>, pair_weights: Vec<f32>, base: BaseLogits) -> Self {
-        let log_normalizers =
-            (0..pairs.vocab_size()).step_by(PAGE_INPUTS).map(|_| OnceLock::new()).collect();
-        Self { pairs: pairs.clone(), pair_weights, base, log_normalizers, peaks: OnceLock::new() }
+    fn new(pairs: &Arc<PairCounts>, weights: &Tensors, base: BaseLogits) -> Result<Self> {
+        let pair_weights = match weights.get(PAIR_WEIGHTS) {
+            Some(tensor) => tensor.to_device(&Device::Cpu)?,
+            None => Tensor::zeros(0, DType::F32, &Device::Cpu)?,
+        };
+        values::<f32>(&pair_weights)?;
+        let pages = (0..pairs.vocab_size()).step_by(PAGE_INPUTS).map(|_| OnceLock::new());
+        let log_normalizers = pages.collect();
+        Ok(Self {
+            pairs: pairs.clone(),
+            pair_weights,
+            base,
+            log_normalizers,
+            peaks: OnceLock::new(),
+        })
+    }
+
+    /// This takes a lock, so a loop calls it once, and passes the weights on.
+    fn pair_weights(&self) -> impl Deref<Target = [f32]> {
+        values(&self.pair_weights).expect("they were checked")
     }
 
     /// The pairs that the model was trained on.
@@ -69,10 +90,8 @@ impl Predictor {
         }
     }
 
-    /// `pair` is the index of (`input`, `target`) among the training pairs, if it is one of them.
     #[inline(always)]
-    fn logit(&self, input: usize, target: usize, pair: Option<usize>) -> f64 {
-        let pair_weight = pair.and_then(|pair| self.pair_weights.get(pair).copied()).unwrap_or(0.0);
+    fn logit(&self, input: usize, target: usize, pair_weight: f32) -> f64 {
         match &self.base {
             BaseLogits::Mixture(mixture) => {
                 let gain = gain(pair_weight, mixture.widest_pair_weight);
@@ -88,20 +107,26 @@ impl Predictor {
             BaseLogits::Mixture(mixture) => Vec::from_iter(mixture.backgrounds(input).map(f64::ln)),
             BaseLogits::Dense(logit) => Vec::from_iter(targets.map(|target| logit(input, target))),
         };
-        for (pair, &target) in self.pairs.row(input).zip(self.pairs.targets_of(input)) {
-            logits[target as usize] = self.logit(input, target as usize, Some(pair));
+        let pair_weights = self.pair_weights();
+        let of_row = pair_weights.get(self.pairs.row(input)).unwrap_or_default();
+        for (&target, &pair_weight) in self.pairs.targets_of(input).iter().zip(of_row) {
+            logits[target as usize] = self.logit(input, target as usize, pair_weight);
         }
         logits
     }
 
     /// ln of the sum of exp(logit) after `input`.
-    #[inline(always)]
     fn log_normalizer(&self, input: usize) -> f64 {
+        self.log_normalizer_with(&self.pair_weights(), input)
+    }
+
+    #[inline(always)]
+    fn log_normalizer_with(&self, pair_weights: &[f32], input: usize) -> f64 {
         let new_page = || Box::new([NOT_YET; PAGE_INPUTS].map(AtomicU64::new));
         let page = self.log_normalizers[input / PAGE_INPUTS].get_or_init(new_page);
         let stored = &page[input % PAGE_INPUTS];
         if stored.load(Relaxed) == NOT_YET {
-            stored.store(self.sum_row(input).to_bits(), Relaxed);
+            stored.store(self.sum_row(pair_weights, input).to_bits(), Relaxed);
         }
         f64::from_bits(stored.load(Relaxed))
     }
@@ -114,68 +139,75 @@ impl Predictor {
         self.log_normalizer(input as usize) + f64::from(shift)
     }
 
-    fn sum_row(&self, input: usize) -> f64 {
+    fn sum_row(&self, pair_weights: &[f32], input: usize) -> f64 {
         let Some(mixture) = self.mixture() else {
             let logits = self.logits(input);
             let highest = logits.iter().copied().fold(f64::MIN, f64::max);
             return highest + logits.iter().map(|logit| (logit - highest).exp()).sum::<f64>().ln();
         };
         mixture
-            .normalizer(
-                input,
-                self.pairs.targets_of(input),
-                &self.pair_weights[self.pairs.row(input)],
-            )
+            .normalizer(input, self.pairs.targets_of(input), &pair_weights[self.pairs.row(input)])
             .ln()
     }
 
+    /// `pair` is the index of (`input`, `target`) among the training pairs, if it is one of them.
     #[inline(always)]
-    fn log_probability_of(&self, input: u32, target: u32, pair: Option<usize>) -> f64 {
-        self.normalized(self.logit(input as usize, target as usize, pair), input)
+    fn log_probability_of(
+        &self,
+        pair_weights: &[f32],
+        [input, target]: [u32; 2],
+        pair: Option<usize>,
+    ) -> f64 {
+        let logit = self.logit(input as usize, target as usize, weight_of(pair, pair_weights));
+        self.normalized(pair_weights, logit, input)
     }
 
     #[inline(always)]
-    fn normalized(&self, logit: f64, input: u32) -> f64 {
+    fn normalized(&self, pair_weights: &[f32], logit: f64, input: u32) -> f64 {
+        let log_normalizer = self.log_normalizer_with(pair_weights, input as usize);
         // Rounding must not lift a certain token above a probability of 1. NaN passes through.
-        (logit - self.log_normalizer(input as usize)).clamp(f64::NEG_INFINITY, 0.0)
+        (logit - log_normalizer).clamp(f64::NEG_INFINITY, 0.0)
     }
 
     /// The probability of `target` after `input` with its pair weight left out of the logit, but
     /// not out of the normalizer. For a seen pair it can be above 1.
     pub(super) fn background_probability(&self, input: u32, target: u32) -> f64 {
-        (self.logit(input as usize, target as usize, None) - self.log_normalizer(input as usize))
+        (self.logit(input as usize, target as usize, 0.0) - self.log_normalizer(input as usize))
             .exp()
     }
 
     /// ln p(`target` | `input`).
     pub fn log_probability(&self, input: u32, target: u32) -> f64 {
-        self.log_probability_of(input, target, self.pairs.find(input, target))
+        self.log_probability_of(
+            &self.pair_weights(),
+            [input, target],
+            self.pairs.find(input, target),
+        )
     }
 
     /// Writes [`Self::log_probability`] of many pairs, faster than one by one.
     pub fn write_log_probabilities(&self, inputs: &[u32], targets: &[u32], results: &mut [f64]) {
         const GROUP: usize = PairCounts::AT_ONCE;
+        let pair_weights = &*self.pair_weights();
         let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP)).zip(results.chunks_mut(GROUP));
         for ((inputs, targets), results) in groups {
             let pairs = self.pairs.find_each(inputs, targets);
             let Some(mixture) = self.mixture() else {
                 for (at, result) in results.iter_mut().enumerate() {
-                    *result = self.log_probability_of(inputs[at], targets[at], pairs[at]);
+                    *result =
+                        self.log_probability_of(pair_weights, [inputs[at], targets[at]], pairs[at]);
                 }
                 continue;
             };
             // In short loops, so that their cache misses overlap.
-            let mut pair_weights = [0.0; GROUP];
-            for (weight, pair) in pair_weights.iter_mut().zip(pairs) {
-                *weight = pair.map_or(0.0, |pair| self.pair_weights[pair]);
-            }
-            let gains = pair_weights.map(|weight| gain(weight, mixture.widest_pair_weight));
+            let weights = pairs.map(|pair| weight_of(pair, pair_weights));
+            let gains = weights.map(|weight| gain(weight, mixture.widest_pair_weight));
             mixture.write_backgrounds(inputs, targets, results);
             for (result, gain) in results.iter_mut().zip(gains) {
                 *result = (*result * f64::from(gain)).ln();
             }
             for (result, &input) in results.iter_mut().zip(inputs) {
-                *result = self.normalized(*result, input);
+                *result = self.normalized(pair_weights, *result, input);
             }
         }
     }
@@ -188,13 +220,19 @@ impl Predictor {
 
     /// The mean cross-entropy of `pairs`, which must not be empty.
     pub fn loss(&self, pairs: &PairCounts) -> f64 {
-        pairs.mean_loss(|input, target| self.log_probability(input, target))
+        let pair_weights = &*self.pair_weights();
+        pairs.mean_loss(|input, target| {
+            self.log_probability_of(pair_weights, [input, target], self.pairs.find(input, target))
+        })
     }
 
     /// The probabilities of the pairs that training saw after `input`.
     pub fn seen_probabilities(&self, input: u32) -> impl Iterator<Item = f64> {
         let pairs = self.pairs.row(input as usize).zip(self.pairs.targets_of(input as usize));
-        pairs.map(move |(pair, &target)| self.log_probability_of(input, target, Some(pair)).exp())
+        let pair_weights = self.pair_weights();
+        pairs.map(move |(pair, &target)| {
+            self.log_probability_of(&pair_weights, [input, target], Some(pair)).exp()
+        })
     }
 
     /// The seen pairs of `input` whose targets are among `tokens`: each target, and its pair weight
@@ -206,10 +244,12 @@ impl Predictor {
     ) -> impl Iterator<Item = (u32, f32)> {
         let widest = self.mixture().map_or(f32::MAX, |mixture| mixture.widest_pair_weight);
         let targets = self.pairs.targets_of(input as usize);
-        let pair_weights = &self.pair_weights[self.pairs.row(input as usize)];
+        let pair_weights = self.pair_weights();
+        let first_pair = self.pairs.row(input as usize).start;
         let [start, end] = [tokens.start, tokens.end]
             .map(|token| targets.partition_point(|&target| (target as usize) < token));
-        (start..end).map(move |at| (targets[at], pair_weights[at].clamp(-widest, widest)))
+        (start..end)
+            .map(move |at| (targets[at], pair_weights[first_pair + at].clamp(-widest, widest)))
     }
 
     /// The probability that each class gets after `input`, before the pair weights act.
@@ -240,6 +280,7 @@ impl Predictor {
             keep_likeliest(&mut found);
             return found;
         };
+        let pair_weights = &*self.pair_weights();
         let seen = self.pairs.targets_of(input as usize);
         let mut found =
             Vec::from_iter(seen.iter().copied().zip(self.seen_probabilities(input).map(f64::ln)));
@@ -252,9 +293,9 @@ impl Predictor {
                 break;
             }
             let unseen = tried.iter().filter(|(target, _)| seen.binary_search(target).is_err());
-            found.extend(
-                unseen.map(|&(target, _)| (target, self.log_probability_of(input, target, None))),
-            );
+            found.extend(unseen.map(|&(target, _)| {
+                (target, self.log_probability_of(pair_weights, [input, target], None))
+            }));
         }
         keep_likeliest(&mut found);
         found
@@ -301,4 +342,10 @@ impl Predictor {
         };
         targets.map(count).collect()
     }
+}
+
+/// The weight of a training `pair`. It is zero for any other pair, and in a table.
+#[inline(always)]
+fn weight_of(pair: Option<usize>, pair_weights: &[f32]) -> f32 {
+    pair.and_then(|pair| pair_weights.get(pair)).copied().unwrap_or(0.0)
 }

@@ -71,6 +71,6 @@ impl Architecture for RankArchitecture {
             let products = input_factors[input].iter().zip(&target_factors[target]);
             f64::from(bias[target] + products.map(|(e, u)| e * u).sum::<f32>())
         };
-        Ok(Predictor::dense(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, logit))
+        Predictor::dense(&self.pairs, weights, logit)
     }
 }

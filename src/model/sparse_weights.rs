@@ -79,7 +79,7 @@ impl Architecture for SparseArchitecture {
 
     fn freeze(&self, weights: &Tensors) -> Result<Predictor> {
         let mixture = Mixture::new(&self.rows, weights)?;
-        Ok(Predictor::of_mixture(&self.pairs, to_vec(&weights[PAIR_WEIGHTS])?, mixture))
+        Predictor::of_mixture(&self.pairs, weights, mixture)
     }
 }
 

@@ -48,6 +48,6 @@ impl Architecture for TableArchitecture {
         let logits = to_vec(&weights[TABLE])?;
         let width = self.pairs.vocab_size();
         let logit = move |input: usize, target: usize| f64::from(logits[input * width + target]);
-        Ok(Predictor::dense(&self.pairs, Vec::new(), logit))
+        Predictor::dense(&self.pairs, weights, logit)
     }
 }

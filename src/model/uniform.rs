@@ -9,7 +9,7 @@ use super::mixture::Mixture;
 use super::module::ModuleModel;
 use super::predictor::Predictor;
 use super::rows::RowMap;
-use super::weights::{BIAS, Parameter, Tensors, Variables};
+use super::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::dataset::PairCounts;
 
 pub(super) struct UniformArchitecture {
@@ -34,7 +34,8 @@ impl Architecture for UniformArchitecture {
         let vocab_size = self.pairs.vocab_size();
         let bias = Tensor::zeros(vocab_size, DType::F32, &Device::Cpu)?;
         let rows = RowMap::single(vocab_size).into();
-        let mixture = Mixture::new(&rows, &Tensors::from([(BIAS.into(), bias)]))?;
-        Ok(Predictor::of_mixture(&self.pairs, vec![0.0; self.pairs.distinct()], mixture))
+        let pair_weights = Tensor::zeros(self.pairs.distinct(), DType::F32, &Device::Cpu)?;
+        let weights = Tensors::from([(BIAS.into(), bias), (PAIR_WEIGHTS.into(), pair_weights)]);
+        Predictor::of_mixture(&self.pairs, &weights, Mixture::new(&rows, &weights)?)
     }
 }
