@@ -19,6 +19,10 @@ pub(crate) use checks::LARGE_OVERLAP;
 /// A default number of steps that takes longer than this would surprise, so it gets a warning.
 const SLOW_SECONDS: f64 = 120.0;
 
+/// Counting this many distinct pairs takes about 100 MB.
+#[cfg(feature = "cli")]
+const MANY_PAIRS: usize = 1 << 22;
+
 /// A corpus, counted.
 pub(crate) struct Counts {
     pub tokenizer: Arc<Tokenizer>,
@@ -71,6 +75,11 @@ impl Setup {
     pub(crate) fn new(settings: &Settings, counts: Counts, listener: Listener) -> Result<Self> {
         let Counts { tokenizer, dataset, provenance } = counts;
         let pairs = &dataset[Split::Train].pairs;
+        // Counting has freed many short lists, and a large model's long arrays cannot reuse them.
+        #[cfg(feature = "cli")]
+        if pairs.distinct() > MANY_PAIRS {
+            mimalloc::collect(true);
+        }
         let config = settings.resolve_for(Some(pairs.size()))?;
         let rows = match config.model.classes {
             1.. if pairs.total() > 0 => RowMap::pooled(pairs, &|id| tokenizer.token_string(id)),
