@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::progress::Progress;
@@ -12,6 +11,7 @@ use crate::config::Document;
 use crate::corpus::{Chunk, Content, read_in_order};
 use crate::language_model::{Score, TEXTS_IN_A_TASK};
 use crate::support::display::{Fixed, Perplexity, cell, counted, grouped, shown};
+use crate::support::parallel;
 use crate::{Error, LanguageModel, Settings, Source};
 
 /// Deciles are exact to a thousandth of a bit, up to 64 bits per byte.
@@ -87,7 +87,7 @@ fn scored(
     json: bool,
 ) -> crate::Result<Vec<(Vec<Score>, Vec<u8>)>> {
     let records = Vec::from_iter(chunk.spans());
-    let tasks = records.par_chunks(TEXTS_IN_A_TASK).enumerate().map(|(task, records)| {
+    let tasks = parallel::map(records.chunks(TEXTS_IN_A_TASK).enumerate(), |(task, records)| {
         let scores = model.score_spans(records.iter().map(|&record| [record]))?;
         let mut lines = Vec::with_capacity(256 * records.len());
         for (index, (&(span, content), score)) in
@@ -113,7 +113,7 @@ fn scored(
         }
         Ok((scores, lines))
     });
-    tasks.collect()
+    tasks.into_iter().collect()
 }
 
 impl ScoredLine<'_> {

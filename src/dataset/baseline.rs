@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::pairs::PairCounts;
+use crate::support::parallel;
 
 /// The losses of four counted models on one text.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -87,7 +88,7 @@ impl<Pairs: Deref<Target = PairCounts> + Sync> KneserNey<Pairs> {
             (discounts, sums.collect())
         };
         let ((discounts, long_rows), continuation) =
-            rayon::join(upper_level, || Continuation::new(&pairs));
+            parallel::join(upper_level, || Continuation::new(&pairs));
         Self { pairs, discounts, long_rows, continuation, unigram: OnceLock::new() }
     }
 

@@ -1,7 +1,5 @@
 //! One pass over a corpus: tokenize each chunk, shift, and count.
 
-use rayon::prelude::*;
-
 use super::counted::{CountedText, Dataset, Group, TextSummary};
 use super::fingerprint::Fingerprint;
 use super::groups::{GroupText, Grouper};
@@ -11,6 +9,7 @@ use super::tally::Tally;
 use super::worker::{Totals, Worker, count_chunk, join};
 use crate::corpus::{CHUNK_BYTES, Corpus, Packer, Provenance, Split};
 use crate::error::Result;
+use crate::support::parallel;
 use crate::tokenizer::{Fidelity, Tokenizer};
 
 /// A corpus that has been read. Its tokenizer is needed no more, but its pairs are yet to be sorted.
@@ -83,10 +82,8 @@ pub(super) fn count_in_chunks(
             unordered_fingerprint: fingerprint.map(Fingerprint::unordered),
         };
         let (texts, share) = grouper.finish();
-        let groups = texts
-            .into_par_iter()
-            .map(|text| count_group(text, share, tokenizer))
-            .collect::<Result<_>>()?;
+        let groups = parallel::map(texts, |text| count_group(text, share, tokenizer));
+        let groups = groups.into_iter().collect::<Result<_>>()?;
         let lines = line_sampler.finish(split as usize);
         splits.push(CountedText { text, extras, groups, lines, ..CountedText::empty(0) });
     }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use rayon::prelude::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::config::CorpusSize;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
+use crate::support::parallel;
 
 /// Enough work to outweigh the cost of starting a parallel task.
 const PAIRS_IN_A_TASK: usize = 512;
@@ -191,16 +191,15 @@ impl PairCounts {
 
     /// Parallel tasks that cover all the rows. Each has a range of inputs, and their part of
     /// `by_pair`, which has a value for each pair.
-    pub(crate) fn tasks<'v, T: Send>(
+    pub(crate) fn tasks<'v, T>(
         &self,
         mut by_pair: &'v mut [T],
-    ) -> impl IndexedParallelIterator<Item = (Range<usize>, &'v mut [T])> {
-        let with_values = |inputs: Range<usize>| {
+    ) -> impl Iterator<Item = (Range<usize>, &'v mut [T])> {
+        let with_values = move |inputs: Range<usize>| {
             let values = by_pair.split_off_mut(..self.rows(inputs.clone()).len());
             (inputs, values.expect("there is a value for each pair"))
         };
-        let ranges = self.row_ranges(0..self.vocab_size(), 64 * PAIRS_IN_A_TASK);
-        Vec::from_iter(ranges.map(with_values)).into_par_iter().with_max_len(1)
+        self.row_ranges(0..self.vocab_size(), 64 * PAIRS_IN_A_TASK).map(with_values)
     }
 
     pub(crate) fn size(&self) -> CorpusSize {
@@ -306,9 +305,9 @@ impl PairCounts {
     /// How often each token occurs: the larger of its totals as an input and as a target.
     pub(crate) fn token_totals(&self) -> Vec<u64> {
         let mut totals = self.target_totals();
-        totals.par_iter_mut().enumerate().with_min_len(64 * PAIRS_IN_A_TASK).for_each(
-            |(id, total)| *total = self.counts[self.row(id)].iter().sum::<u64>().max(*total),
-        );
+        parallel::update(&mut totals, |id, total| {
+            *total = self.counts[self.row(id)].iter().sum::<u64>().max(*total)
+        });
         totals
     }
 
@@ -361,10 +360,9 @@ impl PairCounts {
             }
             sum
         };
-        let tasks = (0..self.distinct()).into_par_iter().step_by(PAIRS_IN_A_TASK);
+        let tasks = (0..self.distinct()).step_by(PAIRS_IN_A_TASK);
         // The tasks' sums are added in order, so the result does not depend on the thread count.
-        let sums: Vec<f64> = tasks.with_max_len(1).map(of_task).collect();
-        sums.iter().sum()
+        parallel::map(tasks, of_task).iter().sum()
     }
 
     /// The first input from `first` on that has any pairs. There must be one. A short text has few

@@ -3,14 +3,12 @@
 //! Pairs are sorted in portions that fit a core's cache, and the sorted lists are merged. That
 //! takes half the time of a hash map, which misses the cache for most pairs and must be sorted too.
 
-use std::collections::BTreeMap;
 use std::hint::select_unpredictable;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rayon::prelude::*;
-
 use super::pairs::{PairCounts, shift};
 use crate::error::Result;
+use crate::support::parallel;
 
 /// Each thread counts the pairs of IDs below this in an array, which takes about 1 MB at most.
 const DENSE_IDS: usize = 512;
@@ -31,9 +29,9 @@ type SortedCounts = Vec<(u64, u64)>;
 #[derive(Default)]
 struct Shard {
     unsorted: Vec<u64>,
-    /// Lists by the logarithm of their length. Only lists of like length are merged, so a pair is
+    /// A list, or an empty one, for each power of two in length. Only lists of like length are merged, so a pair is
     /// merged only a few times.
-    sorted: BTreeMap<u32, SortedCounts>,
+    sorted: Vec<SortedCounts>,
 }
 
 /// The counts that all threads add to, each through a [`Counter`].
@@ -56,8 +54,8 @@ impl Tally {
 
     pub fn add(&self, pairs: &PairCounts) {
         let entries = pairs.iter().map(|(input, target, count)| (key(input, target), count));
-        let shards = self.by_shard(entries).into_par_iter().enumerate();
-        shards.for_each(|(shard, counts)| self.add_sorted(shard, counts));
+        let shards = self.by_shard(entries).into_iter().enumerate();
+        parallel::for_each(shards, |(shard, counts)| self.add_sorted(shard, counts));
     }
 
     pub fn counter(&self) -> Counter<'_> {
@@ -78,9 +76,9 @@ impl Tally {
         let finished = |shard: Mutex<Shard>| {
             let Shard { unsorted, sorted } =
                 shard.into_inner().unwrap_or_else(PoisonError::into_inner);
-            sorted.into_values().fold(counted(unsorted), merged)
+            sorted.into_iter().filter(|list| !list.is_empty()).fold(counted(unsorted), merged)
         };
-        let shards: Vec<_> = self.shards.into_par_iter().map(finished).collect();
+        let shards = parallel::map(self.shards, finished);
         let distinct = shards.iter().map(Vec::len).sum();
         let entries = shards.into_iter().flatten();
         (distinct, entries.map(|(key, count)| ((key >> 32) as u32, key as u32, count)))
@@ -106,10 +104,13 @@ impl Tally {
     fn add_sorted(&self, shard: usize, mut counts: SortedCounts) {
         while let Some(level) = counts.len().checked_ilog2() {
             let mut locked = self.lock(shard);
-            let Some(alike) = locked.sorted.remove(&level) else {
-                locked.sorted.insert(level, counts);
+            let levels = locked.sorted.len().max(level as usize + 1);
+            locked.sorted.resize(levels, Vec::new());
+            let alike = std::mem::take(&mut locked.sorted[level as usize]);
+            if alike.is_empty() {
+                locked.sorted[level as usize] = counts;
                 return;
-            };
+            }
             drop(locked);
             counts = merged(alike, counts);
         }

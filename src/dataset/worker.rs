@@ -1,11 +1,10 @@
 //! One thread's counts of one split, and how the threads' counts are joined.
 
-use rayon::prelude::*;
-
 use super::counted::{Extras, FIRST_TOKEN, add_extras};
 use super::tally::{Counter, Tally};
 use crate::corpus::{Chunk, Content, Span};
 use crate::error::Result;
+use crate::support::parallel;
 use crate::tokenizer::spelling::SpellingCounts;
 use crate::tokenizer::{Measured, SpanEncoder, Tokenizer};
 
@@ -125,8 +124,7 @@ pub(super) fn join(mut workers: Vec<Worker>) -> Totals {
     workers.sort_by_key(|worker| worker.fidelity_chunk);
     let mut sum = Totals::default();
     // Each worker's counter is dropped here, which adds its remaining counts to the tally.
-    let parts: Vec<_> =
-        workers.into_par_iter().map(|worker| (worker.totals, worker.spelled)).collect();
+    let parts = parallel::map(workers, |worker| (worker.totals, worker.spelled));
     for (totals, spelled) in parts {
         sum.measured.add(totals.measured);
         sum.documents += totals.documents;

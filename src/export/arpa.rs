@@ -9,12 +9,13 @@ use std::io::{self, Write};
 
 use foldhash::HashSet;
 
-use super::parallel::write_parts;
+use super::in_parts::write_parts;
 use crate::config::ModelKind;
 use crate::corpus::Split;
 use crate::dataset::FIRST_TOKEN;
 use crate::language_model::LanguageModel;
 use crate::model::BackOff;
+use crate::support::parallel;
 
 const START: &str = "<s>";
 const END: &str = "</s>";
@@ -43,7 +44,7 @@ impl Arpa {
             _ => Word::Token(model.tokenizer().token_string(id).into()),
         };
         let is_table = model.setup().config.model.kind == ModelKind::Table;
-        let (words, back_off) = rayon::join(
+        let (words, back_off) = parallel::join(
             || distinct_words((0..vocabulary.size as u32).map(word_of).collect()),
             || (!is_table).then(|| BackOff::new(&model.predictor)),
         );

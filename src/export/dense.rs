@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use safetensors::Dtype;
 
-use super::parallel::write_parts;
+use super::in_parts::write_parts;
 use crate::error::{Error, Result};
 use crate::language_model::LanguageModel;
 use crate::model::Predictor;

@@ -3,7 +3,7 @@
 
 mod arpa;
 mod dense;
-mod parallel;
+mod in_parts;
 mod splits;
 
 pub use arpa::Arpa;

@@ -2,7 +2,6 @@
 
 use std::f64::consts::LN_2;
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::interval::Residuals;
@@ -13,6 +12,7 @@ use crate::dataset::baseline::Baselines;
 use crate::dataset::{self, CountedText, Group};
 use crate::error::{Error, Result, Warning};
 use crate::support::display::listed;
+use crate::support::parallel;
 use crate::tokenizer::Omission;
 
 /// Losses are printed with four decimals.
@@ -120,11 +120,11 @@ impl LanguageModel {
 
     fn evaluate_counts(&self, scored: &CountedText, name: &str) -> Option<Evaluation> {
         let pairs = Some(scored.pairs.total()).filter(|&pairs| pairs > 0)?;
-        let (extra_costs, (loss, baselines)) = rayon::join(
+        let (extra_costs, (loss, baselines)) = parallel::join(
             || self.extra_costs(),
             || {
                 let loss = || self.predictor.loss(&scored.pairs);
-                rayon::join(loss, || self.kneser_ney().baselines(&scored.pairs))
+                parallel::join(loss, || self.kneser_ney().baselines(&scored.pairs))
             },
         );
         let kneser_ney = self.kneser_ney();
@@ -138,7 +138,7 @@ impl LanguageModel {
             let bits = (own + extra_costs.of_all(&group.extras)) / LN_2;
             [(own, pairs), (own - counted, pairs), (bits, group.bytes as f64)]
         };
-        let sums: Vec<_> = scored.groups.par_iter().map(sums_of).collect();
+        let sums = parallel::map(&scored.groups, sums_of);
         let [loss_residuals, lead_residuals, bits_residuals] = [0, 1, 2]
             .map(|figure| Residuals::of_ratio(scored, sums.iter().map(|sums| sums[figure])));
         let above_zero = |interval: [f64; 2]| interval.map(|end| end.max(0.0));

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::f64::consts::LN_2;
 use std::ops::Range;
 
-use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
 use super::extras::Spelled;
@@ -14,6 +13,7 @@ use crate::corpus::{Chunk, Content, CorpusFile, Reader, Span};
 use crate::dataset::FIRST_TOKEN;
 use crate::error::{Error, Result, Warning};
 use crate::support::display::visible;
+use crate::support::parallel;
 use crate::tokenizer::{Measured, SpanEncoder};
 
 /// Enough short texts to outweigh the cost of handing them to a thread.
@@ -104,7 +104,7 @@ impl LanguageModel {
     pub fn score_each(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Option<Score>>> {
         let reader = self.reader_of_any_text();
         let read = |text: &str| reader.read_whole(&CorpusFile::of_text(text));
-        let tasks = texts.par_chunks(TEXTS_IN_A_TASK).map(|texts| {
+        let tasks = parallel::map(texts.chunks(TEXTS_IN_A_TASK), |texts| {
             let chunks =
                 texts.iter().map(|text| read(text.as_ref())).collect::<Result<Vec<_>>>()?;
             let scores = self.score_spans(chunks.iter().map(Chunk::spans))?;
@@ -112,7 +112,7 @@ impl LanguageModel {
                 chunks.iter().zip(scores).map(|(chunk, score)| chunk.spans().next().map(|_| score)),
             ))
         });
-        Ok(tasks.collect::<Result<Vec<_>>>()?.concat())
+        Ok(tasks.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// [`Self::score`], with each token's part in it.

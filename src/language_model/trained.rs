@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
-
 use super::extras::ExtraCosts;
 use crate::config::{KEYS, Settings, Stage};
 use crate::corpus::{Listing, Reader, Source, Split, normalized};
@@ -13,6 +11,7 @@ use crate::error::{Error, Result, Warning};
 use crate::model::Predictor;
 use crate::model::weights::{PAIR_WEIGHTS, Tensors};
 use crate::setup::Setup;
+use crate::support::parallel;
 use crate::tokenizer::{Omission, Tokenizer, Vocabulary};
 use crate::training_loop::{History, Metrics};
 
@@ -71,12 +70,9 @@ impl LanguageModel {
         self.vocabulary().check(ids)?;
         let (inputs, targets) = shift(ids);
         let mut log_probs = vec![0.0; inputs.len()];
-        let tasks = (
-            inputs.par_chunks(PAIRS_IN_A_TASK),
-            targets.par_chunks(PAIRS_IN_A_TASK),
-            log_probs.par_chunks_mut(PAIRS_IN_A_TASK),
-        );
-        tasks.into_par_iter().for_each(|(inputs, targets, results)| {
+        let tasks = inputs.chunks(PAIRS_IN_A_TASK).zip(targets.chunks(PAIRS_IN_A_TASK));
+        let tasks = tasks.zip(log_probs.chunks_mut(PAIRS_IN_A_TASK));
+        parallel::for_each(tasks, |((inputs, targets), results)| {
             self.predictor.write_log_probabilities(inputs, targets, results)
         });
         Ok(log_probs)

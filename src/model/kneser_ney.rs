@@ -2,7 +2,6 @@
 //! from the counts, so it takes no steps.
 
 use candle_core::{Device, Result, Tensor};
-use rayon::prelude::*;
 
 use super::architecture::{Architecture, BuiltInModel};
 use super::mixture::Mixture;
@@ -10,6 +9,7 @@ use super::predictor::Predictor;
 use super::sparse_weights::SparseArchitecture;
 use super::weights::{BIAS, PAIR_WEIGHTS, Parameter, Tensors, Variables};
 use crate::dataset::baseline::KneserNey;
+use crate::support::parallel;
 
 /// A common pair with a rare target needs a higher weight than training allows. This bound is above
 /// what any count below 2^63 needs, and only a predictor's f64 sums meet it.
@@ -26,11 +26,10 @@ impl Architecture for KneserNeyArchitecture {
         let pairs = &*self.0.pairs;
         let model = KneserNey::new(pairs);
         let ln = |value: f64| value.ln() as f32;
-        let tokens = (0..pairs.vocab_size() as u32).into_par_iter();
-        let bias: Vec<_> = tokens.map(|token| ln(model.continuation(token))).collect();
+        let bias = parallel::from_fn(pairs.vocab_size(), |id| ln(model.continuation(id as u32)));
 
         let mut pair_weights = vec![0.0; pairs.distinct()];
-        pairs.tasks(&mut pair_weights).for_each(|(inputs, weights)| {
+        parallel::for_each(pairs.tasks(&mut pair_weights), |(inputs, weights)| {
             let gains = inputs.flat_map(|input| model.gains(input as u32));
             gains.enumerate().for_each(|(pair, gain)| weights[pair] = ln(gain));
         });

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use candle_core::Result;
 use fearless_simd::{Level, Simd, dispatch};
-use rayon::prelude::*;
 
+use super::kernels::storage;
 use super::kernels::vector::{TILE, Tile, Vector, exp, highest};
 use super::rows::RowMap;
 use super::weights::*;
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 /// The length of an embedding, which fills one AVX-512 register.
@@ -68,7 +69,8 @@ impl Mixture {
         // Without classes these tensors are absent, and count as zero.
         let values = |name| weights.get(name).map_or(Ok(Vec::new()), to_vec);
         let classes = weights.get(INPUT_PROJECTION).map_or(1, |projection| projection.dims()[1]);
-        let embeddings = summed_embeddings(rows, &values(EMBEDDINGS)?);
+        let table = weights.get(EMBEDDINGS).map(storage::values).transpose()?;
+        let embeddings = summed_embeddings(rows, table.as_deref().unwrap_or_default());
         let factors = |own_name, unseen_name, projection_name| -> Result<_> {
             let of_unseen = values(unseen_name)?.repeat(rows.unseen_rows().len());
             let own = [values(own_name)?, of_unseen].map(|own| Tile::pack(&own, classes));
@@ -76,7 +78,7 @@ impl Mixture {
             projection.resize(WIDTH * classes.div_ceil(TILE), Tile::ZERO);
             Ok(scaled_factors(&embeddings, &own, &projection, classes))
         };
-        let (as_input, as_target) = rayon::join(
+        let (as_input, as_target) = parallel::join(
             || factors(INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION),
             || factors(TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION),
         );
@@ -88,10 +90,9 @@ impl Mixture {
         }
 
         let mut token_weights = values(BIAS)?;
-        let tasks = token_weights
-            .par_chunks_mut(TOKENS_IN_A_TASK)
-            .zip(rows.row_of.par_chunks(TOKENS_IN_A_TASK));
-        let highest_in_task = tasks.map(|(offsets, token_rows)| {
+        let tasks =
+            token_weights.chunks_mut(TOKENS_IN_A_TASK).zip(rows.row_of.chunks(TOKENS_IN_A_TASK));
+        let highest_in_task = parallel::map(tasks, |(offsets, token_rows)| {
             offsets
                 .iter_mut()
                 .zip(token_rows)
@@ -101,9 +102,9 @@ impl Mixture {
                 || highest(offsets),
             )
         });
-        let shift = highest_in_task.reduce(|| f32::MIN, f32::max);
+        let shift = highest(&highest_in_task);
         logit_shifts.iter_mut().for_each(|highest_e| *highest_e += shift);
-        token_weights.par_chunks_mut(TOKENS_IN_A_TASK).for_each(|offsets| {
+        parallel::for_each(token_weights.chunks_mut(TOKENS_IN_A_TASK), |offsets| {
             simd(
                 #[inline(always)]
                 || {
@@ -200,9 +201,8 @@ impl Mixture {
         let (seen_background, seen) = if targets.len() <= PAIRS_IN_A_TASK {
             sums_of_task((targets, pair_weights))
         } else {
-            let tasks =
-                targets.par_chunks(PAIRS_IN_A_TASK).zip(pair_weights.par_chunks(PAIRS_IN_A_TASK));
-            let sums: Vec<_> = tasks.map(sums_of_task).collect();
+            let tasks = targets.chunks(PAIRS_IN_A_TASK).zip(pair_weights.chunks(PAIRS_IN_A_TASK));
+            let sums = parallel::map(tasks, sums_of_task);
             (sums.iter().map(|sums| sums.0).sum(), sums.iter().map(|sums| sums.1).sum())
         };
         // If every target was seen after `input`, this difference is rounding error, of either
@@ -281,14 +281,21 @@ pub fn weighted_sum(factors: &[Tile], row_weights: &[f64]) -> Vec<f64> {
 /// x for each row: the sum of the embeddings that the row picks from `table`.
 fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
     let (table, _) = table.as_chunks();
-    let sum = |picks: &[u32; 5]| {
-        let mut sum = Embedding::ZERO;
-        for embedding in picks.iter().filter_map(|&pick| table.get(pick as usize)) {
-            sum.add_scaled(1.0, &Vector(*embedding));
-        }
-        sum
-    };
-    rows.embeddings_of.par_iter().with_min_len(ROWS_IN_A_TASK).map(sum).collect()
+    let mut sums = vec![Embedding::ZERO; rows.len()];
+    let tasks = sums.chunks_mut(ROWS_IN_A_TASK).zip(rows.embeddings_of.chunks(ROWS_IN_A_TASK));
+    parallel::for_each(tasks, |(sums, picks)| {
+        simd(
+            #[inline(always)]
+            || {
+                for (sum, picks) in sums.iter_mut().zip(picks) {
+                    for embedding in picks.iter().filter_map(|&pick| table.get(pick as usize)) {
+                        sum.add_scaled(1.0, &Vector(*embedding));
+                    }
+                }
+            },
+        )
+    });
+    sums
 }
 
 /// Returns A or B, and the `highest` of each row. With f = `own + x projection` and `highest` the
@@ -301,12 +308,11 @@ fn scaled_factors(
 ) -> (Vec<Tile>, Vec<f32>) {
     let masks = Tile::pack(&vec![1.0; classes], classes);
     let tiles = masks.len();
-    let mut factors: Vec<_> = rayon::iter::repeat_n(Tile::ZERO, embeddings.len() * tiles).collect();
+    let mut factors = vec![Tile::ZERO; embeddings.len() * tiles];
     let mut highest = vec![f32::MIN; embeddings.len()];
     let last_rows_start = factors.len() - last_rows.len();
-    let tasks =
-        factors.par_chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.par_chunks_mut(ROWS_IN_A_TASK));
-    tasks.enumerate().for_each(|(task, (factors, highest))| {
+    let tasks = factors.chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.chunks_mut(ROWS_IN_A_TASK));
+    parallel::for_each(tasks.enumerate(), |(task, (factors, highest))| {
         dispatch!(Level::new(), simd => {
             // In three loops, so that the processor can work on several rows at once.
             for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {

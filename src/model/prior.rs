@@ -9,7 +9,6 @@
 use std::ops::Range;
 
 use candle_core::{Result, Tensor};
-use rayon::prelude::*;
 
 use super::background::Background;
 use super::loss::mean_loss;
@@ -17,6 +16,7 @@ use super::rows::RowMap;
 use super::unseen::UnseenPairs;
 use crate::config::TrainConfig;
 use crate::dataset::PairCounts;
+use crate::support::parallel;
 
 /// The pseudo-counts of a model with classes. Each is divided by the number of training pairs, as a
 /// batch's shares are.
@@ -39,7 +39,7 @@ impl Prior {
     pub fn new(pairs: &PairCounts, rows: &RowMap, train: &TrainConfig) -> Self {
         let share = |count: f64| (count / pairs.total() as f64) as f32;
         let by_input = |count: &(dyn Fn(usize) -> f64 + Sync)| -> Vec<f32> {
-            (0..pairs.vocab_size()).into_par_iter().map(|input| share(count(input))).collect()
+            parallel::from_fn(pairs.vocab_size(), |input| share(count(input)))
         };
         let predecessors =
             Vec::from_iter(pairs.predecessors().into_iter().map(|count| count as f32));

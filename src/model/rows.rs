@@ -9,10 +9,10 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use super::mixture::TOKENS_IN_A_TASK;
 use crate::dataset::{PairCounts, by_falling_total};
+use crate::support::parallel;
 
 /// A rarer token would overfit an embedding of its own.
 const FEWEST_FOR_AN_EMBEDDING: u64 = 3;
@@ -96,11 +96,11 @@ impl RowMap {
             embeddings_of.push([own, last, last_two, first, first_three]);
         }
 
-        let group_of = |&id: &u32| {
+        let group_of = |id: u32| {
             let [last, last_two, first, _] = spelling_hashes(&strings(id));
             [last, last_two, first]
         };
-        let tail_groups: Vec<_> = tail.par_iter().map(group_of).collect();
+        let tail_groups = parallel::from_fn(tail.len(), |at| group_of(tail[at]));
         let sizes_of_task = |(groups, tokens): (&[[u32; 3]], &[u32])| {
             let mut sizes = HashMap::<_, u64>::default();
             for (&group, &id) in groups.iter().zip(tokens) {
@@ -108,9 +108,9 @@ impl RowMap {
             }
             sizes
         };
-        let tasks = tail_groups.par_chunks(TOKENS_IN_A_TASK).zip(tail.par_chunks(TOKENS_IN_A_TASK));
+        let tasks = tail_groups.chunks(TOKENS_IN_A_TASK).zip(tail.chunks(TOKENS_IN_A_TASK));
         let mut sizes = HashMap::<_, u64>::default();
-        for (group, size) in tasks.map(sizes_of_task).collect::<Vec<_>>().into_iter().flatten() {
+        for (group, size) in parallel::map(tasks, sizes_of_task).into_iter().flatten() {
             *sizes.entry(group).or_default() += size;
         }
         let mut groups = Vec::from_iter(sizes);
@@ -126,7 +126,7 @@ impl RowMap {
             embeddings_of.push([none, embedding_of(0), none, none, none]);
         }
         let row_of_group = |group| *group_rows.get(group).unwrap_or(&row_of_the_rarest);
-        let tail_rows: Vec<_> = tail_groups.par_iter().map(row_of_group).collect();
+        let tail_rows = parallel::from_fn(tail.len(), |at| row_of_group(&tail_groups[at]));
         tail.iter().zip(tail_rows).for_each(|(&id, row)| row_of[id as usize] = row);
 
         let last_row = embeddings_of.len() as u32;
@@ -166,8 +166,8 @@ impl RowMap {
         };
         // Each task has a sum for each row, so it must have several times as many tokens.
         let tokens = TOKENS_IN_A_TASK.max(4 * self.len());
-        let tasks = self.row_of.par_chunks(tokens).zip(values.par_chunks(tokens));
-        let mut parts: Vec<_> = tasks.map(sums_of_task).collect();
+        let tasks = self.row_of.chunks(tokens).zip(values.chunks(tokens));
+        let mut parts = parallel::map(tasks, sums_of_task);
         let mut sums = parts.pop().unwrap_or_default();
         for part in parts {
             sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use fearless_simd::{Level, dispatch};
 use foldhash::HashMap;
 use rand::Rng;
-use rayon::prelude::*;
 
 use super::draw::Lottery;
 use super::kernels::vector::{exp, highest, ln, sum};
 use super::mixture::{Mixture, ROWS_IN_A_TASK, TOKENS_IN_A_TASK};
 use super::predictor::Predictor;
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 const BLOCK_TOKENS: usize = 512;
@@ -107,31 +107,31 @@ impl TemperedRow {
         let rows = &logits.mixture().rows;
         let mut row_logits = vec![0.0; rows.len()];
         let task_rows = 8 * ROWS_IN_A_TASK;
-        row_logits.par_chunks_mut(task_rows).enumerate().for_each(|(task, row_logits)| {
+        parallel::for_each(row_logits.chunks_mut(task_rows).enumerate(), |(task, row_logits)| {
             logits.write_row_logits(input, (task * task_rows) as u32.., row_logits)
         });
-        let highest_in_task = tasks(weights).map(|(first, values)| {
+        let highest_in_task = parallel::map(tasks(weights), |(first, values)| {
             for (logit, &row) in values.iter_mut().zip(&rows.row_of[first..]) {
                 *logit = row_logits[row as usize];
             }
             logits.add_token_logits(input, first, values)
         });
-        let highest_logit = highest_in_task.reduce(|| f32::MIN, f32::max);
-        tasks(weights).for_each(|(_, values)| logits.to_weights(values, highest_logit));
+        let highest_logit = highest(&highest_in_task);
+        parallel::for_each(tasks(weights), |(_, values)| logits.to_weights(values, highest_logit));
 
         let least_kept = Candidate::least_in_top(top_p, weights);
-        let block_sums = tasks(weights).flat_map_iter(|(first, weights)| {
+        let block_sums = parallel::map(tasks(weights), |(first, weights)| {
             least_kept.zero_lower(first, weights);
-            weights.chunks(BLOCK_TOKENS).map(|block| f64::from(sum(block)))
+            Vec::from_iter(weights.chunks(BLOCK_TOKENS).map(|block| f64::from(sum(block))))
         });
-        let blocks = Lottery::new((0..).zip(block_sums.collect::<Vec<_>>()));
+        let blocks = Lottery::new((0..).zip(block_sums.concat()));
         Self { highest_logit, least_kept, blocks }
     }
 }
 
 /// The parts of `by_token` that threads take, each after its first token.
-fn tasks(by_token: &mut [f32]) -> impl IndexedParallelIterator<Item = (usize, &mut [f32])> {
-    let parts = by_token.par_chunks_mut(TOKENS_IN_A_TASK).enumerate();
+fn tasks(by_token: &mut [f32]) -> impl Iterator<Item = (usize, &mut [f32])> {
+    let parts = by_token.chunks_mut(TOKENS_IN_A_TASK).enumerate();
     parts.map(|(task, values)| (task * TOKENS_IN_A_TASK, values))
 }
 
@@ -211,7 +211,7 @@ impl Candidate {
             Vec::from_iter(bins.iter().map(|sums| sums.iter().sum::<f64>()))
         };
         let mut bins = vec![0.0; BINS];
-        for part in tasks(weights).map(histogram).collect::<Vec<_>>() {
+        for part in parallel::map(tasks(weights), histogram) {
             bins.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
         }
 
@@ -221,12 +221,12 @@ impl Candidate {
             wanted -= bins[last_bin];
             last_bin -= 1;
         }
-        let in_bin = tasks(weights).flat_map_iter(|(first, weights)| {
+        let in_bin = parallel::map(tasks(weights), |(first, weights)| {
             let candidates = (first as u32..).zip(&*weights);
             let in_bin = candidates.filter(move |&(_, &weight)| bin_of(weight) == last_bin);
-            in_bin.map(|(token, &weight)| Self { weight, token })
+            Vec::from_iter(in_bin.map(|(token, &weight)| Self { weight, token }))
         });
-        let mut in_bin: Vec<_> = in_bin.collect();
+        let mut in_bin = in_bin.concat();
         in_bin.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         let mut least = Self { weight: 0.0, token: 0 };
         for candidate in in_bin {

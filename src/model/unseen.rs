@@ -5,11 +5,10 @@
 //! them (Good, 1953). Text from elsewhere has far more unseen tokens than that, and a margin for
 //! them costs little on text like the corpus.
 
-use rayon::prelude::*;
-
 use super::rows::RowMap;
 use crate::config::TrainConfig;
 use crate::dataset::PairCounts;
+use crate::support::parallel;
 
 /// Each band is assumed to have this many more singletons, and as many more unseen tokens. That
 /// favours the narrow bands of low IDs, whose tokens are common in most text but this corpus.
@@ -51,15 +50,14 @@ impl<'a> UnseenPairs<'a> {
         let by_chance = seen_tokens * unseen_share;
         let alphabet = seen_tokens.min(LARGEST_ALPHABET);
         let totals = pairs.target_totals();
-        let came_once = |(id, &total): (usize, &u64)| {
-            total == 1 || total == 1 + pairs.count(id as u32, id as u32)
-        };
+        let came_once =
+            |id: usize| totals[id] == 1 || totals[id] == 1 + pairs.count(id as u32, id as u32);
         Self {
             pairs,
             rows,
             weight: if_any(train.unseen_weight),
             margin: if_any(train.unseen_margin),
-            came_once: totals.par_iter().enumerate().map(came_once).collect(),
+            came_once: parallel::from_fn(totals.len(), came_once),
             totals,
             further_targets: by_chance + alphabet * unseen_share,
             further_inputs: by_chance + alphabet,

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use candle_core::{Result, Tensor};
 use fearless_simd::{Level, Simd, dispatch};
-use rayon::prelude::*;
 
 use super::rules::{EPSILON, Update};
 use crate::dataset::Batch;
 use crate::model::kernels::ragged::RaggedRows;
 use crate::model::kernels::storage::{in_place, values};
 use crate::model::kernels::vector::{resized, take};
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 /// Weights in one task: enough to pay for handing it to a thread.
@@ -38,15 +38,14 @@ pub fn adam(update: Update, weights: &Tensor, gradient: &Tensor, state: &Tensor)
         in_place(state, |state| {
             let (means, squares) = state.split_at_mut(weights.len());
             let [weights, means, squares] =
-                [weights, means, squares].map(|all| all.par_chunks_mut(TASK));
-            (weights, gradient.par_chunks(TASK), means, squares).into_par_iter().for_each(
-                |(weights, gradient, means, squares)| {
-                    simd(
-                        #[inline(always)]
-                        || adam_task(update, weights, gradient, means, squares),
-                    )
-                },
-            );
+                [weights, means, squares].map(|all| all.chunks_mut(TASK));
+            let tasks = weights.zip(gradient.chunks(TASK)).zip(means.zip(squares));
+            parallel::for_each(tasks, |((weights, gradient), (means, squares))| {
+                simd(
+                    #[inline(always)]
+                    || adam_task(update, weights, gradient, means, squares),
+                )
+            });
             Ok(())
         })
     })
@@ -77,7 +76,7 @@ pub fn newton(update: Update, weights: &Tensor, gradient: &Tensor, batch: &Batch
     let gradient = values::<f32>(gradient)?;
     let gradient = &*gradient;
     in_place(weights, |weights| {
-        batch.pairs.tasks(weights).for_each(|(inputs, weights)| {
+        parallel::for_each(batch.pairs.tasks(weights), |(inputs, weights)| {
             dispatch!(Level::new(), simd => {
                 newton_task(update, weights, gradient, batch, inputs, simd)
             })

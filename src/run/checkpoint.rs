@@ -12,6 +12,7 @@ use crate::model::weights::{Tensors, get_tensors, put_tensors};
 use crate::run::snapshots::{Frame, Snapshots};
 use crate::setup::Setup;
 use crate::support::container::Container;
+use crate::support::parallel;
 use crate::support::run_files::{BEST, LAST, METRICS};
 use crate::support::write::{self, Staged};
 use crate::training_loop::{HISTORY, History, State};
@@ -49,7 +50,7 @@ impl Checkpoints<'_> {
     pub fn save(&self, state: &State, snapshots: &Snapshots, best_is_saved: bool) -> Result<()> {
         let best_step = state.history.best().step;
         // The two files reach the disk together, and then get their names in order.
-        let (last, best) = rayon::join(
+        let (last, best) = parallel::join(
             || self.stage_last(state, snapshots, None),
             || (!best_is_saved).then(|| self.stage_best(best_step, &state.best_weights)),
         );
@@ -129,7 +130,7 @@ impl Checkpoints<'_> {
     /// the others, because a run may be shipped in part or killed in the middle of a save.
     pub fn verify(&self) -> Result<()> {
         let has_best = self.folder.join(BEST).exists();
-        let (best, history) = rayon::join(
+        let (best, history) = parallel::join(
             || has_best.then(|| self.read(BEST, |_| false).map(drop)).transpose(),
             || self.read_history(),
         );

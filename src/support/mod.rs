@@ -3,6 +3,7 @@
 pub mod container;
 pub mod count_map;
 pub mod display;
+pub mod parallel;
 pub mod random;
 pub mod run_files;
 pub mod simd;

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::vocabulary::TokenList;
 use super::word_batch::{WordBatch, key_of, padded};
 use crate::support::count_map::{CountMap, GROUP};
+use crate::support::parallel;
 
 /// Each word of a vocabulary, with its ID plus one.
 pub(super) struct WordIds(CountMap);
@@ -98,11 +99,10 @@ impl WordCounts {
     /// The `most` commonest words that occur at least `least` times in all the `parts` of a text,
     /// except for `reserved`. Ties are in byte order.
     pub fn commonest(parts: Vec<Self>, least: u64, most: usize, reserved: &str) -> TokenList {
-        let parts: Vec<_> = parts.into_par_iter().map(Self::into_lists).collect();
+        let parts = parallel::map(parts, Self::into_lists);
         let mut words = Vec::with_capacity(parts.iter().map(|(words, _)| words.len()).sum());
         for (list, counts) in &parts {
-            words.par_extend(counts.par_iter().enumerate().map(|(at, &count)| {
-                let word = list.get(at);
+            words.extend(list.iter().zip(counts).map(|(word, &count)| {
                 let opening = u128::from_be_bytes(padded(&word.as_bytes()[..word.len().min(16)]));
                 CountedWord { opening: [(opening >> 64) as u64, opening as u64], word, count }
             }));
@@ -115,8 +115,8 @@ impl WordCounts {
         });
 
         let wanted = (0..).zip(&words).filter(|(_, it)| it.count >= least && it.word != reserved);
-        let mut order = Vec::from_iter(wanted.map(|(at, word)| (Reverse(word.count), at)));
-        order.par_sort_unstable();
+        let mut order = Vec::from_iter(wanted.map(|(at, word)| (word.count, at)));
+        order.sort_by_key(|&(count, _)| Reverse(count));
         order.truncate(most);
         let chosen = order.iter().map(|&(_, at): &(_, usize)| words[at].word);
         let bytes: usize = chosen.clone().map(str::len).sum();

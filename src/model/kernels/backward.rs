@@ -1,7 +1,6 @@
 //! The sparse kernel's backward pass: from the gradients of `pairs.rs` to each tensor's.
 
 use candle_core::{Device, Result, Tensor};
-use rayon::prelude::*;
 
 use super::factors::{self, RowGradients};
 use super::scatter::scatter_sum;
@@ -10,6 +9,7 @@ use crate::dataset::PairCounts;
 use crate::model::mixture::{Mixture, TOKENS_IN_A_TASK, weighted_sum};
 use crate::model::prior::Prior;
 use crate::model::weights::{BAND_BIASES, BIAS, PAIR_WEIGHTS, Tensors};
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 impl Activations {
@@ -53,7 +53,7 @@ impl Activations {
             tensors.insert(BAND_BIASES.into(), Tensor::from_iter(band_gradients, &Device::Cpu)?);
             Result::Ok(tensors)
         };
-        let (tensors, bias_gradients) = rayon::join(of_factors, of_biases);
+        let (tensors, bias_gradients) = parallel::join(of_factors, of_biases);
 
         let mut tensors = tensors?;
         tensors.insert(BIAS.into(), bias_gradients?);
@@ -65,8 +65,8 @@ impl Activations {
 
 /// Turns the `gradients` of each cell's ln q into those of q, which are the `products`.
 fn divide(gradients: &mut [f32], products: &[f32]) {
-    let tasks = (gradients.par_chunks_mut(TOKENS_IN_A_TASK), products.par_chunks(TOKENS_IN_A_TASK));
-    tasks.into_par_iter().for_each(|(gradients, products)| {
+    let tasks = gradients.chunks_mut(TOKENS_IN_A_TASK).zip(products.chunks(TOKENS_IN_A_TASK));
+    parallel::for_each(tasks, |(gradients, products)| {
         simd(
             #[inline(always)]
             || {
@@ -86,7 +86,7 @@ fn add_to_biases(
     mass_gradients: &[f32],
     gradients: &mut [f32],
 ) {
-    gradients.par_chunks_mut(TOKENS_IN_A_TASK).enumerate().for_each(|(task, gradients)| {
+    parallel::for_each(gradients.chunks_mut(TOKENS_IN_A_TASK).enumerate(), |(task, gradients)| {
         let first = task * TOKENS_IN_A_TASK;
         let tokens = mixture.token_weights[first..].iter().zip(&mixture.rows.row_of[first..]);
         for (gradient, (weight, &row)) in gradients.iter_mut().zip(tokens) {

@@ -11,12 +11,12 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
-use rayon::prelude::*;
 
 use super::vector::{Tile, take};
 use crate::dataset::PairCounts;
 use crate::model::mixture::Mixture;
 use crate::model::rows::RowMap;
+use crate::support::parallel;
 
 /// Enough cells to pay for a task. A row's own arithmetic costs as much as `CELLS_IN_A_ROW`.
 const CELLS_IN_A_TASK: usize = 1 << 15;
@@ -65,11 +65,12 @@ impl Cells {
     /// Writes each cell's q.
     pub fn forward(&self, mixture: &Mixture, mut products: &mut [f32]) {
         let cells = &self.by_input;
-        let part_of = |rows: &Range<usize>| take(&mut products, cells.of(rows.clone()).len());
-        let parts = Vec::from_iter(self.tasks.iter().map(part_of));
-        (&self.tasks, parts).into_par_iter().with_max_len(1).for_each(|(rows, products)| {
-            dispatch!(Level::new(), simd => cells.products(mixture, rows.clone(), products, simd))
-        });
+        let mut part_of = |rows: &Range<usize>| take(&mut products, cells.of(rows.clone()).len());
+        let tasks = self.tasks.iter().map(|rows| (rows, part_of(rows)));
+        parallel::for_each(
+            tasks,
+            |(rows, products)| dispatch!(Level::new(), simd => cells.products(mixture, rows.clone(), products, simd)),
+        );
     }
 }
 
@@ -81,8 +82,9 @@ impl CellsByRow {
             .inputs()
             .for_each(|input| inputs_by_row[rows.row_of[input as usize] as usize].push(input));
         // This holds each pair's target row at first. The loop replaces it with the pair's cell.
-        let mut of_pair: Vec<u32> =
-            pairs.targets().par_iter().map(|&target| rows.row_of[target as usize]).collect();
+        let targets = pairs.targets();
+        let mut of_pair =
+            parallel::from_fn(targets.len(), |pair| rows.row_of[targets[pair] as usize]);
         let mut starts = vec![0];
         let mut target_rows = Vec::new();
         // For each target row, 1 + the index of its latest cell.

@@ -9,11 +9,11 @@
 use std::sync::{Arc, Mutex};
 
 use candle_core::{Context, CpuStorage, CustomOp1, Layout, Result, Shape, Tensor};
-use rayon::prelude::*;
 
 use super::storage::range;
 use super::vector::{exp, highest, sum};
 use crate::dataset::Batch;
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 /// Enough logits to pay for a task.
@@ -72,16 +72,22 @@ impl CustomOp1 for FusedCrossEntropy {
         let logits = &storage.as_slice::<f32>()?[range(layout)?];
         let width = self.batch.pairs.vocab_size();
         let mut gradient = vec![0.0; logits.len()];
-        let rows = logits.par_chunks(width).zip(gradient.par_chunks_mut(width)).zip(&self.inputs);
-        let losses: Vec<f64> = rows
-            .with_min_len(LOGITS_IN_A_TASK.div_ceil(width))
-            .map(|((logits, gradient), &input)| {
+        let rows = LOGITS_IN_A_TASK.div_ceil(width);
+        let tasks = logits.chunks(rows * width).zip(gradient.chunks_mut(rows * width));
+        let losses =
+            parallel::map(tasks.zip(self.inputs.chunks(rows)), |((logits, gradient), inputs)| {
+                let rows = logits.chunks(width).zip(gradient.chunks_mut(width)).zip(inputs);
                 simd(
                     #[inline(always)]
-                    || self.row(input as usize, logits, gradient),
+                    || {
+                        let mut loss = 0.0;
+                        for ((logits, gradient), &input) in rows {
+                            loss += self.row(input as usize, logits, gradient);
+                        }
+                        loss
+                    },
                 )
-            })
-            .collect();
+            });
         *self.gradient.lock().expect("no holder panics") = Some(gradient);
         Ok((CpuStorage::F64(vec![losses.iter().sum()]), Shape::from(())))
     }

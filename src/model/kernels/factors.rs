@@ -13,7 +13,6 @@ use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
 use fearless_simd::{Level, Simd, SimdBase, dispatch};
-use rayon::prelude::*;
 
 use super::cells::CellsByRow;
 use super::prior::PriorRows;
@@ -23,6 +22,7 @@ use crate::model::mixture::{Embedding, Mixture, WIDTH};
 use crate::model::prior::Prior;
 use crate::model::rows::RowMap;
 use crate::model::weights::*;
+use crate::support::parallel;
 use crate::support::simd::simd;
 
 /// What the gradients of A and B are made of.
@@ -119,7 +119,7 @@ pub fn backward(
         ((of_inputs, of_targets), x_gradients)
     };
     let ((of_inputs, of_targets), x_gradients): ((Vec<_>, Vec<_>), Vec<_>) =
-        cells.tasks.par_iter().with_max_len(1).map(task).unzip();
+        parallel::map(&cells.tasks, task).into_iter().unzip();
 
     let input_names = [INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION];
     let target_names = [TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION];
@@ -129,7 +129,7 @@ pub fn backward(
         Result::Ok(tensors)
     };
     let (of_embeddings, tensors) =
-        rayon::join(|| embedding_gradients(rows, &x_gradients), of_sides);
+        parallel::join(|| embedding_gradients(rows, &x_gradients), of_sides);
     let mut tensors = tensors?;
     tensors.insert(EMBEDDINGS.into(), of_embeddings?);
     Ok(tensors)

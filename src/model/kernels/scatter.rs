@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u32x16};
-use rayon::prelude::*;
 
 use super::vector::{LANES, take};
+use crate::support::parallel;
 
 /// Enough values to pay for a task.
 const VALUES_IN_A_TASK: usize = 1 << 15;
@@ -19,8 +19,8 @@ const SAMPLES_IN_A_TASK: usize = 64;
 pub fn scatter_sum(indexes: &[u32], values: &[f32], mut sums: &mut [f32], threads: usize) {
     let tasks = threads.min(values.len() / VALUES_IN_A_TASK);
     let ranges = even_ranges(indexes, sums.len() as u32, tasks);
-    let parts = Vec::from_iter(ranges.iter().map(|range| take(&mut sums, range.len())));
-    (ranges, parts).into_par_iter().for_each(|(range, sums)| {
+    let parts = ranges.iter().map(|range| (range, take(&mut sums, range.len())));
+    parallel::for_each(parts, |(range, sums)| {
         sums.fill(0.0);
         dispatch!(Level::new(), simd => add_range(indexes, values, range.start, sums, simd))
     });

@@ -13,7 +13,6 @@ use std::sync::{Arc, Mutex};
 
 use candle_core::{DType, Device, Result, Tensor};
 use fearless_simd::{Level, dispatch};
-use rayon::prelude::*;
 
 use super::cells::Cells;
 use super::pairs::{PairGradients, PairPass};
@@ -25,6 +24,7 @@ use crate::model::mixture::Mixture;
 use crate::model::prior::Prior;
 use crate::model::rows::RowMap;
 use crate::model::weights::{PAIR_WEIGHTS, Tensors};
+use crate::support::parallel;
 
 /// Enough pairs to pay for a task.
 const PAIRS_IN_A_TASK: usize = 1 << 14;
@@ -75,7 +75,7 @@ impl KernelModel {
         new_prior: impl FnOnce() -> Option<Prior> + Send,
         weights: Tensors,
     ) -> Self {
-        let (cells, prior) = rayon::join(|| Cells::new(pairs, rows), new_prior);
+        let (cells, prior) = parallel::join(|| Cells::new(pairs, rows), new_prior);
         Self(Arc::new(Kernel {
             weights,
             rows: rows.clone(),
@@ -145,15 +145,15 @@ impl Activations {
             let backgrounds = &mut buffers.background_gradients;
             let mut gradients =
                 PairGradients { pair_weights, backgrounds, scales: &mut buffers.scales };
-            let part_of = |inputs: &Range<usize>| {
+            let mut part_of = |inputs: &Range<usize>| {
                 gradients.take(inputs.len(), batch.pairs.rows(inputs.clone()).len())
             };
-            let parts = Vec::from_iter(kernel.input_tasks.iter().map(part_of));
-            let tasks = (&kernel.input_tasks, parts).into_par_iter().with_max_len(1);
-            let losses = tasks.map(|(inputs, gradients)| {
-                dispatch!(Level::new(), simd => pass.run(inputs.clone(), gradients, simd))
-            });
-            Ok(losses.collect::<Vec<f64>>().iter().sum())
+            let tasks = kernel.input_tasks.iter().map(|inputs| (inputs, part_of(inputs)));
+            let losses = parallel::map(
+                tasks,
+                |(inputs, gradients)| dispatch!(Level::new(), simd => pass.run(inputs.clone(), gradients, simd)),
+            );
+            Ok(losses.iter().sum())
         })
     }
 }

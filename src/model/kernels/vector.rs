@@ -93,12 +93,13 @@ impl<const N: usize> Vector<N> {
 
     /// The rows of a matrix that is `width` wide, each padded with zeros to whole vectors.
     pub fn pack(matrix: &[f32], width: usize) -> Vec<Self> {
-        let padded = |values: &[f32]| {
-            let mut vector = Self::ZERO;
-            vector.0[..values.len()].copy_from_slice(values);
-            vector
-        };
-        matrix.chunks(width).flat_map(|row| row.chunks(N)).map(padded).collect()
+        let mut vectors = vec![Self::ZERO; matrix.len() / width * width.div_ceil(N)];
+        for (row, vectors) in matrix.chunks(width).zip(vectors.chunks_mut(width.div_ceil(N))) {
+            for (values, vector) in row.chunks(N).zip(vectors) {
+                vector.0[..values.len()].copy_from_slice(values);
+            }
+        }
+        vectors
     }
 
     /// One row that [`Self::pack`] made, without its padding.

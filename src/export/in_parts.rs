@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rayon::prelude::*;
+use crate::support::parallel;
 
 /// This many parts are in memory at a time.
 const PARTS_AT_ONCE: usize = 64;
@@ -20,7 +20,7 @@ pub(super) fn write_parts<Part: Send>(
     let mut parts = parts.peekable();
     while parts.peek().is_some() {
         let some = Vec::from_iter(parts.by_ref().take(PARTS_AT_ONCE));
-        let filled: Vec<_> = some.into_par_iter().map(bytes_of).collect();
+        let filled = parallel::map(some, bytes_of);
         filled.into_iter().try_for_each(|bytes| file.write_all(&bytes?))?;
     }
     Ok(())
