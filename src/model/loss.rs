@@ -9,6 +9,8 @@ use candle_nn::ops::log_softmax;
 use super::weights::{Tensors, Variables};
 use crate::dataset::Batch;
 
+pub(super) const NO_GRADIENT: &str = "no gradient reaches the variables: build the model from them";
+
 /// The mean of -ln p(target) over a batch.
 ///
 /// - `logits`: `[inputs, V]`, a row of scores for each input token.
@@ -65,7 +67,7 @@ impl Loss {
         Self::new(value, move |weights| {
             let mut found = objective.backward()?;
             if weights.values().all(|weight| found.get(weight).is_none()) {
-                bail!("no gradient reaches the variables: build the model from them")
+                bail!("{NO_GRADIENT}")
             }
             let mut gradients = Tensors::new();
             for (name, weight) in weights {

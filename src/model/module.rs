@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use candle_core::{DType, Device, Module, Result, Tensor, bail};
+use candle_core::{DType, Device, Module, Result, Tensor, Var, bail};
 
 use super::kernels::FusedCrossEntropy;
-use super::loss::{Loss, Model, Predictions, cross_entropy};
+use super::kernels::storage::values;
+use super::loss::{Loss, Model, NO_GRADIENT, Predictions, cross_entropy};
 use super::weights::Variables;
 use crate::dataset::Batch;
 
@@ -78,6 +79,9 @@ pub(super) struct Logits {
 
 impl Predictions for Logits {
     fn cross_entropy(self: Box<Self>, batch: &Arc<Batch>) -> Result<Loss> {
+        if self.uses_kernels && self.values.is_variable() {
+            return self.loss_of_variable(batch);
+        }
         let loss = if self.uses_kernels {
             self.values.apply_op1(FusedCrossEntropy::new(batch, self.inputs))?
         } else {
@@ -86,5 +90,26 @@ impl Predictions for Logits {
             cross_entropy(&self.values.maximum(LOWEST_FINITE_LOGIT)?, &shares)?
         };
         Ok(Loss::with_autograd(loss.to_scalar()?, loss))
+    }
+}
+
+impl Logits {
+    /// The loss of logits that are themselves a variable, as a whole table's are. The fused loss
+    /// has their gradient, which autograd would add to a tensor of zeros: three more passes.
+    fn loss_of_variable(self, batch: &Arc<Batch>) -> Result<Loss> {
+        let logits = self.values;
+        let (value, gradient) =
+            FusedCrossEntropy::new(batch, self.inputs).loss_and_gradient(&values(&logits)?);
+        let gradient = Tensor::from_vec(gradient, logits.shape(), logits.device())?;
+        Ok(Loss::new(value, move |weights| {
+            let gradient_of = |weight: &Var| match weight.id() == logits.id() {
+                true => Ok(gradient.clone()),
+                false => weight.zeros_like(),
+            };
+            if weights.values().all(|weight| weight.id() != logits.id()) {
+                bail!("{NO_GRADIENT}")
+            }
+            weights.iter().map(|(name, weight)| Ok((name.clone(), gradient_of(weight)?))).collect()
+        }))
     }
 }

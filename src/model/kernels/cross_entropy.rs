@@ -35,6 +35,28 @@ impl FusedCrossEntropy {
         Self { batch: batch.clone(), inputs, gradient: Mutex::default() }
     }
 
+    pub fn loss_and_gradient(&self, logits: &[f32]) -> (f64, Vec<f32>) {
+        let width = self.batch.pairs.vocab_size();
+        let mut gradient = vec![0.0; logits.len()];
+        let rows = LOGITS_IN_A_TASK.div_ceil(width);
+        let tasks = logits.chunks(rows * width).zip(gradient.chunks_mut(rows * width));
+        let losses =
+            parallel::map(tasks.zip(self.inputs.chunks(rows)), |((logits, gradient), inputs)| {
+                let rows = logits.chunks(width).zip(gradient.chunks_mut(width)).zip(inputs);
+                simd(
+                    #[inline(always)]
+                    || {
+                        let mut loss = 0.0;
+                        for ((logits, gradient), &input) in rows {
+                            loss += self.row(input as usize, logits, gradient);
+                        }
+                        loss
+                    },
+                )
+            });
+        (losses.iter().sum(), gradient)
+    }
+
     /// Writes the gradient of one row, and gives its part of the loss.
     #[inline(always)]
     fn row(&self, input: usize, logits: &[f32], gradient: &mut [f32]) -> f64 {
@@ -70,26 +92,9 @@ impl CustomOp1 for FusedCrossEntropy {
 
     fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
         let logits = &storage.as_slice::<f32>()?[range(layout)?];
-        let width = self.batch.pairs.vocab_size();
-        let mut gradient = vec![0.0; logits.len()];
-        let rows = LOGITS_IN_A_TASK.div_ceil(width);
-        let tasks = logits.chunks(rows * width).zip(gradient.chunks_mut(rows * width));
-        let losses =
-            parallel::map(tasks.zip(self.inputs.chunks(rows)), |((logits, gradient), inputs)| {
-                let rows = logits.chunks(width).zip(gradient.chunks_mut(width)).zip(inputs);
-                simd(
-                    #[inline(always)]
-                    || {
-                        let mut loss = 0.0;
-                        for ((logits, gradient), &input) in rows {
-                            loss += self.row(input as usize, logits, gradient);
-                        }
-                        loss
-                    },
-                )
-            });
+        let (loss, gradient) = self.loss_and_gradient(logits);
         *self.gradient.lock().expect("no holder panics") = Some(gradient);
-        Ok((CpuStorage::F64(vec![losses.iter().sum()]), Shape::from(())))
+        Ok((CpuStorage::F64(vec![loss]), Shape::from(())))
     }
 
     fn bwd(
