@@ -1,4 +1,4 @@
-//! Adam's and Newton's updates in place, each in one pass on all cores. `rules.rs` has their plain
+//! The three updates in place, each in one pass on all cores. `rules.rs` has their plain
 //! twins and their formulas.
 
 use std::ops::Range;
@@ -30,6 +30,34 @@ fn penalty(update: Update, weight: f32) -> (f32, f32) {
         (of_discount + of_squares) * weight,
         of_discount * update.smoothing as f32 * reciprocal * reciprocal + of_squares,
     )
+}
+
+pub fn sgd(update: Update, weights: &Tensor, gradient: &Tensor, state: &Tensor) -> Result<()> {
+    let gradient = values::<f32>(gradient)?;
+    in_place(weights, |weights| {
+        in_place(state, |velocities| {
+            let tasks = weights.chunks_mut(TASK).zip(gradient.chunks(TASK));
+            parallel::for_each(
+                tasks.zip(velocities.chunks_mut(TASK)),
+                |((weights, gradient), velocities)| {
+                    simd(
+                        #[inline(always)]
+                        || sgd_task(update, weights, gradient, velocities),
+                    )
+                },
+            );
+            Ok(())
+        })
+    })
+}
+
+#[inline(always)]
+fn sgd_task(update: Update, weights: &mut [f32], gradient: &[f32], velocities: &mut [f32]) {
+    for ((weight, gradient), velocity) in weights.iter_mut().zip(gradient).zip(velocities) {
+        let gradient = gradient + penalty(update, *weight).0;
+        *velocity = update.beta1 as f32 * *velocity + gradient;
+        *weight -= update.rate as f32 * *velocity;
+    }
 }
 
 pub fn adam(update: Update, weights: &Tensor, gradient: &Tensor, state: &Tensor) -> Result<()> {

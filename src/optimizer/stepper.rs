@@ -95,7 +95,8 @@ impl Optimizer {
                 damping: config.damping,
             };
             match (rule, config.uses_kernels()) {
-                (OptimizerKind::Sgd, _) => update.sgd(weights, gradient, state),
+                (OptimizerKind::Sgd, true) => kernels::sgd(update, weights, gradient, state),
+                (OptimizerKind::Sgd, false) => update.sgd(weights, gradient, state),
                 (OptimizerKind::Adam, true) => kernels::adam(update, weights, gradient, state),
                 (OptimizerKind::Adam, false) => update.adam(weights, gradient, state),
                 (OptimizerKind::Newton, true) => kernels::newton(update, weights, gradient, batch),

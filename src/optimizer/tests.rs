@@ -227,6 +227,15 @@ fn sgd_follows_candles_and_momentum_carries_the_last_step_on() {
 }
 
 #[test]
+fn the_kernel_of_sgd_moves_weights_as_ordinary_operations_do() {
+    let [fast, plain] = ["train.kernels=true", "train.kernels=false"].map(|kernels| {
+        let gradient = |weights: &Var| gradient_of(loss(weights), weights);
+        stepped(&["train.optimizer=sgd", kernels], penalized(0.05), 0..4, gradient)
+    });
+    assert!(fast.iter().zip(&plain).all(|(fast, plain)| (fast - plain).abs() < 1e-5));
+}
+
+#[test]
 fn schedules_hold_and_then_fall() {
     let factors = |schedule| {
         [0, 50, 60, 75, 99].map(|step| {
