@@ -164,7 +164,7 @@ fn text_with_no_safe_cut_is_cut_rarely_and_costs_a_token_each_time() {
     std::fs::write(&path, " the".repeat(1_200_000).trim_start()).unwrap();
     let (counted, _) =
         count(&held_out(&path, false), &adopted(&sentencepiece_style(), false)).unwrap();
-    assert_eq!(counted[Split::Test].pairs.total(), (1_200_000 - 1) + 1);
+    assert_eq!(counted.into_dataset().unwrap()[Split::Test].pairs.total(), (1_200_000 - 1) + 1);
 }
 
 proptest! {
@@ -188,7 +188,9 @@ fn a_sum_that_overflows_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("a.txt"), "ab").unwrap();
     let mut huge =
-        count(&held_out(folder.path(), true), &BUILT_IN[1]).unwrap().0[Split::Test].clone();
+        count(&held_out(folder.path(), true), &BUILT_IN[1]).unwrap().0.into_dataset().unwrap()
+            [Split::Test]
+            .clone();
     huge.pairs = PairCounts::from_sorted(257, [(0, 0, 3 << 60)]).unwrap().into();
     let mut sum = TextSum::new(&huge);
     sum.add(&huge).unwrap();

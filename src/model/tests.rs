@@ -411,7 +411,7 @@ fn the_kneser_ney_model_gives_every_pair_the_baselines_probability_even_at_huge_
     for pairs in [ordinary, huge] {
         let architecture = new(&config("model.kind=kneser-ney"), &pairs);
         let predictor = architecture.freeze(&architecture.starting_weights(0).unwrap()).unwrap();
-        let baseline = crate::baseline::KneserNey::new(&pairs);
+        let baseline = crate::baseline::KneserNey::new(&*pairs);
         for input in 0..90 {
             for (target, own) in (0..).zip(predictor.row(input)) {
                 assert_near(own, baseline.probability(input, target).ln(), 2e-5);
