@@ -12,6 +12,8 @@ use crate::support::parallel;
 
 /// Each thread counts the pairs of IDs below this in an array, which takes about 1 MB at most.
 const DENSE_IDS: usize = 512;
+/// Sorting this many pairs takes about as long as clearing and reading that array.
+const FEWEST_FOR_DENSE: usize = 1 << 14;
 /// IDs are checked against that bound this many at a time.
 const DENSE_BLOCK: usize = 256;
 /// Unused counts after each row of the array. Rows of 256 would compete for a few sets of the cache.
@@ -60,7 +62,7 @@ impl Tally {
 
     pub fn counter(&self) -> Counter<'_> {
         let waiting = vec![Vec::new(); self.shards.len()];
-        Counter { tally: self, dense: Vec::new(), dense_total: 0, waiting }
+        Counter { tally: self, dense: Vec::new(), dense_total: 0, total: 0, waiting }
     }
 
     pub fn into_counts(self) -> Result<PairCounts> {
@@ -127,6 +129,8 @@ pub(super) struct Counter<'a> {
     /// Allocated on first use, and emptied before the total of its counts could overflow one.
     dense: Vec<u32>,
     dense_total: u32,
+    /// How many pairs it has been given.
+    total: usize,
     /// For each shard, the keys that it has yet to get.
     waiting: Vec<Vec<u64>>,
 }
@@ -139,7 +143,8 @@ impl Counter<'_> {
             let block = &ids[start..ids.len().min(start + DENSE_BLOCK + 1)];
             let (inputs, targets) = shift(block);
             // Text in a small alphabet has low IDs, even if the corpus has other characters too.
-            if has_only_low_ids || is_below(block, DENSE_IDS) {
+            self.total += inputs.len();
+            if self.total > FEWEST_FOR_DENSE && (has_only_low_ids || is_below(block, DENSE_IDS)) {
                 self.add_dense(inputs, targets);
                 continue;
             }
@@ -259,7 +264,8 @@ mod tests {
     fn a_count_in_the_array_goes_past_32_bits() {
         let tally = Tally::new(2);
         let mut counter = tally.counter();
-        counter.add(&[0, 0]);
+        counter.add_dense(&[0], &[0]);
+        counter.total = FEWEST_FOR_DENSE;
         counter.dense[0] = u32::MAX - 5;
         counter.dense_total = u32::MAX - 5;
         counter.add(&[0; 1001]);

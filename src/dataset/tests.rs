@@ -68,7 +68,7 @@ proptest! {
 
     #[test]
     fn the_tally_counts_as_a_plain_map_does(
-        sequences in prop::collection::vec(prop::collection::vec(0..300_u32, 0..3000), 1..6),
+        sequences in prop::collection::vec(prop::collection::vec(0..300_u32, 0..12_000), 1..6),
         vocab_size in prop::sample::select(&[300, 100_000][..]),
     ) {
         // In the large vocabulary, some blocks of IDs are all low and others are not.
