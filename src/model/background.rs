@@ -94,5 +94,15 @@ fn exp_below_highest(values: &Tensor, lowest: f32) -> Result<(Tensor, Tensor)> {
 /// Clamps `values`, but passes the gradient straight through, so that a weight beyond a bound can
 /// come back.
 pub(super) fn clamped(values: &Tensor, lowest: f32, highest: f32) -> Result<Tensor> {
-    values + (values.clamp(lowest, highest)? - values)?.detach()
+    let within = at_least(values, lowest)?.broadcast_minimum(&scalar_like(values, highest)?)?;
+    values + (within - values)?.detach()
+}
+
+/// `Tensor::maximum`, which is generic: calling it compiles its loops for every type in this crate.
+pub(super) fn at_least(values: &Tensor, lowest: f32) -> Result<Tensor> {
+    values.broadcast_maximum(&scalar_like(values, lowest)?)
+}
+
+fn scalar_like(values: &Tensor, scalar: f32) -> Result<Tensor> {
+    Tensor::new(scalar, values.device())?.to_dtype(values.dtype())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Device, Module, Result, Tensor, Var, bail};
 
+use super::background::at_least;
 use super::kernels::FusedCrossEntropy;
 use super::kernels::storage::values;
 use super::loss::{Loss, Model, NO_GRADIENT, Predictions, cross_entropy};
@@ -87,7 +88,7 @@ impl Predictions for Logits {
         } else {
             let shares = batch.dense_rows(&self.inputs, self.values.device())?;
             // A model may mask a token with a logit of -inf, and -inf times a share of 0 is NaN.
-            cross_entropy(&self.values.maximum(LOWEST_FINITE_LOGIT)?, &shares)?
+            cross_entropy(&at_least(&self.values, LOWEST_FINITE_LOGIT)?, &shares)?
         };
         Ok(Loss::with_autograd(loss.to_scalar()?, loss))
     }

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use candle_core::{Result, Tensor};
 
-use super::background::Background;
+use super::background::{Background, at_least};
 use super::loss::mean_loss;
 use super::rows::RowMap;
 use super::unseen::UnseenPairs;
@@ -91,7 +91,7 @@ impl Prior {
         let to_unseen = a.broadcast_mul(&unseen_b)?.sum(1)?;
         let from_unseen = b.broadcast_mul(&unseen_a)?.sum(1)?.broadcast_div(&unseen_normalizer)?;
         // If every token was seen, the unseen row has no mass, and no share.
-        let masses = row_masses.maximum(f64::from(f32::MIN_POSITIVE))?;
+        let masses = at_least(row_masses, f32::MIN_POSITIVE)?;
         let terms = [
             mean_loss(&to_unseen.log()?, &self.to_unseen)?,
             mean_loss(&from_unseen.log()?, &self.from_unseen)?,

@@ -85,7 +85,7 @@ impl Update {
         // What the pairs of an input gain together, they take from its unseen pairs alone.
         let coupling = 1.0 - self.damping;
         let joint_gradient = (by_input((&m * &own_movement)?)? * coupling)?;
-        let cancelled = by_input((m * &response)?)?.minimum(&input_shares)?;
+        let cancelled = by_input((m * &response)?)?.broadcast_minimum(&input_shares)?;
         let joint_curvature = ((&input_shares - (cancelled * coupling)?)? + EPSILON)?;
         let joint_movement = (joint_gradient / joint_curvature)?.index_select(&inputs, 0)?;
         let movement = (own_movement + (response * joint_movement)?)?;
