@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::measure::{BIGRAM, GPT2, Process, absolute, in_turns, start_of};
+use crate::measure::{BIGRAM, GPT2, Process, absolute, in_turns};
 
 const BYTES: [&str; 2] = ["tokenizer.kind=byte", "train.steps=0"];
 
@@ -19,7 +19,7 @@ pub fn run(corpus: &Path, kenlm: &Path, python: &Path) -> Result<()> {
     memory(folder.path(), &documents)?;
     shards(&folder.path().join("shards"), &documents)?;
     ids(&folder.path().join("ids.bin"), corpus, &text, python)?;
-    scoring(&start_of(corpus, 10, folder.path())?, kenlm)
+    scoring(corpus, kenlm)
 }
 
 fn write(path: &Path, documents: &[String]) -> Result<()> {
@@ -79,15 +79,18 @@ fn ids(path: &Path, corpus: &Path, text: &str, python: &Path) -> Result<()> {
     fs::write(path, Vec::from_iter(ids))?;
     File::open(path)?.sync_all()?;
     let script = [concat!(env!("CARGO_MANIFEST_DIR"), "/benches/numpy_pairs.py"), &absolute(path)?];
-    let [ours, theirs] = in_turns(
-        3,
-        [&|| Process::train(path, &settings), &|| Process::new(absolute(python)?, &script)],
+    let [ours, untokenized, theirs] = in_turns(
+        5,
+        [
+            &|| Process::train(path, &settings),
+            &|| Process::train(path, &["tokenizer.kind=ids", "train.steps=0"]),
+            &|| Process::new(absolute(python)?, &script),
+        ],
     )?;
-    println!(
-        "{count} IDs: {ours}; NumPy: {theirs}; {:.2} of its time, {:.2} of its memory",
-        ours.seconds / theirs.seconds,
-        ours.megabytes / theirs.megabytes
-    );
+    println!("{count} IDs in NumPy: {theirs}");
+    for (name, ours) in [("GPT-2's tokenizer", ours), ("no tokenizer", untokenized)] {
+        println!("  with {name}: {ours}; {:.2} of its time", ours.seconds / theirs.seconds);
+    }
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use bigram::{Checkpoint, Split};
 
 use crate::measure::{BIGRAM, Process, absolute, in_turns, start_of};
 
-const EVERY_WORD: [&str; 3] =
+pub const EVERY_WORD: [&str; 3] =
     ["tokenizer.kind=word", "tokenizer.min_count=1", "data.document=line"];
 
 /// `folder` has Penn Treebank's train.txt, valid.txt and test.txt.

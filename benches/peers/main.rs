@@ -1,6 +1,7 @@
 //! Times bigram beside its peers, in one run. `docs/benchmarks.md` has the set-up and the results.
 
 mod adding;
+mod corners;
 mod input;
 mod kenlm;
 mod measure;
@@ -37,6 +38,8 @@ enum Benchmark {
     Input { corpus: PathBuf, kenlm: PathBuf, python: PathBuf },
     /// Adding up the runs of 8 and of 64 shards of that text
     Adding { corpus: PathBuf },
+    /// Many small files, sampling, `eval --each` and threads, each beside its usual form
+    Corners { corpus: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -47,6 +50,7 @@ fn main() -> anyhow::Result<()> {
         Some(Benchmark::Reading { corpus, tokenizers }) => reading::run(&corpus, &tokenizers),
         Some(Benchmark::Input { corpus, kenlm, python }) => input::run(&corpus, &kenlm, &python),
         Some(Benchmark::Adding { corpus }) => adding::run(&corpus),
+        Some(Benchmark::Corners { corpus }) => corners::run(&corpus),
         None => Ok(<Arguments as clap::CommandFactory>::command().print_help()?),
     }
 }
