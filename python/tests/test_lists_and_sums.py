@@ -1,6 +1,7 @@
 import io
 import multiprocessing
 import sys
+from pathlib import Path
 
 import bigram
 import numpy as np
@@ -89,3 +90,21 @@ def test_a_forked_worker_trains_a_table(prose):
     expected = large_table(prose)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(large_table, [prose]).get(timeout=60) == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_models_and_runs_add_up_in_their_order_and_the_call_resumes(places, prose):
+    thirds = [
+        bigram.train(texts=places[at::3], settings=LINES | {"train.steps": 0}, out=f"third-{at}")
+        for at in range(3)
+    ]
+    of_runs = bigram.train(["third-0", "third-1", "third-2"])
+    assert bigram.train([thirds[0], "third-1", thirds[2]]).evaluate() == of_runs.evaluate()
+
+    from_file = bigram.train(prose, settings=LINES | {"train.steps": 0})
+    Path("more.txt").write_text("\n".join(places), encoding="utf-8")
+    bigram.train([from_file, "more.txt"], settings={"train.steps": 2}, out="sum")
+    longer = {"settings": {"train.steps": 4}, "out": "sum", "resume": True}
+    assert bigram.train([from_file, "more.txt"], **longer).history[-1]["step"] == 4
+    with pytest.raises(ValueError, match="model 1 is not what the run began with"):
+        bigram.train(thirds[0], **longer)

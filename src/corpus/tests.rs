@@ -186,6 +186,19 @@ fn a_folder_is_read_in_order_without_hidden_files_copies_or_runs() {
 }
 
 #[test]
+fn short_and_long_files_keep_their_order() {
+    let folder = tempfile::tempdir().unwrap();
+    let lengths = [1, 9000, 9000, 2, 3, 9000, 9000, 9000, 9000, 4];
+    let texts =
+        Vec::from_iter((0..).zip(lengths).map(|(at, words)| format!("text{at} ").repeat(words)));
+    for (at, text) in texts.iter().enumerate() {
+        fs::write(folder.path().join(format!("{at}.txt")), text).unwrap();
+    }
+    let splits = read(folder.path(), &["data.validation_files=preset:places.txt"]).unwrap();
+    assert_eq!(splits[0], texts);
+}
+
+#[test]
 fn verbatim_keeps_line_ends_and_forms() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("text.txt");

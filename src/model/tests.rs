@@ -502,6 +502,81 @@ fn draws_without_a_row_follow_the_row_and_skip_ids_that_are_not_allowed() {
     }
 }
 
+/// The tokens that sampling may draw after `input`, likeliest first, with their probabilities.
+fn tempered_row(
+    predictor: &Predictor,
+    input: u32,
+    temperature: f64,
+    top_p: f64,
+) -> Vec<(u32, f64)> {
+    let row = predictor.likeliest(input, usize::MAX, |id| id % 100 != 7);
+    let weight = |&(id, logit): &(u32, f64)| (id, ((logit - row[0].1) / temperature).exp());
+    let mut weights = Vec::from_iter(row.iter().map(weight));
+    let wanted = top_p * weights.iter().map(|(_, weight)| weight).sum::<f64>();
+    let mut total = 0.0;
+    weights.retain(|(_, weight)| {
+        let is_kept = total < wanted;
+        total += if is_kept { *weight } else { 0.0 };
+        is_kept
+    });
+    weights.into_iter().map(|(id, weight)| (id, weight / total)).collect()
+}
+
+#[test]
+fn tempered_draws_from_a_large_vocabulary_follow_the_sorted_row() {
+    const DRAWS: usize = 8000;
+    const SIZE: usize = 40_000;
+    let pairs = counted(SIZE, &ids(SIZE, 30_000, 0));
+    let random = random_weights(&config(KINDS[0]), &pairs, "", 4);
+    // At the start every token ties, and top-p keeps those with the lowest IDs.
+    let tied = new(&config(BIASES_ALONE), &pairs).starting_weights(0).unwrap();
+    for (kind, weights) in [(KINDS[0], random), (BIASES_ALONE, tied)] {
+        let predictor = Arc::new(frozen(&config(kind), &weights, &pairs));
+        for (input, temperature, top_p) in
+            [(0, 0.3, 1.0), (5, 1.0, 0.9), (0, 0.2, 0.004), (39_999, 3.0, 0.5), (0, 1e-9, 1.0)]
+        {
+            let mut drawer =
+                TemperedDrawer::new(&predictor, temperature, top_p, |id| id % 100 != 7).unwrap();
+            let mut generator = generator(0, Stream::Sample, 0);
+            let mut counts = vec![0.0; SIZE];
+            (0..DRAWS).for_each(|_| counts[drawer.draw(input, &mut generator) as usize] += 1.0);
+
+            let row = tempered_row(&predictor, input, temperature, top_p);
+            assert_eq!(row.iter().map(|&(id, _)| counts[id as usize]).sum::<f64>(), DRAWS as f64);
+            for ranks in row.chunks(row.len().div_ceil(20)) {
+                let count: f64 = ranks.iter().map(|&(id, _)| counts[id as usize]).sum();
+                let expected = DRAWS as f64 * ranks.iter().map(|(_, share)| share).sum::<f64>();
+                assert_near(count, expected, 4.5 * expected.sqrt() + 1.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn pairs_scored_together_and_whole_rows_have_the_bits_of_pairs_scored_one_by_one() {
+    let pairs = counted(300, &ids(300, 5000, 0));
+    let scored = ids(300, 700, 1);
+    let (inputs, targets) = crate::dataset::shift(&scored);
+    for config in KINDS.map(config) {
+        let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
+        let mut together = vec![0.0; inputs.len()];
+        predictor.write_log_probabilities(inputs, targets, &mut together);
+        for ((&input, &target), together) in inputs.iter().zip(targets).zip(together) {
+            let alone = predictor.log_probability(input, target);
+            assert_eq!([together, predictor.row(input)[target as usize]], [alone; 2]);
+        }
+    }
+}
+
+#[test]
+fn a_row_too_long_for_one_task_sums_to_one() {
+    let entries = (0..40_000).map(|target| (0, target, 1));
+    let pairs = Arc::new(PairCounts::from_sorted(50_000, entries).unwrap());
+    let config = config(KINDS[0]);
+    let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
+    assert_near(predictor.row(0).into_iter().map(f64::exp).sum(), 1.0, 1e-9);
+}
+
 #[test]
 fn the_nearest_back_off_sums_to_one_and_gives_each_target_its_unseen_count() {
     let pairs = counted(40, &ids(40, 300, 0));
