@@ -82,16 +82,17 @@ fn spelling_costs(setup: &Setup) -> Vec<f64> {
     costs
 }
 
-/// Adds up the cost of what one text spells, and keeps the text behind each `<unk>`.
+/// Adds up the cost of what one text spells, and may keep the text behind each `<unk>`.
 pub(super) struct Spelled<'a> {
     pub costs: &'a ExtraCosts,
     pub nats: f64,
-    pub unknown_texts: Vec<String>,
+    /// `None` if only the cost is wanted.
+    pub unknown_texts: Option<Vec<String>>,
 }
 
 impl<'a> Spelled<'a> {
-    pub fn new(costs: &'a ExtraCosts) -> Self {
-        Self { costs, nats: 0.0, unknown_texts: Vec::new() }
+    pub fn new(costs: &'a ExtraCosts, keeps_texts: bool) -> Self {
+        Self { costs, nats: 0.0, unknown_texts: keeps_texts.then(Vec::new) }
     }
 }
 
@@ -101,7 +102,9 @@ impl Speller for Spelled<'_> {
     }
 
     fn spell_unknown(&mut self, text: &str) {
-        self.unknown_texts.push(text.into());
+        if let Some(texts) = &mut self.unknown_texts {
+            texts.push(text.into());
+        }
         self.spell(UNKNOWN, text.as_bytes());
     }
 }

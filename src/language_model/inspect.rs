@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::score::Token;
 use super::trained::LanguageModel;
 use crate::config::Document;
-use crate::corpus::{Content, Span, normalized, without_opening_markers};
+use crate::corpus::{Chunk, Content, Span, normalized, without_opening_markers};
 use crate::dataset::shift;
 use crate::error::{Error, Result};
 
@@ -55,9 +55,9 @@ impl LanguageModel {
         let text = normalized(text, self.setup.config.data.verbatim);
         let mut ids = Vec::new();
         let span = Span { starts_text: true, ..Span::default() };
-        let spans = [(span, Content::Text(self.open_document(&text)))];
-        let encoder = &mut self.tokenizer().encoder_for(spans.into_iter());
-        let encoded = self.encode_text(encoder, spans, &mut ids)?;
+        let mut whole = Chunk::default();
+        whole.push(span, Content::Text(self.open_document(&text)));
+        let encoded = self.encode_text(&whole, &mut ids)?;
         let Some(&last) = ids.last() else {
             return Err(Error::TooShort("the text has no token to go on from".into()));
         };

@@ -90,8 +90,8 @@ pub(super) struct EncodedText {
     measured: Measured,
     /// The cost of its first tokens and of what was spelled.
     extra_nats: f64,
-    /// The text behind each `<unk>`, by its index in the list of IDs.
-    unknown_texts: HashMap<usize, String>,
+    /// The text behind each `<unk>`, after its index in the list of IDs. `None` if it is not wanted.
+    unknown_texts: Option<Vec<(usize, String)>>,
 }
 
 impl LanguageModel {
@@ -135,9 +135,7 @@ impl LanguageModel {
     /// Reads all of `file`, and scores it as one.
     pub(crate) fn explain_file(&self, file: &CorpusFile, reader: &Reader) -> Result<Explanation> {
         let mut ids = Vec::new();
-        let whole = reader.read_whole(file)?;
-        let encoder = &mut self.tokenizer().encoder_for(whole.spans());
-        let text = self.encode_text(encoder, whole.spans(), &mut ids)?;
+        let text = self.encode_text(&reader.read_whole(file)?, &mut ids)?;
         if text.documents.is_empty() {
             return Err(Error::TooShort(format!(
                 "there is nothing to score in {}",
@@ -157,24 +155,31 @@ impl LanguageModel {
         let encoder = &mut self.tokenizer().encoder_for(texts.clone().flatten());
         let mut ids = Vec::new();
         let texts = texts
-            .map(|spans| self.encode_text(encoder, spans, &mut ids))
+            .map(|spans| self.encode_spans(encoder, spans, &mut ids, EncodedText::default()))
             .collect::<Result<Vec<_>>>()?;
         let log_probs = self.token_log_probs(&ids)?;
         Ok(texts.iter().map(|text| self.summed(text, &ids, &log_probs)).collect())
     }
 
-    /// Appends the IDs of `spans`, each of which is a whole text.
-    pub(super) fn encode_text<'a>(
+    /// Appends the IDs of `whole`, and keeps the text behind each `<unk>`.
+    pub(super) fn encode_text(&self, whole: &Chunk, ids: &mut Vec<u32>) -> Result<EncodedText> {
+        let encoder = &mut self.tokenizer().encoder_for(whole.spans());
+        let empty = EncodedText { unknown_texts: Some(Vec::new()), ..EncodedText::default() };
+        self.encode_spans(encoder, whole.spans(), ids, empty)
+    }
+
+    /// Appends the IDs of `spans`, each of which is a whole text, and adds them to `text`.
+    fn encode_spans<'a>(
         &self,
         encoder: &mut SpanEncoder,
         spans: impl IntoIterator<Item = (Span, Content<'a>)>,
         ids: &mut Vec<u32>,
+        mut text: EncodedText,
     ) -> Result<EncodedText> {
         let vocabulary = self.vocabulary();
-        let mut text = EncodedText::default();
         for (span, content) in spans {
             let start = ids.len();
-            let mut spelled = Spelled::new(self.extra_costs());
+            let mut spelled = Spelled::new(self.extra_costs(), text.unknown_texts.is_some());
             encoder.encode(span, content, ids, &mut spelled, &mut text.measured)?;
             let first = ids.get(start).filter(|_| vocabulary.boundary.is_none());
             text.extra_nats +=
@@ -182,8 +187,10 @@ impl LanguageModel {
             text.documents.push(start..ids.len());
             // A tokenizer that changes text can hide what an `<unk>` stands for.
             let places = (start..ids.len()).filter(|&place| Some(ids[place]) == vocabulary.unknown);
-            if places.clone().count() == spelled.unknown_texts.len() {
-                text.unknown_texts.extend(places.zip(spelled.unknown_texts));
+            if let Some((kept, found)) = text.unknown_texts.as_mut().zip(spelled.unknown_texts)
+                && places.clone().count() == found.len()
+            {
+                kept.extend(places.zip(found));
             }
         }
         Ok(text)
@@ -227,7 +234,9 @@ impl LanguageModel {
 
     /// The token at `place` among the `ids` of `text`.
     pub(super) fn token_at(&self, text: &EncodedText, ids: &[u32], place: usize) -> Token {
-        Token { stands_for: text.unknown_texts.get(&place).cloned(), ..self.token(ids[place]) }
+        let unknown = text.unknown_texts.as_deref().unwrap_or_default();
+        let found = unknown.binary_search_by_key(&place, |&(place, _)| place).ok();
+        Token { stands_for: found.map(|at| unknown[at].1.clone()), ..self.token(ids[place]) }
     }
 }
 
