@@ -220,8 +220,18 @@ impl PairCounts {
 
     /// The index of a pair, if it occurs.
     pub(crate) fn find(&self, input: u32, target: u32) -> Option<usize> {
+        let places = self.places_for(input, target);
+        self.targets[places.clone()].binary_search(&target).ok().map(|at| places.start + at)
+    }
+
+    /// The indices that a pair can have. A row's targets are distinct and in order, so one with a
+    /// low ID, as a common token has, is near the start. The boundary, whose ID is high, is last.
+    #[inline(always)]
+    fn places_for(&self, input: u32, target: u32) -> Range<usize> {
         let row = self.row(input as usize);
-        self.targets[row.clone()].binary_search(&target).ok().map(|at| row.start + at)
+        let up_to_it = target as usize + 1;
+        let from_it_on = self.vocab_size().saturating_sub(target as usize);
+        row.end - row.len().min(from_it_on)..row.start + row.len().min(up_to_it)
     }
 
     /// [`Self::find`] for up to [`Self::AT_ONCE`] pairs. Their binary searches advance together, so
@@ -237,11 +247,11 @@ impl PairCounts {
         let mut segments = [(0, 0); Self::AT_ONCE];
         let mut open = [0; Self::AT_ONCE];
         let mut open_count = 0;
-        for (at, &input) in inputs.iter().enumerate() {
-            let row = self.row(input as usize);
-            segments[at] = (row.start, row.len());
+        for (at, (&input, &target)) in inputs.iter().zip(targets).enumerate() {
+            let places = self.places_for(input, target);
+            segments[at] = (places.start, places.len());
             open[open_count] = at;
-            open_count += usize::from(row.len() > 1);
+            open_count += usize::from(places.len() > 1);
         }
         while open_count > 0 {
             for search in 0..std::mem::take(&mut open_count) {

@@ -172,13 +172,15 @@ proptest! {
 
     #[test]
     fn pairs_are_found_together_as_one_by_one(
-        ids in prop::collection::vec(0..40_u32, 0..900),
+        ids in prop::collection::vec(0..43_u32, 0..9000),
         sought in prop::collection::vec((0..43_u32, 0..43_u32), 0..=PairCounts::AT_ONCE),
     ) {
         let pairs = PairCounts::from_sequences(43, &[ids]).unwrap();
         let (inputs, targets): (Vec<_>, Vec<_>) = sought.iter().copied().unzip();
         let one_by_one = sought.iter().map(|&(input, target)| pairs.find(input, target));
         let expected = Vec::from_iter(one_by_one);
+        let by_scanning = |&pair| pairs.iter().position(|(input, target, _)| (input, target) == pair);
+        prop_assert_eq!(&expected, &Vec::from_iter(sought.iter().map(by_scanning)));
         prop_assert_eq!(&pairs.find_each(&inputs, &targets)[..sought.len()], expected);
     }
 }
