@@ -11,6 +11,7 @@ use crate::config::CorpusSize;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
 use crate::support::parallel;
+use crate::support::simd::prefetch;
 
 /// Enough work to outweigh the cost of starting a parallel task.
 const PAIRS_IN_A_TASK: usize = 512;
@@ -260,6 +261,7 @@ impl PairCounts {
                 let middle = *start + *length / 2;
                 *start = select_unpredictable(self.targets[middle] <= targets[at], middle, *start);
                 *length -= *length / 2;
+                prefetch(&self.targets[*start + *length / 2]);
                 open[open_count] = at;
                 open_count += usize::from(*length > 1);
             }

@@ -132,7 +132,7 @@ impl LanguageModel {
         let bits_per_byte = nats / LN_2 / scored.text.bytes as f64;
 
         let sums_of = |group: &Group| {
-            let own = group.summed(|input, target| -self.predictor.log_probability(input, target));
+            let own = self.predictor.summed_loss(&group.pairs);
             let counted = group.summed(|input, target| -kneser_ney.probability(input, target).ln());
             let pairs = group.summed(|_, _| 1.0);
             let bits = (own + extra_costs.of_all(&group.extras)) / LN_2;

@@ -14,7 +14,7 @@ use super::kernels::vector::{TILE, Tile, Vector, exp, highest};
 use super::rows::RowMap;
 use super::weights::*;
 use crate::support::parallel;
-use crate::support::simd::simd;
+use crate::support::simd::{prefetch, simd};
 
 /// The length of an embedding, which fills one AVX-512 register.
 pub const WIDTH: usize = 16;
@@ -165,6 +165,12 @@ impl Mixture {
     pub fn write_backgrounds(&self, inputs: &[u32], targets: &[u32], backgrounds: &mut [f64]) {
         let row_of = |token: &u32| self.rows.row_of[*token as usize] as usize;
         let rows = Vec::from_iter(inputs.iter().map(row_of).zip(targets.iter().map(row_of)));
+        for &(a, b) in &rows {
+            for Vector(first_tile) in [&self.input_row(a)[0], &self.target_row(b)[0]] {
+                prefetch(&first_tile[0]);
+                prefetch(&first_tile[TILE / 2]);
+            }
+        }
         dispatch!(Level::new(), simd => for (product, (a, b)) in backgrounds.iter_mut().zip(rows) {
             *product = self.product(self.input_row(a), b, simd);
         });

@@ -226,6 +226,16 @@ impl Predictor {
         })
     }
 
+    /// The sum of the losses of some `[input, target, count]`.
+    pub fn summed_loss(&self, pairs: &[[u32; 3]]) -> f64 {
+        let [inputs, targets] =
+            [0, 1].map(|part| Vec::from_iter(pairs.iter().map(|pair| pair[part])));
+        let mut log_probabilities = vec![0.0; pairs.len()];
+        self.write_log_probabilities(&inputs, &targets, &mut log_probabilities);
+        let counts = pairs.iter().map(|&[_, _, count]| f64::from(count));
+        counts.zip(log_probabilities).map(|(count, log_probability)| -count * log_probability).sum()
+    }
+
     /// The probabilities of the pairs that training saw after `input`.
     pub fn seen_probabilities(&self, input: u32) -> impl Iterator<Item = f64> {
         let pairs = self.pairs.row(input as usize).zip(self.pairs.targets_of(input as usize));
