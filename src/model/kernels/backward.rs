@@ -40,8 +40,12 @@ impl Activations {
             let Some(prior) = prior else { return Ok(Tensors::new()) };
             scatter_sum(&kernel.cells.of_pair, background_gradients, product_gradients, threads);
             divide(product_gradients, products);
+            // q is needed no more, so its buffer takes the gradients in the other order.
+            let numbers = &kernel.cells.in_target_order;
+            parallel::update(products, |at, c| *c = product_gradients[numbers[at] as usize]);
             let so_far = RowGradients {
-                product_gradients,
+                by_input: product_gradients,
+                by_target: products,
                 scales: &scales,
                 class_sums: &class_sums,
                 class_sum_gradients: &class_sum_gradients,

@@ -154,20 +154,19 @@ impl CellsByRow {
     }
 
     /// The cells' part of the gradient of these `rows` of A or B. `others` are the factors of the
-    /// other side, with this many `tiles` to a row. `cell_gradients` is c for the rows' cells.
+    /// other side, with this many `tiles` to a row. `cell_gradients` is c for all the cells.
     #[inline(always)]
     pub fn backward(
         &self,
         rows: Range<usize>,
-        mut cell_gradients: &[f32],
+        cell_gradients: &[f32],
         others: &[Tile],
         tiles: usize,
     ) -> Vec<Tile> {
         let mut gradients = vec![Tile::ZERO; rows.len() * tiles];
         for (row, gradient) in rows.zip(gradients.chunks_exact_mut(tiles)) {
             let other_rows = &self.other_rows[self.of(row..row + 1)];
-            let of_row;
-            (of_row, cell_gradients) = cell_gradients.split_at(other_rows.len());
+            let of_row = &cell_gradients[self.of(row..row + 1)];
             for (tile, gradient) in gradient.iter_mut().enumerate() {
                 let others = &others[tile..];
                 let mut sum = Tile::ZERO;

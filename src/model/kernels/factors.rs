@@ -27,8 +27,9 @@ use crate::support::simd::simd;
 
 /// What the gradients of A and B are made of.
 pub struct RowGradients<'a> {
-    /// c, for each cell.
-    pub product_gradients: &'a [f32],
+    /// c for each cell, in order of input row and in order of target row.
+    pub by_input: &'a [f32],
+    pub by_target: &'a [f32],
     /// The scale of each input row.
     pub scales: &'a [f64],
     /// C, and its gradient.
@@ -42,7 +43,9 @@ struct Side<'a> {
     /// A, and then B.
     factors: &'a [Tile],
     others: &'a [Tile],
+    /// Its cells, and c for each.
     cells: &'a CellsByRow,
+    cell_gradients: &'a [f32],
     /// Beside its cells' part, the gradient of a row of A is its scale times this vector.
     scales: &'a [f64],
     vector: &'a [Tile],
@@ -59,6 +62,8 @@ struct SideGradients {
     unseen: Vec<Tile>,
     other_unseen: Vec<Tile>,
     projection: Vec<Tile>,
+    /// This side's part of the gradient of x, in each of the task's rows.
+    x: Vec<Embedding>,
 }
 
 /// The gradients of E, U, P, Q and the embeddings.
@@ -81,6 +86,7 @@ pub fn backward(
         factors: &mixture.input_factors,
         others: &mixture.target_factors,
         cells: &cells.by_input,
+        cell_gradients: so_far.by_input,
         scales: so_far.scales,
         vector: so_far.class_sums,
         prior: PriorRows {
@@ -96,6 +102,7 @@ pub fn backward(
         factors: &mixture.target_factors,
         others: &mixture.input_factors,
         cells: &cells.by_target,
+        cell_gradients: so_far.by_target,
         scales: &mixture.row_masses,
         vector: so_far.class_sum_gradients,
         prior: PriorRows {
@@ -107,19 +114,14 @@ pub fn backward(
         transposed: transposed(TARGET_PROJECTION)?,
     };
 
-    let task = |rows: &Range<usize>| {
-        let c = so_far.product_gradients;
-        let as_input = &c[cells.by_input.of(rows.clone())];
-        let as_target = &cells.in_target_order[cells.by_target.of(rows.clone())];
-        let as_target = Vec::from_iter(as_target.iter().map(|&cell| c[cell as usize]));
-        let mut x_gradients = vec![Embedding::ZERO; rows.len()];
-        let [of_inputs, of_targets] = [(&inputs, as_input), (&targets, &as_target)].map(|(side, c)| {
-            dispatch!(Level::new(), simd => side.backward(rows.clone(), c, &mut x_gradients, simd))
-        });
-        ((of_inputs, of_targets), x_gradients)
+    let tasks_of = |side: &Side| {
+        parallel::map(
+            &cells.tasks,
+            |rows| dispatch!(Level::new(), simd => side.backward(rows.clone(), simd)),
+        )
     };
-    let ((of_inputs, of_targets), x_gradients): ((Vec<_>, Vec<_>), Vec<_>) =
-        parallel::map(&cells.tasks, task).into_iter().unzip();
+    // A thread stays on one side as long as it can, so that it needs only A or only B in its cache.
+    let (of_inputs, of_targets) = parallel::join(|| tasks_of(&inputs), || tasks_of(&targets));
 
     let input_names = [INPUT_FACTORS, UNSEEN_INPUT_FACTORS, INPUT_PROJECTION];
     let target_names = [TARGET_FACTORS, UNSEEN_TARGET_FACTORS, TARGET_PROJECTION];
@@ -129,25 +131,20 @@ pub fn backward(
         Result::Ok(tensors)
     };
     let (of_embeddings, tensors) =
-        parallel::join(|| embedding_gradients(rows, &x_gradients), of_sides);
+        parallel::join(|| embedding_gradients(rows, &of_inputs, &of_targets), of_sides);
     let mut tensors = tensors?;
     tensors.insert(EMBEDDINGS.into(), of_embeddings?);
     Ok(tensors)
 }
 
 impl Side<'_> {
-    /// One task's gradients, from c for the cells of its `rows`. It adds to their `x_gradients`.
+    /// One task's gradients.
     #[inline(always)]
-    fn backward<S: Simd>(
-        &self,
-        rows: Range<usize>,
-        cell_gradients: &[f32],
-        x_gradients: &mut [Embedding],
-        simd: S,
-    ) -> SideGradients {
+    fn backward<S: Simd>(&self, rows: Range<usize>, simd: S) -> SideGradients {
         let tiles = self.mixture.tiles;
         let first_unseen_row = self.mixture.rows.unseen_rows().start;
-        let mut gradients = self.cells.backward(rows.clone(), cell_gradients, self.others, tiles);
+        let mut gradients =
+            self.cells.backward(rows.clone(), self.cell_gradients, self.others, tiles);
         let mut unseen = vec![Tile::ZERO; tiles];
         let mut other_unseen = vec![Tile::ZERO; tiles];
         for (row, gradient) in rows.clone().zip(gradients.chunks_exact_mut(tiles)) {
@@ -162,7 +159,7 @@ impl Side<'_> {
             }
         }
 
-        add_x_gradients(&gradients, &self.transposed, x_gradients);
+        let x = x_gradients(&gradients, &self.transposed);
         let embeddings = &self.mixture.embeddings[rows.clone()];
         // The sums should fill half of the registers. How many there are changes no bit.
         let projection = match S::f32s::LEN {
@@ -171,7 +168,7 @@ impl Side<'_> {
         };
         gradients.truncate(self.mixture.rows.with_factors().saturating_sub(rows.start) * tiles);
         gradients.shrink_to_fit();
-        SideGradients { common: gradients, unseen, other_unseen, projection }
+        SideGradients { common: gradients, unseen, other_unseen, projection, x }
     }
 }
 
@@ -206,14 +203,20 @@ fn side_tensors(
     ]))
 }
 
-/// Gives the gradient of each row's x, which come task by task, to each of the row's embeddings.
-fn embedding_gradients(rows: &RowMap, x_gradients: &[Vec<Embedding>]) -> Result<Tensor> {
+/// Gives the gradient of each row's x, from both sides' tasks, to each of the row's embeddings.
+fn embedding_gradients(
+    rows: &RowMap,
+    of_inputs: &[SideGradients],
+    of_targets: &[SideGradients],
+) -> Result<Tensor> {
+    let parts = of_inputs.iter().zip(of_targets).flat_map(|(e, u)| e.x.iter().zip(&u.x));
     // An extra row collects the gradients of the index that means "no embedding".
     let mut table = vec![[0.0; WIDTH]; rows.embeddings() + 1];
     simd(
         #[inline(always)]
         || {
-            for (picks, x_gradient) in rows.embeddings_of.iter().zip(x_gradients.iter().flatten()) {
+            for (picks, (through_e, through_u)) in rows.embeddings_of.iter().zip(parts) {
+                let x_gradient = through_e.zip_with(through_u, |a, b| a + b);
                 for &pick in picks {
                     let sum = &mut table[pick as usize];
                     *sum = x_gradient.zip_with(&Vector(*sum), |a, b| a + b).0;
@@ -232,11 +235,12 @@ fn add_tiles(sums: &mut [Tile], parts: &[Tile]) {
     }
 }
 
-/// Adds each row of `gradients`, times the `transposed` projection, to that row's `x_gradients`.
+/// Each row of `gradients`, times the `transposed` projection.
 #[inline(always)]
-fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &mut [Embedding]) {
+fn x_gradients(gradients: &[Tile], transposed: &[Embedding]) -> Vec<Embedding> {
     let (transposed, _) = transposed.as_chunks::<TILE>();
-    for (row, x_gradient) in gradients.chunks_exact(transposed.len()).zip(x_gradients) {
+    let mut x_gradients = vec![Embedding::ZERO; gradients.len() / transposed.len()];
+    for (row, x_gradient) in gradients.chunks_exact(transposed.len()).zip(&mut x_gradients) {
         // Four sums, so that no addition waits for the one before.
         let mut sums = [Embedding::ZERO; 4];
         for (tile, weights) in row.iter().zip(transposed) {
@@ -252,6 +256,7 @@ fn add_x_gradients(gradients: &[Tile], transposed: &[Embedding], x_gradients: &m
             x_gradient.add_scaled(1.0, sum);
         }
     }
+    x_gradients
 }
 
 /// The `[WIDTH, classes]` sum over rows of `x' gradient`, with `AT_ONCE` of its rows at a time.
