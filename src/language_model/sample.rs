@@ -66,6 +66,7 @@ impl LanguageModel {
         if let Some((key, _, problem)) = rules.into_iter().find(|(_, holds, _)| !holds) {
             return Err(Error::setting(key, problem));
         }
+        let top_k = top_k.filter(|&count| count < self.vocabulary().size);
         let is_plain = temperature == 1.0 && top_k.is_none() && top_p == 1.0;
         let drawer = is_plain.then(|| Drawer::new(&self.predictor)).flatten();
         let is_tempered = !is_plain && temperature > 0.0 && top_k.is_none();
