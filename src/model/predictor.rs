@@ -18,6 +18,9 @@ const NOT_YET: u64 = u64::MAX;
 /// Memory for log normalizers is taken for this many inputs at a time. A text has few of them all.
 const PAGE_INPUTS: usize = 64;
 
+/// Up to this V, whole rows are kept once they are needed. All of them take 32 MB.
+const MOST_KEPT_ROWS: usize = 2048;
+
 /// A model's logits without its pair weights.
 enum BaseLogits {
     Mixture(Mixture),
@@ -34,6 +37,8 @@ pub struct Predictor {
     base: BaseLogits,
     /// Each input's log normalizer, as the bits of an f64, computed on first use.
     log_normalizers: Vec<OnceLock<Box<[AtomicU64; PAGE_INPUTS]>>>,
+    /// Each input's [`Self::row`], computed on first use. Empty if V is large.
+    kept_rows: Vec<OnceLock<Vec<f64>>>,
     /// Each token with its *peak*, its highest probability in any class. The highest peak is first.
     peaks: OnceLock<Vec<(u32, f32)>>,
 }
@@ -63,11 +68,14 @@ impl Predictor {
         values::<f32>(&pair_weights)?;
         let pages = (0..pairs.vocab_size()).step_by(PAGE_INPUTS).map(|_| OnceLock::new());
         let log_normalizers = pages.collect();
+        let is_small = pairs.vocab_size() <= MOST_KEPT_ROWS;
+        let kept_rows = vec![OnceLock::new(); if is_small { pairs.vocab_size() } else { 0 }];
         Ok(Self {
             pairs: pairs.clone(),
             pair_weights,
             base,
             log_normalizers,
+            kept_rows,
             peaks: OnceLock::new(),
         })
     }
@@ -164,9 +172,7 @@ impl Predictor {
 
     #[inline(always)]
     fn normalized(&self, pair_weights: &[f32], logit: f64, input: u32) -> f64 {
-        let log_normalizer = self.log_normalizer_with(pair_weights, input as usize);
-        // Rounding must not lift a certain token above a probability of 1. NaN passes through.
-        (logit - log_normalizer).clamp(f64::NEG_INFINITY, 0.0)
+        at_most_certain(logit - self.log_normalizer_with(pair_weights, input as usize))
     }
 
     /// The probability of `target` after `input` with its pair weight left out of the logit, but
@@ -187,6 +193,13 @@ impl Predictor {
 
     /// Writes [`Self::log_probability`] of many pairs, faster than one by one.
     pub fn write_log_probabilities(&self, inputs: &[u32], targets: &[u32], results: &mut [f64]) {
+        if !self.kept_rows.is_empty() {
+            for ((result, &input), &target) in results.iter_mut().zip(inputs).zip(targets) {
+                let row = self.kept_rows[input as usize].get_or_init(|| self.row(input));
+                *result = at_most_certain(row[target as usize]);
+            }
+            return;
+        }
         const GROUP: usize = PairCounts::AT_ONCE;
         let pair_weights = &*self.pair_weights();
         let groups = inputs.chunks(GROUP).zip(targets.chunks(GROUP)).zip(results.chunks_mut(GROUP));
@@ -358,4 +371,10 @@ impl Predictor {
 #[inline(always)]
 fn weight_of(pair: Option<usize>, pair_weights: &[f32]) -> f32 {
     pair.and_then(|pair| pair_weights.get(pair)).copied().unwrap_or(0.0)
+}
+
+/// Rounding must not lift a certain token above a probability of 1. NaN passes through.
+#[inline(always)]
+fn at_most_certain(log_probability: f64) -> f64 {
+    log_probability.clamp(f64::NEG_INFINITY, 0.0)
 }

@@ -554,10 +554,12 @@ fn tempered_draws_from_a_large_vocabulary_follow_the_sorted_row() {
 
 #[test]
 fn pairs_scored_together_and_whole_rows_have_the_bits_of_pairs_scored_one_by_one() {
-    let pairs = counted(300, &ids(300, 5000, 0));
-    let scored = ids(300, 700, 1);
-    let (inputs, targets) = crate::dataset::shift(&scored);
-    for config in KINDS.map(config) {
+    // A small vocabulary's rows are kept whole, and a large one's pairs are searched for.
+    let cases = KINDS.into_iter().flat_map(|kind| [(config(kind), 300), (config(kind), 2100)]);
+    for (config, size) in cases {
+        let pairs = counted(size, &ids(size, 20_000, 0));
+        let scored = ids(size, 700, 1);
+        let (inputs, targets) = crate::dataset::shift(&scored);
         let predictor = frozen(&config, &random_weights(&config, &pairs, "", 4), &pairs);
         let mut together = vec![0.0; inputs.len()];
         predictor.write_log_probabilities(inputs, targets, &mut together);
