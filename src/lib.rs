@@ -50,7 +50,7 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `support` | plumbing: files, numbers in words, seeds and a hash map |
+//! | `support` | plumbing: files, numbers in words, seeds, threads and a hash map |
 //! | [`error`], [`config`] | errors, warnings and settings |
 //! | [`corpus`] | reads text, and divides it into three splits |
 //! | [`tokenizer`] | text to token IDs |
