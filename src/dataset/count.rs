@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::support::parallel;
 use crate::tokenizer::{Fidelity, Tokenizer};
 
-/// A corpus that has been read. Its tokenizer is needed no more, but its pairs are yet to be sorted.
+/// A corpus that has been read. Its tokenizer is needed no more, but its pairs are not laid out.
 pub(crate) struct Tallied {
     tallies: [Tally; 3],
     /// All but the pairs.

@@ -12,6 +12,8 @@ mod fingerprint;
 mod groups;
 mod opening;
 mod overlap;
+mod pair_search;
+mod pair_sums;
 mod pairs;
 mod regroup;
 mod sum;
@@ -24,7 +26,7 @@ pub use counted::{CountedText, Dataset, TextSummary};
 pub(crate) use counted::{Extras, FIRST_TOKEN, Group};
 pub(crate) use fingerprint::Fingerprint;
 pub(crate) use overlap::LineSample;
-pub(crate) use pairs::by_falling_total;
+pub(crate) use pair_sums::by_falling_total;
 pub use pairs::{PairCounts, shift};
 pub(crate) use sum::TextSum;
 

@@ -1,20 +1,15 @@
 //! How often token j follows token i, stored for the pairs that occur.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::config::CorpusSize;
 use crate::error::{Error, Result};
 use crate::support::display::grouped;
-use crate::support::parallel;
-use crate::support::simd::prefetch;
 
-/// Enough work to outweigh the cost of starting a parallel task.
-const PAIRS_IN_A_TASK: usize = 512;
+/// Enough cheap updates to pay for a task.
+const PAIRS_IN_A_TASK: usize = 1 << 15;
 
 /// Shifts `ids` by one, into inputs and the targets that follow them.
 pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
@@ -24,28 +19,18 @@ pub fn shift(ids: &[u32]) -> (&[u32], &[u32]) {
     }
 }
 
-/// The tokens whose `totals` are above zero, by falling total and then by ID.
-pub(crate) fn by_falling_total(totals: &[u64]) -> Vec<u32> {
-    let mut tokens = Vec::from_iter((0..totals.len() as u32).filter(|&id| totals[id as usize] > 0));
-    tokens.sort_by_key(|&id| Reverse(totals[id as usize]));
-    tokens
-}
-
 /// A sparse V x V matrix of counts, in compressed sparse row (CSR) form. The distinct pairs are
 /// indexed in order of input, then target.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PairCounts {
     /// The pairs of input i are those from `row_starts[i]` to `row_starts[i + 1]`.
-    row_starts: Vec<u32>,
-    targets: Vec<u32>,
-    counts: Vec<u64>,
-    total: u64,
+    pub(super) row_starts: Vec<u32>,
+    pub(super) targets: Vec<u32>,
+    pub(super) counts: Vec<u64>,
+    pub(super) total: u64,
 }
 
 impl PairCounts {
-    /// How many pairs [`Self::find_each`] takes.
-    pub(crate) const AT_ONCE: usize = 256;
-
     /// Collects `(input, target, count)`. Gives `None` unless they are in order, distinct, within
     /// the vocabulary and above zero.
     pub(crate) fn from_sorted(
@@ -200,82 +185,12 @@ impl PairCounts {
             let values = by_pair.split_off_mut(..self.rows(inputs.clone()).len());
             (inputs, values.expect("there is a value for each pair"))
         };
-        self.row_ranges(0..self.vocab_size(), 64 * PAIRS_IN_A_TASK).map(with_values)
-    }
-
-    pub(crate) fn size(&self) -> CorpusSize {
-        let seen = |times| self.counts.iter().filter(|&&count| count == times).count();
-        CorpusSize {
-            distinct_pairs: self.distinct(),
-            inputs: self.inputs().count(),
-            vocab_size: self.vocab_size(),
-            pairs_seen_once: seen(1),
-            pairs_seen_twice: seen(2),
-        }
+        self.row_ranges(0..self.vocab_size(), PAIRS_IN_A_TASK).map(with_values)
     }
 
     /// The tokens that occur as inputs.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = u32> {
         (0..self.vocab_size() as u32).filter(|&input| !self.row(input as usize).is_empty())
-    }
-
-    /// The index of a pair, if it occurs.
-    pub(crate) fn find(&self, input: u32, target: u32) -> Option<usize> {
-        let places = self.places_for(input, target);
-        self.targets[places.clone()].binary_search(&target).ok().map(|at| places.start + at)
-    }
-
-    /// The indices that a pair can have. A row's targets are distinct and in order, so one with a
-    /// low ID, as a common token has, is near the start. The boundary, whose ID is high, is last.
-    #[inline(always)]
-    fn places_for(&self, input: u32, target: u32) -> Range<usize> {
-        let row = self.row(input as usize);
-        let up_to_it = target as usize + 1;
-        let from_it_on = self.vocab_size().saturating_sub(target as usize);
-        row.end - row.len().min(from_it_on)..row.start + row.len().min(up_to_it)
-    }
-
-    /// [`Self::find`] for up to [`Self::AT_ONCE`] pairs. Their binary searches advance together, so
-    /// that their cache misses overlap.
-    #[inline(always)]
-    pub(crate) fn find_each(
-        &self,
-        inputs: &[u32],
-        targets: &[u32],
-    ) -> [Option<usize>; Self::AT_ONCE] {
-        // For each pair, the start and the length of the segment of `self.targets` that must hold
-        // it. The searches that are still open have a segment of two or more.
-        let mut segments = [(0, 0); Self::AT_ONCE];
-        let mut open = [0; Self::AT_ONCE];
-        let mut open_count = 0;
-        for (at, (&input, &target)) in inputs.iter().zip(targets).enumerate() {
-            let places = self.places_for(input, target);
-            segments[at] = (places.start, places.len());
-            open[open_count] = at;
-            open_count += usize::from(places.len() > 1);
-        }
-        while open_count > 0 {
-            for search in 0..std::mem::take(&mut open_count) {
-                let at = open[search];
-                let (start, length) = &mut segments[at];
-                let middle = *start + *length / 2;
-                *start = select_unpredictable(self.targets[middle] <= targets[at], middle, *start);
-                *length -= *length / 2;
-                prefetch(&self.targets[*start + *length / 2]);
-                open[open_count] = at;
-                open_count += usize::from(*length > 1);
-            }
-        }
-        let mut found = [None; Self::AT_ONCE];
-        for ((found, (start, length)), &target) in found.iter_mut().zip(segments).zip(targets) {
-            *found = (length > 0 && self.targets[start] == target).then_some(start);
-        }
-        found
-    }
-
-    /// How often `target` follows `input`.
-    pub(crate) fn count(&self, input: u32, target: u32) -> u64 {
-        self.find(input, target).map_or(0, |pair| self.counts[pair])
     }
 
     /// Every `(input, target, count)`, in order.
@@ -290,102 +205,5 @@ impl PairCounts {
         hasher.update(bytemuck::cast_slice(&self.input_totals()));
         hasher.update(bytemuck::cast_slice(&self.targets));
         hasher.update(bytemuck::cast_slice(&self.counts));
-    }
-
-    /// How often each token is an input.
-    pub fn input_totals(&self) -> Vec<u64> {
-        (0..self.vocab_size()).map(|input| self.counts[self.row(input)].iter().sum()).collect()
-    }
-
-    /// How often each token is a target.
-    pub fn target_totals(&self) -> Vec<u64> {
-        let mut totals = vec![0; self.vocab_size()];
-        self.targets
-            .iter()
-            .zip(&self.counts)
-            .for_each(|(&target, count)| totals[target as usize] += count);
-        totals
-    }
-
-    /// How many different tokens each token has followed.
-    pub(crate) fn predecessors(&self) -> Vec<u32> {
-        let mut predecessors = vec![0; self.vocab_size()];
-        self.targets.iter().for_each(|&target| predecessors[target as usize] += 1);
-        predecessors
-    }
-
-    /// How often each token occurs: the larger of its totals as an input and as a target.
-    pub(crate) fn token_totals(&self) -> Vec<u64> {
-        let mut totals = self.target_totals();
-        parallel::update(&mut totals, |id, total| {
-            *total = self.counts[self.row(id)].iter().sum::<u64>().max(*total)
-        });
-        totals
-    }
-
-    /// The tokens that occur, by falling total and then by ID.
-    pub(crate) fn commonest(&self) -> Vec<u32> {
-        by_falling_total(&self.token_totals())
-    }
-
-    /// The share of the targets that are `token`.
-    pub(crate) fn target_share(&self, token: Option<u32>) -> f64 {
-        let matching =
-            self.targets.iter().zip(&self.counts).filter(|&(&target, _)| Some(target) == token);
-        matching.map(|(_, count)| count).sum::<u64>() as f64 / self.total as f64
-    }
-
-    /// The mean of `-log_probability(input, target)`, repeats included.
-    pub(crate) fn mean_loss(&self, log_probability: impl Fn(u32, u32) -> f64 + Sync) -> f64 {
-        let summed_loss = |input: usize| {
-            let mut sum = 0.0;
-            for pair in self.row(input) {
-                sum -= self.counts[pair] as f64 * log_probability(input as u32, self.targets[pair]);
-            }
-            sum
-        };
-        self.summed_over_rows(summed_loss) / self.total as f64
-    }
-
-    /// The conditional entropy of the counts: the lowest loss that any bigram can have on them.
-    pub fn floor(&self) -> f64 {
-        let times_log =
-            |&count: &u64| if count > 1 { count as f64 * (count as f64).ln() } else { 0.0 };
-        let row_entropy = |input| {
-            let counts = &self.counts[self.row(input)];
-            times_log(&counts.iter().sum()) - counts.iter().map(times_log).sum::<f64>()
-        };
-        self.summed_over_rows(row_entropy) / self.total as f64
-    }
-
-    /// The sum of `of_row(input)` over the inputs that occur.
-    fn summed_over_rows(&self, of_row: impl Fn(usize) -> f64 + Sync) -> f64 {
-        let of_task = |first_pair: usize| {
-            let end = self.distinct().min(first_pair + PAIRS_IN_A_TASK);
-            // The task has the rows that start among its pairs.
-            let mut input = self.row_starts.partition_point(|&start| start < first_pair as u32);
-            let mut sum = 0.0;
-            while self.row_starts[input] < end as u32 {
-                input = self.next_input(input);
-                sum += of_row(input);
-                input += 1;
-            }
-            sum
-        };
-        let tasks = (0..self.distinct()).step_by(PAIRS_IN_A_TASK);
-        // The tasks' sums are added in order, so the result does not depend on the thread count.
-        parallel::map(tasks, of_task).iter().sum()
-    }
-
-    /// The first input from `first` on that has any pairs. There must be one. A short text has few
-    /// of a large vocabulary's inputs, so the search takes ever longer strides.
-    fn next_input(&self, first: usize) -> usize {
-        let ends = &self.row_starts[first + 1..];
-        let is_empty = |&end: &u32| end == self.row_starts[first];
-        let mut reach = 1;
-        while reach < ends.len() && is_empty(&ends[reach - 1]) {
-            reach *= 2;
-        }
-        first + ends[..reach.min(ends.len())].partition_point(is_empty)
     }
 }

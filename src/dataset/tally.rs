@@ -16,7 +16,7 @@ const DENSE_IDS: usize = 512;
 const FEWEST_FOR_DENSE: usize = 1 << 14;
 /// IDs are checked against that bound this many at a time.
 const DENSE_BLOCK: usize = 256;
-/// Unused counts after each row of the array. Rows of 256 would compete for a few sets of the cache.
+/// Unused counts after each row of the array. Rows of 256 would compete for a few cache sets.
 const DENSE_PADDING: usize = 16;
 /// How many pairs a thread gathers for a shard before it takes that shard's lock.
 const WAITING: usize = 1024;
@@ -31,8 +31,8 @@ type SortedCounts = Vec<(u64, u64)>;
 #[derive(Default)]
 struct Shard {
     unsorted: Vec<u64>,
-    /// A list, or an empty one, for each power of two in length. Only lists of like length are merged, so a pair is
-    /// merged only a few times.
+    /// A list, or an empty one, for each power of two in length. Only lists of like length are
+    /// merged, so a pair is merged only a few times.
     sorted: Vec<SortedCounts>,
 }
 

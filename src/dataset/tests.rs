@@ -132,7 +132,10 @@ proptest! {
                 .iter()
                 .map(|text| [&boundary[..], &tokenizer.encode(text).unwrap(), &boundary].concat())
                 .collect();
-            let counted = &count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0.into_dataset().unwrap()[Split::Test];
+            let dataset_of = |chunk_bytes| {
+                count_in_chunks(&corpus, tokenizer, chunk_bytes).unwrap().0.into_dataset().unwrap()
+            };
+            let counted = &dataset_of(chunk_bytes)[Split::Test];
             prop_assert_eq!(
                 &*counted.pairs,
                 &PairCounts::from_sequences(tokenizer.vocabulary().size, &whole).unwrap()
@@ -142,7 +145,7 @@ proptest! {
                 texts.iter().map(|text| text.len() + 1).sum::<usize>()
             );
             if tokenizer.vocabulary().kind != TokenizerKind::Pretrained {
-                let uncut = &count_in_chunks(&corpus, tokenizer, 1 << 20).unwrap().0.into_dataset().unwrap()[Split::Test];
+                let uncut = &dataset_of(1 << 20)[Split::Test];
                 prop_assert_eq!(counted, uncut);
             }
         }
@@ -179,7 +182,7 @@ proptest! {
         let (inputs, targets): (Vec<_>, Vec<_>) = sought.iter().copied().unzip();
         let one_by_one = sought.iter().map(|&(input, target)| pairs.find(input, target));
         let expected = Vec::from_iter(one_by_one);
-        let by_scanning = |&pair| pairs.iter().position(|(input, target, _)| (input, target) == pair);
+        let by_scanning = |&pair| pairs.iter().position(|(from, to, _)| (from, to) == pair);
         prop_assert_eq!(&expected, &Vec::from_iter(sought.iter().map(by_scanning)));
         prop_assert_eq!(&pairs.find_each(&inputs, &targets)[..sought.len()], expected);
     }

@@ -90,7 +90,7 @@ pub(super) struct EncodedText {
     measured: Measured,
     /// The cost of its first tokens and of what was spelled.
     extra_nats: f64,
-    /// The text behind each `<unk>`, after its index in the list of IDs. `None` if it is not wanted.
+    /// The text behind each `<unk>`, after its index in the list of IDs. `None` if not wanted.
     unknown_texts: Option<Vec<(usize, String)>>,
 }
 

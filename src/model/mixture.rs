@@ -11,6 +11,7 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::kernels::storage;
 use super::kernels::vector::{TILE, Tile, Vector, exp, highest};
+use super::row_factors::{scaled_factors, summed_embeddings};
 use super::rows::RowMap;
 use super::weights::*;
 use crate::support::parallel;
@@ -203,7 +204,11 @@ impl Mixture {
     /// The softmax's denominator for `input`, whose seen pairs have these `targets` and
     /// `pair_weights`.
     pub fn normalizer(&self, input: usize, targets: &[u32], pair_weights: &[f32]) -> f64 {
-        let sums_of_task = |(targets, pair_weights)| dispatch!(Level::new(), simd => self.seen_sums(input, targets, pair_weights, simd));
+        let sums_of_task = |(targets, pair_weights)| {
+            dispatch!(Level::new(), simd => {
+                self.seen_sums(input, targets, pair_weights, simd)
+            })
+        };
         let (seen_background, seen) = if targets.len() <= PAIRS_IN_A_TASK {
             sums_of_task((targets, pair_weights))
         } else {
@@ -282,75 +287,4 @@ pub fn weighted_sum(factors: &[Tile], row_weights: &[f64]) -> Vec<f64> {
         )
     };
     (0..tiles).flat_map(sum_of_tile).collect()
-}
-
-/// x for each row: the sum of the embeddings that the row picks from `table`.
-fn summed_embeddings(rows: &RowMap, table: &[f32]) -> Vec<Embedding> {
-    let (table, _) = table.as_chunks();
-    let mut sums = vec![Embedding::ZERO; rows.len()];
-    let tasks = sums.chunks_mut(ROWS_IN_A_TASK).zip(rows.embeddings_of.chunks(ROWS_IN_A_TASK));
-    parallel::for_each(tasks, |(sums, picks)| {
-        simd(
-            #[inline(always)]
-            || {
-                for (sum, picks) in sums.iter_mut().zip(picks) {
-                    for embedding in picks.iter().filter_map(|&pick| table.get(pick as usize)) {
-                        sum.add_scaled(1.0, &Vector(*embedding));
-                    }
-                }
-            },
-        )
-    });
-    sums
-}
-
-/// Returns A or B, and the `highest` of each row. With f = `own + x projection` and `highest` the
-/// largest value of f, a row is exp(f - highest). Only the first and last rows have own factors.
-fn scaled_factors(
-    embeddings: &[Embedding],
-    [first_rows, last_rows]: &[Vec<Tile>; 2],
-    projection: &[Tile],
-    classes: usize,
-) -> (Vec<Tile>, Vec<f32>) {
-    let masks = Tile::pack(&vec![1.0; classes], classes);
-    let tiles = masks.len();
-    let mut factors = vec![Tile::ZERO; embeddings.len() * tiles];
-    let mut highest = vec![f32::MIN; embeddings.len()];
-    let last_rows_start = factors.len() - last_rows.len();
-    let tasks = factors.chunks_mut(ROWS_IN_A_TASK * tiles).zip(highest.chunks_mut(ROWS_IN_A_TASK));
-    parallel::for_each(tasks.enumerate(), |(task, (factors, highest))| {
-        dispatch!(Level::new(), simd => {
-            // In three loops, so that the processor can work on several rows at once.
-            for (row, factors) in (task * ROWS_IN_A_TASK..).zip(factors.chunks_exact_mut(tiles)) {
-                for (tile, mask) in masks.iter().enumerate() {
-                    let at = row * tiles + tile;
-                    let mut sum = match at.checked_sub(last_rows_start) {
-                        Some(at) => last_rows[at],
-                        None => *first_rows.get(at).unwrap_or(&Tile::ZERO),
-                    };
-                    for (at, &x) in embeddings[row].0.iter().enumerate() {
-                        sum.add_scaled(x, &projection[at * tiles + tile]);
-                    }
-                    // The padding must never be a row's highest value.
-                    factors[tile] = sum.zip_with(mask, |factor, mask| {
-                        if mask > 0.0 { factor } else { f32::MIN }
-                    });
-                }
-            }
-            for (factors, highest) in factors.chunks_exact(tiles).zip(&mut *highest) {
-                for tile in factors {
-                    *highest = highest.max(tile.highest(simd));
-                }
-            }
-            for (factors, highest) in factors.chunks_exact_mut(tiles).zip(&*highest) {
-                for (tile, mask) in factors.iter_mut().zip(&masks) {
-                    *tile = tile.zip_with(mask, |factor, mask| {
-                        let below_highest = (factor - highest).clamp(LOWEST_FACTOR, 0.0);
-                        mask * exp(below_highest)
-                    });
-                }
-            }
-        })
-    });
-    (factors, highest)
 }

@@ -8,9 +8,9 @@
 //! | `prior.rs`, `unseen.rs` | what that model expects of new text, beyond its training pairs |
 //! | `kneser_ney.rs` | its weights without classes, from a formula and not from steps |
 //! | `uniform.rs` | no weights at all, for a run that only counts |
-//! | `kernels/`, `mixture.rs` | the same losses and gradients, computed faster on a CPU |
+//! | `kernels/`, `mixture.rs`, `row_factors.rs` | the same losses and gradients, faster on a CPU |
 //! | `predictor.rs` | a trained model of any kind, frozen for scoring and sampling |
-//! | `draw.rs`, `tempered.rs` | sampling from it, however large V is |
+//! | `draw.rs`, `tempered.rs`, `likeliest.rs` | choosing tokens from it, however large V is |
 
 mod architecture;
 mod back_off;
@@ -18,6 +18,7 @@ mod background;
 mod draw;
 pub(crate) mod kernels;
 mod kneser_ney;
+mod likeliest;
 mod loss;
 mod mixture;
 mod module;
@@ -25,6 +26,7 @@ mod predictor;
 mod prior;
 mod rank;
 mod resources;
+mod row_factors;
 mod rows;
 mod sparse;
 mod sparse_weights;

@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use candle_core::{DType, Device, Result, Tensor};
 
 use super::kernels::storage::values;
-use super::kernels::vector::Tile;
 use super::mixture::{Mixture, gain, weighted_sum};
 use super::weights::{PAIR_WEIGHTS, Tensors};
 use crate::dataset::PairCounts;
@@ -40,7 +39,7 @@ pub struct Predictor {
     /// Each input's [`Self::row`], computed on first use. Empty if V is large.
     kept_rows: Vec<OnceLock<Vec<f64>>>,
     /// Each token with its *peak*, its highest probability in any class. The highest peak is first.
-    peaks: OnceLock<Vec<(u32, f32)>>,
+    pub(super) peaks: OnceLock<Vec<(u32, f32)>>,
 }
 
 impl Predictor {
@@ -81,7 +80,7 @@ impl Predictor {
     }
 
     /// This takes a lock, so a loop calls it once, and passes the weights on.
-    fn pair_weights(&self) -> impl Deref<Target = [f32]> {
+    pub(super) fn pair_weights(&self) -> impl Deref<Target = [f32]> {
         values(&self.pair_weights).expect("they were checked")
     }
 
@@ -160,7 +159,7 @@ impl Predictor {
 
     /// `pair` is the index of (`input`, `target`) among the training pairs, if it is one of them.
     #[inline(always)]
-    fn log_probability_of(
+    pub(super) fn log_probability_of(
         &self,
         pair_weights: &[f32],
         [input, target]: [u32; 2],
@@ -279,65 +278,6 @@ impl Predictor {
     pub fn class_probabilities(&self, mixture: &Mixture, input: u32) -> impl Iterator<Item = f64> {
         let normalizer = self.log_normalizer(input as usize).exp();
         mixture.class_parts(input as usize).map(move |part| part / normalizer)
-    }
-
-    /// The `count` likeliest tokens after `input` among those that are allowed, each with its ln p.
-    pub fn likeliest(
-        &self,
-        input: u32,
-        count: usize,
-        is_allowed: impl Fn(u32) -> bool,
-    ) -> Vec<(u32, f64)> {
-        let keep_likeliest = |found: &mut Vec<(u32, f64)>| {
-            let order = |a: &(u32, f64), b: &(u32, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
-            found.retain(|&(target, _)| is_allowed(target));
-            if count < found.len() {
-                found.select_nth_unstable_by(count, order);
-                found.truncate(count);
-            }
-            found.sort_unstable_by(order);
-        };
-        // Past this count, the search below would try most of the row anyway.
-        let Some(mixture) = self.mixture().filter(|_| count < self.pairs.vocab_size() / 16) else {
-            let mut found = Vec::from_iter((0..).zip(self.row(input)));
-            keep_likeliest(&mut found);
-            return found;
-        };
-        let pair_weights = &*self.pair_weights();
-        let seen = self.pairs.targets_of(input as usize);
-        let mut found =
-            Vec::from_iter(seen.iter().copied().zip(self.seen_probabilities(input).map(f64::ln)));
-        // No unseen pair is likelier than the whole background times its target's peak.
-        let background: f64 = self.class_probabilities(mixture, input).sum();
-        for tried in self.peaks(mixture).chunks(count.max(64)) {
-            keep_likeliest(&mut found);
-            let bound = (background * f64::from(tried[0].1)).ln();
-            if found.len() == count && found.last().is_none_or(|&(_, least)| least > bound) {
-                break;
-            }
-            let unseen = tried.iter().filter(|(target, _)| seen.binary_search(target).is_err());
-            found.extend(unseen.map(|&(target, _)| {
-                (target, self.log_probability_of(pair_weights, [input, target], None))
-            }));
-        }
-        keep_likeliest(&mut found);
-        found
-    }
-
-    fn peaks(&self, mixture: &Mixture) -> &[(u32, f32)] {
-        self.peaks.get_or_init(|| {
-            let row_peak = |row| {
-                let b = Tile::unpack(mixture.target_row(row), mixture.classes);
-                b.zip(&mixture.class_sums).map(|(b, &sum)| b / sum as f32).fold(0.0, f32::max)
-            };
-            let row_peaks = Vec::from_iter((0..mixture.rows.len()).map(row_peak));
-            let tokens = mixture.token_weights.iter().zip(&mixture.rows.row_of);
-            let mut peaks = Vec::from_iter(
-                (0..).zip(tokens.map(|(weight, &row)| weight * row_peaks[row as usize])),
-            );
-            peaks.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
-            peaks
-        })
     }
 
     /// Each target's expected count under the background, if each input i occurs `totals[i]` times.

@@ -195,7 +195,7 @@ impl RowLogits {
 }
 
 impl Candidate {
-    /// The last of the fewest top-ranked tokens whose `weights` reach the share `top_p` of them all.
+    /// The last of the fewest top-ranked tokens whose `weights` reach the share `top_p` of all.
     /// A histogram shows which bin that token is in, and only that bin is sorted.
     fn least_in_top(top_p: f64, weights: &mut [f32]) -> Self {
         if top_p == 1.0 {

@@ -89,7 +89,7 @@ impl Driver {
         };
         let setup = Arc::new(prepare(&settings, source, listener)?);
         folder.clear()?;
-        // Writing waits for the disk, so it has a thread of its own and leaves rayon's to the model.
+        // Writing waits for the disk, so it has its own thread and leaves rayon's to the model.
         let (trainer, run) = std::thread::scope(|scope| {
             let writing = scope.spawn(|| Run::create(folder.path(), &settings, &setup));
             let trainer = Trainer::start(setup.clone());

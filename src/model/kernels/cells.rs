@@ -67,10 +67,11 @@ impl Cells {
         let cells = &self.by_input;
         let mut part_of = |rows: &Range<usize>| take(&mut products, cells.of(rows.clone()).len());
         let tasks = self.tasks.iter().map(|rows| (rows, part_of(rows)));
-        parallel::for_each(
-            tasks,
-            |(rows, products)| dispatch!(Level::new(), simd => cells.products(mixture, rows.clone(), products, simd)),
-        );
+        parallel::for_each(tasks, |(rows, products)| {
+            dispatch!(Level::new(), simd => {
+                cells.products(mixture, rows.clone(), products, simd)
+            })
+        });
     }
 }
 

@@ -149,10 +149,11 @@ impl Activations {
                 gradients.take(inputs.len(), batch.pairs.rows(inputs.clone()).len())
             };
             let tasks = kernel.input_tasks.iter().map(|inputs| (inputs, part_of(inputs)));
-            let losses = parallel::map(
-                tasks,
-                |(inputs, gradients)| dispatch!(Level::new(), simd => pass.run(inputs.clone(), gradients, simd)),
-            );
+            let losses = parallel::map(tasks, |(inputs, gradients)| {
+                dispatch!(Level::new(), simd => {
+                    pass.run(inputs.clone(), gradients, simd)
+                })
+            });
             Ok(losses.iter().sum())
         })
     }
