@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use candle_core::{DType, Device, Result, Tensor};
 
 use super::kernels::storage::values;
+use super::kernels::vector::wide_ln_each;
 use super::mixture::{Mixture, gain, weighted_sum};
 use super::weights::{PAIR_WEIGHTS, Tensors};
 use crate::dataset::PairCounts;
@@ -111,7 +112,11 @@ impl Predictor {
     fn logits(&self, input: usize) -> Vec<f64> {
         let targets = 0..self.pairs.vocab_size();
         let mut logits = match &self.base {
-            BaseLogits::Mixture(mixture) => Vec::from_iter(mixture.backgrounds(input).map(f64::ln)),
+            BaseLogits::Mixture(mixture) => {
+                let mut backgrounds = Vec::from_iter(mixture.backgrounds(input));
+                wide_ln_each(&mut backgrounds);
+                backgrounds
+            }
             BaseLogits::Dense(logit) => Vec::from_iter(targets.map(|target| logit(input, target))),
         };
         let pair_weights = self.pair_weights();
@@ -216,8 +221,9 @@ impl Predictor {
             let gains = weights.map(|weight| gain(weight, mixture.widest_pair_weight));
             mixture.write_backgrounds(inputs, targets, results);
             for (result, gain) in results.iter_mut().zip(gains) {
-                *result = (*result * f64::from(gain)).ln();
+                *result *= f64::from(gain);
             }
+            wide_ln_each(results);
             for (result, &input) in results.iter_mut().zip(inputs) {
                 *result = self.normalized(pair_weights, *result, input);
             }

@@ -5,6 +5,8 @@
 
 use fearless_simd::{f32x16, f64x8, prelude::*};
 
+use crate::support::simd::simd;
+
 /// The widest vector, in f32s.
 pub const LANES: usize = 16;
 /// Classes come in tiles of this many, so that one compiled kernel serves any number of them.
@@ -36,6 +38,29 @@ pub fn ln(x: f32) -> f32 {
     let z = (m - 1.0) / (m + 1.0);
     let series = 2.0 + z * z * (2.0 / 3.0 + z * z * (2.0 / 5.0 + z * z * (2.0 / 7.0)));
     exponent as f32 * std::f32::consts::LN_2 + z * series
+}
+
+/// Replaces each of `values`, which must be positive normal numbers or NaN, with its logarithm.
+/// This is [`ln`] with enough terms for an f64: the error is below 5e-16 x max(1, |ln x|).
+pub fn wide_ln_each(values: &mut [f64]) {
+    const TERMS: u8 = 10;
+    simd(
+        #[inline(always)]
+        || {
+            for x in values {
+                let lowest_m = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+                let exponent = (x.to_bits().wrapping_sub(lowest_m) as i64) >> 52;
+                let m = f64::from_bits(x.to_bits().wrapping_sub((exponent << 52) as u64));
+                let z = (m - 1.0) / (m + 1.0);
+                let mut series = 0.0;
+                for term in (0..TERMS).rev() {
+                    series = 2.0 / f64::from(2 * term + 1) + z * z * series;
+                }
+                let logarithm = f64::from(exponent as i32) * std::f64::consts::LN_2 + z * series;
+                *x = if x.is_nan() { *x } else { logarithm };
+            }
+        },
+    )
 }
 
 /// Reduces `lanes` to one value, by combining their two halves repeatedly. `N` is a power of two.
@@ -173,6 +198,17 @@ pub fn resized<const N: usize>(buffers: &mut [Vec<f32>; N], length: usize) -> [&
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_wide_logarithm_follows_the_standard_library() {
+        let numbers = Vec::from_iter((-200_000..200_000).map(|at| (f64::from(at) / 999.0).exp()));
+        let mut logarithms = [&numbers[..], &[f64::NAN]].concat();
+        wide_ln_each(&mut logarithms);
+        assert!(logarithms[numbers.len()].is_nan());
+        for (number, logarithm) in numbers.into_iter().zip(logarithms) {
+            assert!((logarithm - number.ln()).abs() < 5e-16 * number.ln().abs().max(1.0));
+        }
+    }
 
     #[test]
     fn exp_and_ln_follow_the_standard_library() {
