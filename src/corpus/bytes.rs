@@ -55,6 +55,7 @@ pub(super) struct Bytes {
     /// Bytes read from the disk, before decompression, for showing progress.
     pub read_so_far: Arc<AtomicU64>,
     is_as_on_disk: bool,
+    has_ended: bool,
     hasher: Xxh3,
 }
 
@@ -97,10 +98,9 @@ impl Bytes {
                 ReadAhead::boxed(decoder)
             }
         };
-        let is_as_on_disk =
-            compression.is_none() && matches!(file.storage, Storage::AtPath) && file.path.is_file();
+        let is_as_on_disk = compression.is_none() && file.is_regular;
         let stream = BufReader::with_capacity(START_BYTES, stream);
-        Ok(Self { stream, read_so_far, is_as_on_disk, hasher: Xxh3::new() })
+        Ok(Self { stream, read_so_far, is_as_on_disk, has_ended: false, hasher: Xxh3::new() })
     }
 
     /// Peeks at the file's first bytes, without consuming them.
@@ -139,7 +139,13 @@ impl Bytes {
 
 impl Read for Bytes {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer).inspect(|&length| self.hasher.update(&buffer[..length]))
+        if self.has_ended {
+            return Ok(0);
+        }
+        let length = self.stream.read(buffer)?;
+        self.hasher.update(&buffer[..length]);
+        self.has_ended = length == 0 && !buffer.is_empty();
+        Ok(length)
     }
 }
 

@@ -15,10 +15,14 @@ use super::source::{CorpusFile, Provenance, Storage};
 use super::split::{Length, Split, Splitter};
 use crate::config::SplitMethod;
 use crate::error::{Error, Result, Warning};
+use crate::support::parallel;
 
 /// The search for copies first hashes this much of each file's text. Only files that match there
 /// are read to their ends.
 const OPENING_BYTES: usize = 2048;
+
+/// How many files' openings are hashed on all cores, between two calls to the listener.
+const OPENED_AT_ONCE: usize = 64;
 
 /// The files of a run, and the way to read and split them.
 pub(crate) struct Corpus<'a> {
@@ -124,35 +128,27 @@ impl<'a> Corpus<'a> {
         limit: usize,
     ) -> Result<Vec<Vec<usize>>> {
         let mut by_hash = BTreeMap::<_, Vec<_>>::new();
-        if indexes.len() > 1 {
-            for index in indexes {
+        let reader = &self.reader;
+        let tell = || (self.listener)(Reading::Working("looking for copies"));
+        for some in indexes.chunks(OPENED_AT_ONCE).filter(|_| indexes.len() > 1) {
+            tell()?;
+            // A whole file can take minutes, so the listener must be able to stop it.
+            let hashes = match limit {
+                OPENING_BYTES => {
+                    parallel::map(some, |&at| hash_of_text(reader, &files[at], limit, &|| Ok(())))
+                }
+                _ => {
+                    some.iter().map(|&at| hash_of_text(reader, &files[at], limit, &tell)).collect()
+                }
+            };
+            for (&index, hash) in some.iter().zip(hashes) {
                 // Empty files have no hash, and do not count as copies of each other.
-                if let Some(hash) = self.hash_of_text(&files[index], limit)? {
+                if let Some(hash) = hash? {
                     by_hash.entry(hash).or_default().push(index);
                 }
             }
         }
         Ok(by_hash.into_values().filter(|group| group.len() > 1).collect())
-    }
-
-    /// A hash of the first `limit` bytes of the file's content, or `None` if it has no content.
-    fn hash_of_text(&self, file: &CorpusFile, limit: usize) -> Result<Option<u128>> {
-        let mut hasher = Xxh3::new();
-        let mut bytes = 0;
-        let read = self.reader.read(file, &mut |chunk| {
-            for (span, content) in chunk.spans() {
-                let wanted = &content.bytes()[..content.len().min(limit - bytes)];
-                hasher.update(if span.is_record() && bytes < limit { &[0xFF] } else { &[] });
-                hasher.update(wanted);
-                bytes += wanted.len();
-            }
-            (self.listener)(Reading::Working("looking for copies"))?;
-            if bytes < limit { Ok(()) } else { Err(Error::Interrupted) }
-        });
-        if bytes < limit {
-            read?;
-        }
-        Ok((bytes > 0).then(|| hasher.digest128()))
     }
 
     /// A training file that has only been appended to since `earlier` was read. Samples of long
@@ -218,4 +214,30 @@ impl<'a> Corpus<'a> {
         }
         Ok(provenance)
     }
+}
+
+/// A hash of the first `limit` bytes of the file's content, or `None` if it has no content.
+/// `after_chunk` can stop the reading.
+fn hash_of_text(
+    reader: &Reader,
+    file: &CorpusFile,
+    limit: usize,
+    after_chunk: &dyn Fn() -> Result<()>,
+) -> Result<Option<u128>> {
+    let mut hasher = Xxh3::new();
+    let mut bytes = 0;
+    let read = reader.read(file, &mut |chunk| {
+        for (span, content) in chunk.spans() {
+            let wanted = &content.bytes()[..content.len().min(limit - bytes)];
+            hasher.update(if span.is_record() && bytes < limit { &[0xFF] } else { &[] });
+            hasher.update(wanted);
+            bytes += wanted.len();
+        }
+        after_chunk()?;
+        if bytes < limit { Ok(()) } else { Err(Error::Interrupted) }
+    });
+    if bytes < limit {
+        read?;
+    }
+    Ok((bytes > 0).then(|| hasher.digest128()))
 }

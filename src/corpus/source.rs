@@ -127,6 +127,9 @@ pub struct CorpusFile {
     pub(crate) mended: Mended,
     #[serde(skip)]
     modified: Option<SystemTime>,
+    /// Whether its path leads to a regular file, and not to a pipe or a device.
+    #[serde(skip)]
+    pub(super) is_regular: bool,
     #[serde(skip)]
     pub(super) storage: Storage,
 }
@@ -187,13 +190,15 @@ impl CorpusFile {
             let metadata = path.metadata().map_err(Error::io("read", path))?;
             file.bytes = metadata.len();
             file.modified = metadata.modified().ok();
+            file.is_regular = metadata.is_file();
         }
         Ok(file)
     }
 
-    /// Whether reading it takes about as long as starting a thread. A pipe's length is 0.
+    /// Whether reading it takes about as long as starting a thread. A pipe may never end.
     pub(super) fn is_short(&self) -> bool {
-        (1..=SHORT_FILE_BYTES).contains(&self.bytes)
+        let may_be_pipe = self.modified.is_some() && !self.is_regular;
+        (1..=SHORT_FILE_BYTES).contains(&self.bytes) && !may_be_pipe
     }
 
     /// Its path as the user gave it.
@@ -203,7 +208,7 @@ impl CorpusFile {
 
     /// Allows several passes: copies standard input to a temporary file, and refuses other pipes.
     pub(super) fn make_rereadable(&mut self, listener: Listener) -> Result<()> {
-        if self.modified.is_some() && !self.path.is_file() {
+        if self.modified.is_some() && !self.is_regular {
             let problem = "a corpus is read more than once, so it cannot be a pipe or a device: \
                            save it to a file, or pipe it in and give - as its name";
             return Err(Error::input(&self.path, problem));
