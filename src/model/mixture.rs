@@ -184,8 +184,11 @@ impl Mixture {
     pub fn backgrounds(&self, input: usize) -> impl Iterator<Item = f64> {
         let a = self.input_row(self.rows.row_of[input] as usize);
         let mut products = vec![0.0; self.rows.len()];
-        dispatch!(Level::new(), simd => for (row, product) in products.iter_mut().enumerate() {
-            *product = self.product(a, row, simd);
+        dispatch!(Level::new(), simd => for (tile, &a) in a.iter().enumerate() {
+            let rows = self.target_factors.chunks_exact(self.tiles);
+            for (product, b) in products.iter_mut().zip(rows) {
+                *product += a.wide_dot(&b[tile], simd);
+            }
         });
         let tokens = self.rows.row_of.iter().zip(&self.token_weights);
         tokens.map(move |(&row, &weight)| products[row as usize] * f64::from(weight))

@@ -11,6 +11,7 @@ use super::kernels::vector::wide_ln_each;
 use super::mixture::{Mixture, gain, weighted_sum};
 use super::weights::{PAIR_WEIGHTS, Tensors};
 use crate::dataset::PairCounts;
+use crate::support::simd::simd;
 
 /// Marks a log normalizer that has not been computed. These are the bits of a NaN that no sum
 /// gives.
@@ -233,7 +234,12 @@ impl Predictor {
     /// ln p of every token after `input`.
     pub fn row(&self, input: u32) -> Vec<f64> {
         let log_normalizer = self.log_normalizer(input as usize);
-        self.logits(input as usize).into_iter().map(|logit| logit - log_normalizer).collect()
+        let mut row = self.logits(input as usize);
+        simd(
+            #[inline(always)]
+            || row.iter_mut().for_each(|logit| *logit -= log_normalizer),
+        );
+        row
     }
 
     /// The mean cross-entropy of `pairs`, which must not be empty.
