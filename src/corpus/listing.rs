@@ -110,6 +110,10 @@ impl Listing {
     }
 
     fn files_of(&mut self, source: &Source) -> Result<Vec<CorpusFile>> {
+        if !source.models.is_empty() {
+            let problem = "this has counts and no text, so it can only be trained on";
+            return Err(Error::input(Path::new("a model"), problem));
+        }
         Ok([self.files_at(source.paths())?, source.in_memory.clone()].concat())
     }
 

@@ -45,6 +45,23 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 }
 
 #[test]
+fn a_model_is_a_corpus_to_train_on_and_is_refused_as_held_out_text() {
+    use crate::{Checkpoint, Settings, Source, Split, Trainer};
+    let settings = Settings::default();
+    let prose = || Source::files(["preset:prose.txt"]);
+    let trainer = Trainer::new(&settings, prose()).unwrap();
+    let model = trainer.language_model(Checkpoint::Best).unwrap();
+    let again = Trainer::new(&settings, Source::model(&model)).unwrap();
+    assert_eq!(again.setup().dataset, trainer.setup().dataset);
+
+    let held_out = Trainer::new(&settings, prose().with(Split::Validation, Source::model(&model)));
+    let evaluated = model.evaluate_on(Source::model(&model), &settings, &|_| Ok(()));
+    for refusal in [held_out.err(), evaluated.err()] {
+        assert!(refusal.unwrap().to_string().contains("can only be trained on"));
+    }
+}
+
+#[test]
 fn whichever_write_fails_the_run_ends_with_the_bytes_of_one_never_stopped() {
     let folder = tempfile::tempdir().unwrap();
     for kind in KINDS {
