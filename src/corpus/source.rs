@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::bytes::extensions;
 use super::chunk::{Chunk, Content, Span};
 use super::listener::{Listener, stoppable};
 use super::split::Split;
@@ -195,10 +196,12 @@ impl CorpusFile {
         Ok(file)
     }
 
-    /// Whether reading it takes about as long as starting a thread. A pipe may never end.
+    /// Whether reading it takes about as long as starting a thread. A pipe may never end, and
+    /// a short archive may hold much text.
     pub(super) fn is_short(&self) -> bool {
+        let is_compressed = extensions(&self.path).1.is_some();
         let may_be_pipe = self.modified.is_some() && !self.is_regular;
-        (1..=SHORT_FILE_BYTES).contains(&self.bytes) && !may_be_pipe
+        (1..=SHORT_FILE_BYTES).contains(&self.bytes) && !may_be_pipe && !is_compressed
     }
 
     /// Its path as the user gave it.

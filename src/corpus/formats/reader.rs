@@ -127,7 +127,7 @@ impl Reader {
 
         let mut sink = Sink::new(&file.path, self, send);
         sink.is_guessed = is_guessed;
-        if file.is_short() && extensions(&file.path).1.is_none() {
+        if file.is_short() {
             sink.expected_bytes = file.bytes as usize;
         }
         sink.read_so_far = bytes.read_so_far.clone();
