@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use candle_core::Result;
+use candle_core::{Device, Result};
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::kernels::storage;
@@ -70,7 +70,9 @@ impl Mixture {
         // Without classes these tensors are absent, and count as zero.
         let values = |name| weights.get(name).map_or(Ok(Vec::new()), to_vec);
         let classes = weights.get(INPUT_PROJECTION).map_or(1, |projection| projection.dims()[1]);
-        let table = weights.get(EMBEDDINGS).map(storage::values).transpose()?;
+        let table =
+            weights.get(EMBEDDINGS).map(|table| table.to_device(&Device::Cpu)).transpose()?;
+        let table = table.as_ref().map(storage::values).transpose()?;
         let embeddings = summed_embeddings(rows, table.as_deref().unwrap_or_default());
         let factors = |own_name, unseen_name, projection_name| -> Result<_> {
             let of_unseen = values(unseen_name)?.repeat(rows.unseen_rows().len());

@@ -19,7 +19,8 @@ const NOT_YET: u64 = u64::MAX;
 /// Memory for log normalizers is taken for this many inputs at a time. A text has few of them all.
 const PAGE_INPUTS: usize = 64;
 
-/// Up to this V, whole rows are kept once they are needed. All of them take 32 MB.
+/// Up to this V, whole rows are kept once they are needed. All of them take 32 MB. A row
+/// this short is summed on one thread, so its `OnceLock` never waits for a task that needs it.
 const MOST_KEPT_ROWS: usize = 2048;
 
 /// A model's logits without its pair weights.

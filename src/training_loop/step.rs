@@ -127,7 +127,7 @@ impl<M: Model + ?Sized> TrainingLoop<M> {
     }
 
     /// A loop at step 0. Until it is evaluated or restored, its history holds a placeholder loss of
-    /// ln V. `best_weights` is a copy of `weights`.
+    /// ln V. `best_weights` equal `weights`, and no step may change them.
     fn assemble(
         model: Box<M>,
         weights: Variables,
