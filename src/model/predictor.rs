@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use candle_core::{DType, Device, Result, Tensor};
 
 use super::kernels::storage::values;
-use super::kernels::vector::wide_ln_each;
+use super::kernels::vector::{wide_ln, wide_ln_each};
 use super::mixture::{Mixture, gain, weighted_sum};
 use super::weights::{PAIR_WEIGHTS, Tensors};
 use crate::dataset::PairCounts;
@@ -105,7 +105,7 @@ impl Predictor {
         match &self.base {
             BaseLogits::Mixture(mixture) => {
                 let gain = gain(pair_weight, mixture.widest_pair_weight);
-                (mixture.background(input, target) * f64::from(gain)).ln()
+                wide_ln(mixture.background(input, target) * f64::from(gain))
             }
             BaseLogits::Dense(logit) => logit(input, target) + f64::from(pair_weight),
         }

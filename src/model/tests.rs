@@ -553,7 +553,7 @@ fn tempered_draws_from_a_large_vocabulary_follow_the_sorted_row() {
 }
 
 #[test]
-fn pairs_scored_together_and_whole_rows_agree_with_pairs_scored_one_by_one() {
+fn pairs_scored_together_and_whole_rows_have_the_bits_of_pairs_scored_one_by_one() {
     // A small vocabulary's rows are kept whole, and a large one's pairs are searched for.
     let cases = KINDS.into_iter().flat_map(|kind| [(config(kind), 300), (config(kind), 2100)]);
     for (config, size) in cases {
@@ -565,8 +565,7 @@ fn pairs_scored_together_and_whole_rows_agree_with_pairs_scored_one_by_one() {
         predictor.write_log_probabilities(inputs, targets, &mut together);
         for ((&input, &target), together) in inputs.iter().zip(targets).zip(together) {
             let alone = predictor.log_probability(input, target);
-            assert_near(together, alone, 1e-13);
-            assert_near(predictor.row(input)[target as usize], alone, 1e-13);
+            assert_eq!([together, predictor.row(input)[target as usize]], [alone; 2]);
         }
     }
 }

@@ -40,24 +40,29 @@ pub fn ln(x: f32) -> f32 {
     exponent as f32 * std::f32::consts::LN_2 + z * series
 }
 
-/// Replaces each of `values`, which must be positive normal numbers or NaN, with its logarithm.
-/// This is [`ln`] with enough terms for an f64: the error is below 5e-16 x max(1, |ln x|).
-pub fn wide_ln_each(values: &mut [f64]) {
+/// [`ln`] with enough terms for an f64: the error is below 5e-16 x max(1, |ln x|). x must be a
+/// positive normal number, or NaN.
+#[inline(always)]
+pub fn wide_ln(x: f64) -> f64 {
     const TERMS: u8 = 10;
+    let lowest_m = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let exponent = (x.to_bits().wrapping_sub(lowest_m) as i64) >> 52;
+    let m = f64::from_bits(x.to_bits().wrapping_sub((exponent << 52) as u64));
+    let z = (m - 1.0) / (m + 1.0);
+    let mut series = 0.0;
+    for term in (0..TERMS).rev() {
+        series = 2.0 / f64::from(2 * term + 1) + z * z * series;
+    }
+    if x.is_nan() { x } else { f64::from(exponent as i32) * std::f64::consts::LN_2 + z * series }
+}
+
+/// Replaces each of `values` with its [`wide_ln`].
+pub fn wide_ln_each(values: &mut [f64]) {
     simd(
         #[inline(always)]
         || {
-            for x in values {
-                let lowest_m = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-                let exponent = (x.to_bits().wrapping_sub(lowest_m) as i64) >> 52;
-                let m = f64::from_bits(x.to_bits().wrapping_sub((exponent << 52) as u64));
-                let z = (m - 1.0) / (m + 1.0);
-                let mut series = 0.0;
-                for term in (0..TERMS).rev() {
-                    series = 2.0 / f64::from(2 * term + 1) + z * z * series;
-                }
-                let logarithm = f64::from(exponent as i32) * std::f64::consts::LN_2 + z * series;
-                *x = if x.is_nan() { *x } else { logarithm };
+            for value in values {
+                *value = wide_ln(*value);
             }
         },
     )
