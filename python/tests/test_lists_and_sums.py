@@ -101,7 +101,7 @@ def test_models_and_runs_add_up_in_their_order_and_the_call_resumes(places, pros
     of_runs = bigram.train(["third-0", "third-1", "third-2"])
     assert bigram.train([thirds[0], "third-1", thirds[2]]).evaluate() == of_runs.evaluate()
 
-    from_file = bigram.train(prose, settings=LINES | {"train.steps": 0})
+    from_file = bigram.train(prose, settings=LINES | {"data.document": "line", "train.steps": 0})
     Path("more.txt").write_text("\n".join(places), encoding="utf-8")
     bigram.train([from_file, "more.txt"], settings={"train.steps": 2}, out="sum")
     longer = {"settings": {"train.steps": 4}, "out": "sum", "resume": True}
