@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -13,7 +13,7 @@ use crate::corpus::{Provenance, Split};
 use crate::dataset::{Dataset, TextSummary};
 use crate::error::{Error, Result};
 use crate::model::RowMap;
-use crate::setup::Setup;
+use crate::setup::{Counts, Setup};
 use crate::support::container::Container;
 use crate::support::display::{checksum, hex};
 use crate::support::run_files::{COUNTS, TOKENIZER};
@@ -132,15 +132,8 @@ impl Record {
         let provenance = migrate::provenance(origins.provenance, file.format);
         // Only config.toml says which settings were chosen.
         let chosen = BTreeSet::new();
-        let setup = Setup {
-            config,
-            tokenizer,
-            dataset,
-            provenance,
-            rows: rows.into(),
-            chosen,
-            unknown_in_training: OnceLock::new(),
-        };
+        let counts = Counts { tokenizer, dataset, provenance };
+        let setup = Setup::from_parts(config, counts, rows, chosen);
         Ok((Self { config_lines: origins.config_lines, ..record }, setup))
     }
 

@@ -71,9 +71,22 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Joins parts that are already decided, and checks nothing.
+    pub(crate) fn from_parts(
+        config: Config,
+        counts: Counts,
+        rows: RowMap,
+        chosen: BTreeSet<String>,
+    ) -> Self {
+        let Counts { tokenizer, dataset, provenance } = counts;
+        let rows = rows.into();
+        let unknown_in_training = OnceLock::new();
+        Self { config, tokenizer, dataset, provenance, rows, chosen, unknown_in_training }
+    }
+
     /// Chooses the defaults that suit the `counts`, and reports why a loss on them may mislead.
     pub(crate) fn new(settings: &Settings, counts: Counts, listener: Listener) -> Result<Self> {
-        let Counts { tokenizer, dataset, provenance } = counts;
+        let Counts { tokenizer, dataset, .. } = &counts;
         let pairs = &dataset[Split::Train].pairs;
         // Counting has freed many short lists, and a large model's long arrays cannot reuse them.
         #[cfg(feature = "cli")]
@@ -88,15 +101,7 @@ impl Setup {
         let step_seconds = model::seconds_for_a_step(&config, pairs.vocab_size(), pairs.distinct());
         let seconds = config.train.steps as f64 * step_seconds;
         let chosen = settings.keys().map(|key| key.name.into()).collect();
-        let setup = Self {
-            config,
-            tokenizer,
-            dataset,
-            provenance,
-            rows: rows.into(),
-            chosen,
-            unknown_in_training: OnceLock::new(),
-        };
+        let setup = Self::from_parts(config, counts, rows, chosen);
         if !setup.config.only_counts() {
             setup.check_trainable()?;
         }
