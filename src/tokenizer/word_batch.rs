@@ -12,7 +12,6 @@ use crate::support::count_map::{GROUP, Key};
 const BLOCK_BYTES: usize = 64;
 
 /// The words that `split_whitespace` gives for each of some texts.
-#[derive(Default)]
 pub(super) struct WordBatch {
     /// The texts, with a space after each, and a block of spaces after them all.
     text: String,
